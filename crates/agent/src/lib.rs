@@ -1,0 +1,1 @@
+//! A policy playing environments: transcripts, the reply parser and rollouts.

@@ -1,0 +1,1 @@
+//! Text environments for language-model agents, with their solvers.

@@ -1,0 +1,1 @@
+//! Settings with overrides, record files and atomic writes.

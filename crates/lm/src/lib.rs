@@ -1,0 +1,1 @@
+//! Llama and Qwen decoders on prefix trees: loading, sampling and training.

@@ -1,0 +1,1 @@
+//! Shapley values of costly functions: exact, sampled and pipeline-ordered.

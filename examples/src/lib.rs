@@ -1,0 +1,1 @@
+//! Short programs that use one crate each.

@@ -1,0 +1,1 @@
+//! Raw compute kernels: SIMD and rayon on the CPU, CubeCL on GPUs.
