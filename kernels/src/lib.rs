@@ -1,1 +1,3 @@
 //! Raw compute kernels: SIMD and rayon on the CPU, CubeCL on GPUs.
+
+pub mod cpu;

@@ -1,1 +1,3 @@
 //! Llama and Qwen decoders on prefix trees: loading, sampling and training.
+
+pub mod api;

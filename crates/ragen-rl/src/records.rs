@@ -1,0 +1,146 @@
+//! The lines of a run folder's `metrics.jsonl` and `transcripts.jsonl`. `docs/training.md` defines
+//! each field. A figure that was not measured is absent, never zero.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// One line of `metrics.jsonl`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StepRecord {
+    /// Counted from 1.
+    pub step: u64,
+    /// Over all episodes of the step, before filtering.
+    pub success: f64,
+    pub reward: f64,
+    pub seconds: f64,
+    /// The mean and the largest in-group std of returns, over all groups.
+    pub reward_std: f64,
+    pub reward_std_max: f64,
+    /// The mean in-group std of the groups that the filter kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_reward_std: Option<f64>,
+    pub groups_kept: usize,
+    /// Reply tokens per episode.
+    pub reply_tokens: f64,
+    /// Characters of thought per turn, when the model is asked to think.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thought_length: Option<f64>,
+    /// The share of checkable claims in thoughts that were true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub true_claims: Option<f64>,
+    /// Absent when the filter kept nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub update: Option<UpdateRecord>,
+    /// Measured every few steps, when the model is asked to think.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub information: Option<Information>,
+    pub envs: BTreeMap<String, EnvRecord>,
+    /// Episodes that ended early or went unscored, by reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub faults: BTreeMap<String, usize>,
+    /// Where the step's seconds went.
+    pub phases: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub validation: BTreeMap<String, Validation>,
+    /// What the monitor said at this step.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// Means over the optimiser steps of one training step.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct UpdateRecord {
+    pub learning_rate: f64,
+    pub entropy: f64,
+    /// Before clipping. Absent if every gradient was non-finite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gradient_norm: Option<f64>,
+    /// Optimiser steps skipped for a non-finite gradient.
+    pub skipped: usize,
+    pub policy_loss: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value_loss: Option<f64>,
+    /// From the reference model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kl: Option<f64>,
+    pub clip_fraction: f64,
+    /// The mean of old minus new log-probabilities.
+    pub drift: f64,
+    /// The largest gap between the sampler's and the trainer's log-probability, before any update.
+    /// Absent on reused rollouts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampler_gap: Option<f64>,
+    /// Tokens in the trained samples, and those left to compute once prefixes are shared.
+    pub tokens: usize,
+    pub distinct_tokens: usize,
+}
+
+/// How much thoughts depend on their prompts, in nats.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Information {
+    /// Distinct prompts: `mutual` is at most the logarithm of this.
+    pub prompts: usize,
+    pub mutual: f64,
+    pub conditional_entropy: f64,
+    pub retrieval_accuracy: f64,
+}
+
+/// One environment's share of a step, before filtering.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct EnvRecord {
+    pub episodes: usize,
+    pub success: f64,
+    /// The share of groups with a success.
+    pub pass_at_n: f64,
+    /// Actions executed per episode.
+    pub actions: f64,
+    /// Shares of turns, judged by each turn's last action.
+    pub valid: f64,
+    pub effective: f64,
+}
+
+/// Shares of held-out episodes that succeeded, from 0 to 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Validation {
+    /// Episodes played to an end.
+    pub episodes: usize,
+    /// By the policy.
+    pub success: f64,
+    /// By the policy before training.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<f64>,
+    /// By uniformly random actions, where the environment lists its actions.
+    pub random: Option<f64>,
+    /// By the solver, where there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub optimal: Option<f64>,
+}
+
+/// One line of `transcripts.jsonl`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TranscriptRecord {
+    pub step: u64,
+    pub env: String,
+    pub success: bool,
+    pub reward: f64,
+    /// Why the episode ended.
+    pub end: String,
+    pub turns: Vec<TurnRecord>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TurnRecord {
+    /// The text that this turn added to the model's context, decoded from its tokens.
+    pub spans: Vec<Span>,
+    pub actions: Vec<String>,
+    pub reward: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub text: String,
+    /// Whether the loss covers these tokens.
+    pub trained: bool,
+}

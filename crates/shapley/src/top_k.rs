@@ -1,0 +1,1 @@
+//! Exact values of "a gold passage is in the top k".

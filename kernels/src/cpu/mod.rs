@@ -1,0 +1,4 @@
+//! SIMD and rayon kernels.
+
+#[cfg(feature = "matmul")]
+pub mod layers;
