@@ -1,3 +1,19 @@
-//! Raw compute kernels: SIMD and rayon on the CPU, CubeCL on GPUs.
+//! Raw compute kernels: log-probabilities, advantages and Shapley marginals.
+//!
+//! Each operation has one file in [`cpu`] (SIMD and rayon), one in `gpu` (CubeCL, for CUDA and
+//! wgpu) and one in [`twin`] (slow, obvious and in f64, for tests). No result depends on the number
+//! of threads. Kernels trust their input and may panic on a wrong shape: `starmark-core-compute`
+//! checks it and is the way in.
+//!
+//! ```
+//! use kernels::batch::Targets;
+//!
+//! let targets = Targets::new(vec![0], 1.0, &[None]);
+//! let [log_prob, entropy, ..] = kernels::cpu::log_prob::forward(&[3.0, 3.0], 2, &targets)[0];
+//! assert_eq!((log_prob, entropy), (0.5_f32.ln(), 2_f32.ln()));
+//! ```
 
+pub mod batch;
 pub mod cpu;
+mod spread;
+pub mod twin;

@@ -1,0 +1,118 @@
+//! Choosing and opening the processor that kernels run on.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Error;
+
+/// The device that a user asks for: `auto`, `cpu`, `cuda`, `cuda:N` or `wgpu`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceChoice {
+    /// CUDA if it works, else a GPU through wgpu, else the CPU. Never a software adapter.
+    #[default]
+    Auto,
+    /// The CPU, on rayon's threads.
+    Cpu,
+    /// The NVIDIA GPU with this index.
+    Cuda(usize),
+    /// The best adapter that wgpu finds, which may be a software one.
+    Wgpu,
+}
+
+impl DeviceChoice {
+    /// Opens the device, or says what is missing and what to do. `Auto` and `Cpu` cannot fail.
+    pub fn open(self) -> Result<Device, Error> {
+        let opened = match self {
+            Self::Auto | Self::Cpu => Ok(Device::cpu()),
+            Self::Cuda(_) => Err(left_out("cuda")),
+            Self::Wgpu => Err(left_out("wgpu")),
+        };
+        opened.map_err(|reason| Error::Unavailable { choice: self, reason })
+    }
+}
+
+fn left_out(feature: &str) -> String {
+    format!("this build leaves it out; build with `--features {feature}`, or use device `cpu`")
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            "wgpu" => Ok(Self::Wgpu),
+            _ => (text.strip_prefix("cuda:").and_then(|index| index.parse().ok()))
+                .map(Self::Cuda)
+                .ok_or_else(|| Error::UnknownDevice(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Cuda(index) => write!(f, "cuda:{index}"),
+            Self::Wgpu => f.write_str("wgpu"),
+        }
+    }
+}
+
+/// An open device. It displays as what it is, such as `cpu` or `cuda:0 (NVIDIA H100)`.
+#[derive(Clone, Debug)]
+pub struct Device(pub(crate) Backend);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Backend {
+    Cpu,
+}
+
+impl Device {
+    /// The CPU, which every build has.
+    pub fn cpu() -> Self {
+        Self(Backend::Cpu)
+    }
+
+    /// One device for each backend that works here, the CPU first. Software adapters count.
+    pub fn present() -> Vec<Self> {
+        let choices = [DeviceChoice::Cpu, DeviceChoice::Cuda(0), DeviceChoice::Wgpu];
+        choices.into_iter().filter_map(|choice| choice.open().ok()).collect()
+    }
+
+    /// Whether this is the CPU backend. A software adapter is not.
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.0, Backend::Cpu)
+    }
+
+    /// Whether this is a GPU emulated on the CPU, such as lavapipe: good for tests, and slow.
+    pub fn is_software(&self) -> bool {
+        false
+    }
+
+    /// Whether models should run in bf16 here. The CPU and wgpu compute in f32.
+    pub fn supports_bf16(&self) -> bool {
+        false
+    }
+
+    /// The free bytes of a GPU, where its driver tells.
+    pub fn memory(&self) -> Option<u64> {
+        None
+    }
+
+    /// burn's device, without autodiff. Its tensors are f32 and i32 by default.
+    #[cfg(feature = "tensor")]
+    pub fn tensors(&self) -> burn::tensor::Device {
+        burn::tensor::Device::flex()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cpu")
+    }
+}
