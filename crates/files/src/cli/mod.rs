@@ -1,0 +1,91 @@
+//! What the two programs share: common flags, exit codes, output and progress.
+
+mod progress;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub use progress::Progress;
+
+/// The flags that every command takes.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub struct Common {
+    /// Where to compute: auto, cpu, cuda[:N] or wgpu
+    #[arg(long, global = true, default_value = "auto", display_order = 900)]
+    #[allow(rustdoc::broken_intra_doc_links)]
+    pub device: String,
+    /// How many threads to use; one per core by default
+    #[arg(long, global = true, value_name = "N", display_order = 901)]
+    #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1..=1024))]
+    pub threads: Option<usize>,
+    /// Print one JSON object on standard output, and nothing else there
+    #[arg(long, global = true, display_order = 902)]
+    pub json: bool,
+}
+
+impl Common {
+    /// Sizes the global thread pool. Call it once, before any parallel work.
+    pub fn apply_threads(&self) -> Result<(), Failure> {
+        let Some(threads) = self.threads else { return Ok(()) };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads);
+        pool.build_global()
+            .map_err(|e| Failure::other(format!("cannot start {threads} threads: {e}")))
+    }
+}
+
+/// Why a program stops: a message and an exit code.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    message: String,
+    code: u8,
+}
+
+impl Failure {
+    /// Bad usage or input, which exits with 2.
+    pub fn input(error: impl Display) -> Self {
+        Self { message: error.to_string(), code: 2 }
+    }
+
+    /// Any other failure, which exits with 1.
+    pub fn other(error: impl Display) -> Self {
+        Self { message: error.to_string(), code: 1 }
+    }
+}
+
+impl From<crate::Error> for Failure {
+    fn from(error: crate::Error) -> Self {
+        if error.is_input() { Self::input(error) } else { Self::other(error) }
+    }
+}
+
+/// Runs a program's body, prints its failure on standard error, and gives the exit code.
+pub fn run(body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
+    match body() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            note(format_args!("error: {failure}"));
+            ExitCode::from(failure.code)
+        }
+    }
+}
+
+/// Prints `text` on standard output, ending its last line. A reader that has left, as `head`
+/// does, is no failure; a full disk is.
+pub fn print(text: impl Display) -> Result<(), Failure> {
+    let text = text.to_string();
+    match writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text)) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Failure::other(format!("cannot write to standard output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints a line on standard error. If that is closed, there is nowhere left to say so.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}

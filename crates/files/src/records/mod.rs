@@ -1,0 +1,87 @@
+//! Files of records. Each format yields JSON values, and [`cell`] turns those into the caller's type.
+
+mod cell;
+mod json;
+mod parquet;
+mod table;
+
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::text::{format_extension, is_gzipped, read_text};
+
+/// One record and where it was found.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Record<T> {
+    /// The line on which it starts, counted from 1. In a Parquet file, its row.
+    pub line: usize,
+    /// The record.
+    pub value: T,
+}
+
+/// Reads JSON Lines, a JSON array, CSV or TSV, each gzipped or not, or Parquet, by extension.
+///
+/// Fields that `T` lacks are ignored, and names match whatever their letter case, spaces and
+/// punctuation. An empty cell or a `null` counts as a missing field. In a table, a list is a JSON
+/// array in one cell, or else the cell is its only item.
+pub fn read_records<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<Vec<Record<T>>> {
+    let path = path.as_ref();
+    match Format::of(path) {
+        Some(Format::Json) => json::read(path, &read_text(path)?),
+        Some(Format::Table { separator }) => table::read(path, &read_text(path)?, separator),
+        Some(Format::Parquet) => parquet::read(path),
+        None => {
+            let message = "the extension does not tell the format; use .jsonl, .json, .csv or .tsv \
+                           (each may end in .gz), or .parquet";
+            Err(Error::at(path, None, message))
+        }
+    }
+}
+
+/// Whether [`read_records`] knows the extension of `path`.
+pub fn is_record_file(path: impl AsRef<Path>) -> bool {
+    Format::of(path.as_ref()).is_some()
+}
+
+enum Format {
+    Json,
+    Table { separator: u8 },
+    Parquet,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        match format_extension(path)?.as_str() {
+            "jsonl" | "ndjson" | "json" => Some(Self::Json),
+            "csv" => Some(Self::Table { separator: b',' }),
+            "tsv" => Some(Self::Table { separator: b'\t' }),
+            "parquet" if !is_gzipped(path) => Some(Self::Parquet),
+            _ => None,
+        }
+    }
+}
+
+/// Whether two field names differ only in letter case, spaces and punctuation.
+fn same_name(a: &str, b: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    }
+    letters(a).eq(letters(b))
+}
+
+/// Builds a `T` from one row, naming the field at fault if that fails.
+fn record<T: DeserializeOwned>(path: &Path, line: usize, row: cell::Cell) -> Result<Record<T>> {
+    match serde_path_to_error::deserialize(row) {
+        Ok(value) => Ok(Record { line, value }),
+        Err(error) => {
+            let message = match error.path().iter().next() {
+                Some(_) => format!("`{}`: {}", error.path(), error.inner()),
+                None => error.inner().to_string(),
+            };
+            Err(Error::at(path, Some(line), message))
+        }
+    }
+}

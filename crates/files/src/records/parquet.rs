@@ -1,0 +1,32 @@
+//! Parquet, row by row.
+
+use std::fs::File;
+use std::path::Path;
+
+use parquet::errors::ParquetError;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use serde::de::DeserializeOwned;
+
+use super::{Record, record};
+use crate::error::{Error, Result};
+use crate::text::{MAX_FILE_BYTES, too_large};
+
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
+    let unreadable = |error: ParquetError| {
+        let message = format!(
+            "cannot read it as Parquet ({error}); write it again with Snappy or no compression, \
+             or as JSON Lines"
+        );
+        Error::at(path, None, message)
+    };
+    let file = File::open(path).map_err(|error| Error::io(path, "read", &error))?;
+    let reader = SerializedFileReader::new(file).map_err(unreadable)?;
+    let sizes = reader.metadata().row_groups().iter().map(|group| group.total_byte_size());
+    if sizes.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_FILE_BYTES {
+        return Err(too_large(path, MAX_FILE_BYTES));
+    }
+    let rows = reader.get_row_iter(None).map_err(unreadable)?;
+    rows.zip(1..)
+        .map(|(row, number)| record(path, number, row.map_err(unreadable)?.to_json_value().into()))
+        .collect()
+}

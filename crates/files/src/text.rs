@@ -1,0 +1,80 @@
+//! Bytes to text.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+
+use crate::error::{Error, Result, line_at};
+
+/// The most that one file may hold after decompression: 1 GiB.
+pub const MAX_FILE_BYTES: u64 = 1 << 30;
+
+/// Reads a text file: UTF-8, or UTF-16 with a byte-order mark, gzipped if its name ends in `.gz`.
+///
+/// Every line end comes back as `\n`. A file past [`MAX_FILE_BYTES`] is refused.
+pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
+    read_at_most(path.as_ref(), MAX_FILE_BYTES)
+}
+
+pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<String> {
+    let unreadable = |error| Error::io(path, "read", &error);
+    let file = File::open(path).map_err(unreadable)?;
+    let source: Box<dyn Read> =
+        if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+
+    let mut bytes = Vec::new();
+    decoded.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > limit {
+        return Err(too_large(path, limit));
+    }
+    let not_text =
+        |line| Error::at(path, Some(line), "this is not UTF-8 text; save the file as UTF-8");
+    let text = String::from_utf8(bytes)
+        .map_err(|error| not_text(line_at(error.as_bytes(), error.utf8_error().valid_up_to())))?;
+    if let Some(offset) = text.find('\0') {
+        let message = "a NUL byte cannot be part of text; remove it, or save the file as UTF-8";
+        return Err(Error::at(path, Some(line_at(&text, offset)), message));
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+pub(crate) fn too_large(path: &Path, limit: u64) -> Error {
+    let message =
+        format!("the content passes the limit of {} MiB; use a smaller file", limit >> 20);
+    Error::at(path, None, message)
+}
+
+pub(crate) fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// The lower-case extension that tells the format: `csv` for `a.CSV.gz`.
+pub(crate) fn format_extension(path: &Path) -> Option<String> {
+    let name = if is_gzipped(path) { Path::new(path.file_stem()?) } else { path };
+    name.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_bytes_after_decompression() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("large.txt.gz");
+        let mut packed =
+            flate2::write::GzEncoder::new(File::create(&path).unwrap(), Default::default());
+        packed.write_all(&vec![b'a'; (1 << 20) + 1]).unwrap();
+        packed.finish().unwrap();
+
+        assert_eq!(read_at_most(&path, 2 << 20).unwrap().len(), (1 << 20) + 1);
+        assert!(read_at_most(&path, 1 << 20).unwrap_err().to_string().contains("limit of 1 MiB"));
+    }
+}

@@ -1,0 +1,5 @@
+//! The crate as its callers meet it: real files in, values or messages out.
+
+mod records;
+mod settings;
+mod writing;

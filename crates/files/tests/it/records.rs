@@ -1,0 +1,141 @@
+use std::io::Write;
+use std::sync::Arc;
+
+use files::Decimal;
+use serde::Deserialize;
+
+#[derive(Debug, Deserialize)]
+struct Offer {
+    client_id: String,
+    cost: Decimal,
+    #[serde(default)]
+    tags: Vec<String>,
+}
+
+fn read<T: serde::de::DeserializeOwned>(
+    name: &str,
+    bytes: impl AsRef<[u8]>,
+) -> Result<Vec<files::Record<T>>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(name), bytes).unwrap();
+    files::read_records(folder.path().join(name)).map_err(|error| {
+        assert!(error.is_input(), "{error}");
+        error.to_string()
+    })
+}
+
+/// Each offer as "line client cents".
+fn offers(name: &str, bytes: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+    let show = |record: files::Record<Offer>| {
+        let Offer { client_id, cost, .. } = record.value;
+        format!("{} {client_id} {}", record.line, cost.scaled(2).unwrap())
+    };
+    Ok(read(name, bytes)?.into_iter().map(show).collect())
+}
+
+#[test]
+fn files_as_people_save_them_give_the_clean_result() {
+    let clean = "client_id,cost\nZoë,1234.5\n7,2000\n";
+    for (name, text, lines) in [
+        ("a.csv", clean, [2, 3]),
+        (
+            "a.CSV",
+            "\u{feff}Client ID , COST,Remarks\r\n Zoë , 1234.50,x\r\n\r\n7,2e3,\r\n,,\r\n",
+            [2, 4],
+        ),
+        ("a.csv", "client_id,cost\rZoë,\"1,234.5\"\r7,\"2,000\"", [2, 3]),
+        ("a.csv", "sep=;\nCost\n\ncost;client-id;\n1.234,5;Zoë;\n  \n2.000;7;\n", [5, 7]),
+        ("a.tsv", "client_id\tcost\nZoë\t1\u{a0}234,5\n7\t2000\n", [2, 3]),
+        (
+            "a.jsonl",
+            "\n{\"client_id\":\"Zoë\",\"cost\":1234.5,\"x\":1}\n\n{\"Client_ID\":7,\"cost\":\"2000\",\"tags\":null}",
+            [2, 4],
+        ),
+        (
+            "a.json",
+            "[\n{\"client_id\":\"Zoë\",\n\"cost\":1234.5},\n{\"client_id\":7,\"cost\":2000}\n]\n",
+            [2, 4],
+        ),
+    ] {
+        let expected = [format!("{} Zoë 123450", lines[0]), format!("{} 7 200000", lines[1])];
+        assert_eq!(offers(name, text).unwrap(), expected, "{text}");
+    }
+
+    let utf16: Vec<u8> =
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(offers("a.csv", utf16), offers("a.csv", clean));
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packed.write_all(clean.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    assert_eq!(offers("a.csv.gz", &packed), offers("a.csv", clean));
+    assert!(offers("a.csv.gz", &packed[..packed.len() - 9]).unwrap_err().contains("damaged"));
+}
+
+#[test]
+fn a_doubtful_file_gets_its_line_and_cause() {
+    let cases: [(&str, &[u8], &str); 11] = [
+        ("a.csv", b"client_id;cost\na;1.234\n", "line 2: `cost`: `1.234` may mean 1.234 or 1234"),
+        ("a.csv", b"client_id,cost\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
+        ("a.csv", b"client_id,cost,\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
+        ("a.csv", b"client_id,cost\na,1\n\nb,n/a\n", "line 4: `cost`: `n/a` is not a number"),
+        ("a.csv", b"client_id,cost\na,\n", "line 2: `cost` is missing or empty"),
+        ("a.csv", b"cost,client_id\n1,\"a\n2,b\n", "line 2: a quote opens here"),
+        ("a.csv", b"client_id,Cost,COST\na,1,2\n", "line 2: `cost` is given twice"),
+        ("a.csv", b"a,1\n", "line 1: no header found"),
+        ("a.csv", b"client_id,cost\nZo\xeb,1\n", "line 2: this is not UTF-8"),
+        (
+            "a.jsonl",
+            b"{\"client_id\":1,\"cost\":1}\n{\"cost\":",
+            "line 2: this record is not valid JSON",
+        ),
+        ("a.xlsx", b"", "use .jsonl"),
+    ];
+    for (name, bytes, expected) in cases {
+        let message = offers(name, bytes).unwrap_err();
+        assert!(message.contains(name) && message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_cell_holds_a_json_list_or_one_item() {
+    let tags = |cell: &str| {
+        let table = format!("client_id\tcost\ttags\na\t1\t{cell}\n");
+        read::<Offer>("a.tsv", table).map(|mut records| records.remove(0).value.tags)
+    };
+    assert_eq!(tags(r#"["a", "b"]"#).unwrap(), ["a", "b"]);
+    assert_eq!(tags("[1] A note, cited.").unwrap(), ["[1] A note, cited."]);
+    assert!(tags("['a', 'b']").unwrap_err().contains("not a JSON list"));
+}
+
+#[test]
+fn whole_numbers_may_carry_a_point_but_no_fraction() {
+    #[derive(Debug, Deserialize)]
+    struct Row {
+        mask: u64,
+    }
+    let masks = read::<Row>("a.csv", "mask\n12.0\n18446744073709551615\n").unwrap();
+    assert_eq!([masks[0].value.mask, masks[1].value.mask], [12, u64::MAX]);
+    assert!(read::<Row>("a.csv", "mask\n12.5\n").unwrap_err().contains("not a whole number"));
+}
+
+#[test]
+fn parquet_gives_the_same_records() {
+    use parquet::data_type::{ByteArrayType, DoubleType};
+    let schema = "message offer { required binary client_id (UTF8); required double cost; }";
+    let schema = Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap());
+    let mut writer =
+        parquet::file::writer::SerializedFileWriter::new(Vec::new(), schema, Arc::default())
+            .unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<ByteArrayType>().write_batch(&["Zoë".into(), "7".into()], None, None).unwrap();
+    column.close().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<DoubleType>().write_batch(&[1234.5, 0.1], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let bytes = writer.into_inner().unwrap();
+
+    assert_eq!(offers("a.parquet", &bytes).unwrap(), ["1 Zoë 123450", "2 7 10"]);
+    assert!(offers("a.parquet", &bytes[..40]).unwrap_err().contains("as Parquet"));
+}
