@@ -1,1 +1,32 @@
 //! Text environments for language-model agents, with their solvers.
+//!
+//! A [`Spec`] names a built-in environment and its settings. It builds a [`Task`], which starts
+//! one [`Env`] per episode. Implement those two traits for an environment of your own.
+//!
+//! ```
+//! use envs::{Instance, Seed, SokobanSettings, Spec};
+//!
+//! let task = Spec::Sokoban(SokobanSettings::default()).build()?;
+//! let mut env = task.start(Instance::Validation(0), Seed::new(1))?;
+//! println!("{}", env.observation());
+//!
+//! let mut solved = false;
+//! while let Some(action) = env.best_action() {
+//!     solved = env.step(&action)?.success;
+//! }
+//! assert!(solved);
+//! # Ok::<(), envs::Error>(())
+//! ```
+
+mod bandit;
+mod env;
+mod error;
+mod sokoban;
+mod spec;
+
+pub use bandit::BanditSettings;
+pub use core_compute::Seed;
+pub use env::{Claims, Env, Instance, Step, Task};
+pub use error::Error;
+pub use sokoban::SokobanSettings;
+pub use spec::Spec;

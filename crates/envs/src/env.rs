@@ -1,0 +1,120 @@
+//! What an agent needs of an environment.
+
+use crate::{Error, Seed};
+
+/// Which problem an episode poses. The members of a group share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Instance {
+    /// A training problem, drawn by this seed.
+    Train(Seed),
+    /// The held-out problem with this index, the same in every run.
+    Validation(usize),
+}
+
+/// A family of problems, split into training and validation.
+pub trait Task: Send + Sync {
+    /// Starts an episode. `luck` drives the dynamics, such as payouts, so that the members of a
+    /// group face one problem with different fortunes.
+    fn start(&self, instance: Instance, luck: Seed) -> Result<Box<dyn Env>, Error>;
+
+    /// What the user should know about the split when this many validation episodes are played:
+    /// that they overlap training, say, or repeat.
+    fn caveat(&self, validation_episodes: usize) -> Option<String> {
+        let _ = validation_episodes;
+        None
+    }
+}
+
+/// One episode.
+pub trait Env: Send {
+    /// The rules and the legend in force. The agent adds the reply format and the budgets.
+    fn instructions(&self) -> String;
+
+    /// The current state as text.
+    fn observation(&self) -> String;
+
+    /// Takes one action, which may be slow. An action that makes no sense is an ineffective
+    /// [`Step`]; an error means that the environment itself failed.
+    fn step(&mut self, action: &str) -> Result<Step, Error>;
+
+    /// A discrete environment's action names. The agent matches them case-insensitively and
+    /// skips any others.
+    fn actions(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The solver's next action, unless the episode is over or it finds no way to succeed.
+    fn best_action(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether [`best_action`](Self::best_action) is implemented.
+    fn has_solver(&self) -> bool {
+        false
+    }
+
+    /// Checks what a thought claims against the current state. `None` if this environment
+    /// cannot check claims at all.
+    fn check(&self, thought: &str) -> Option<Claims> {
+        let _ = thought;
+        None
+    }
+
+    /// A short true thought that [`check`](Self::check) understands, for warm starts.
+    fn describe(&self) -> Option<String> {
+        None
+    }
+
+    /// A sentence for the prompt that tells the model which claims can be checked.
+    fn claim_forms(&self) -> Option<String> {
+        None
+    }
+}
+
+/// What one action did.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// The reward for this action alone.
+    pub reward: f64,
+    /// Whether the episode is over.
+    pub done: bool,
+    /// Whether it ended in success.
+    pub success: bool,
+    /// Whether the action changed the state.
+    pub effective: bool,
+}
+
+impl Step {
+    /// An action after which the episode goes on.
+    pub fn running(reward: f64, effective: bool) -> Self {
+        Self { reward, done: false, success: false, effective }
+    }
+
+    /// An action that ends the episode.
+    pub fn ended(reward: f64, success: bool) -> Self {
+        Self { reward, done: true, success, effective: true }
+    }
+
+    /// An action taken when the episode was already over.
+    pub(crate) fn too_late(success: bool) -> Self {
+        Self { effective: false, ..Self::ended(0.0, success) }
+    }
+}
+
+/// The distinct claims of a thought: saying one twice, or in other words, counts once.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Claims {
+    /// Claims that hold.
+    pub right: usize,
+    /// Claims that do not.
+    pub wrong: usize,
+}
+
+impl Claims {
+    /// So many true claims and so many false ones.
+    pub fn new(right: usize, wrong: usize) -> Self {
+        Self { right, wrong }
+    }
+}

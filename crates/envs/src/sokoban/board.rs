@@ -1,0 +1,188 @@
+//! The rules of Sokoban: a room that never changes, and the position of what moves in it.
+
+use crate::Seed;
+
+/// `row * columns + column`.
+pub(super) type Cell = u16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum Direction {
+    Up,
+    Down,
+    Left,
+    Right,
+}
+
+impl Direction {
+    pub(super) const ALL: [Self; 4] = [Self::Up, Self::Down, Self::Left, Self::Right];
+
+    pub(super) fn name(self) -> &'static str {
+        ["Up", "Down", "Left", "Right"][self as usize]
+    }
+
+    pub(super) fn opposite(self) -> Self {
+        [Self::Down, Self::Up, Self::Right, Self::Left][self as usize]
+    }
+
+    /// The change in row and in column.
+    pub(super) fn offset(self) -> (i32, i32) {
+        [(-1, 0), (1, 0), (0, -1), (0, 1)][self as usize]
+    }
+
+    pub(super) fn is_vertical(self) -> bool {
+        matches!(self, Self::Up | Self::Down)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Tile {
+    Wall,
+    Floor,
+    Target,
+}
+
+/// Walls and targets. The border is all wall, so every other cell has four neighbours.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Room {
+    pub columns: usize,
+    pub tiles: Vec<Tile>,
+}
+
+impl Room {
+    pub(super) fn rows(&self) -> usize {
+        self.tiles.len() / self.columns
+    }
+
+    pub(super) fn tile(&self, cell: Cell) -> Tile {
+        self.tiles[usize::from(cell)]
+    }
+
+    pub(super) fn is_wall(&self, cell: Cell) -> bool {
+        self.tile(cell) == Tile::Wall
+    }
+
+    pub(super) fn is_target(&self, cell: Cell) -> bool {
+        self.tile(cell) == Tile::Target
+    }
+
+    pub(super) fn cells(&self, tile: Tile) -> impl Iterator<Item = Cell> {
+        (0..self.tiles.len() as Cell).filter(move |&cell| self.tile(cell) == tile)
+    }
+
+    /// The neighbour of a cell that is not a wall.
+    pub(super) fn next(&self, cell: Cell, direction: Direction) -> Cell {
+        let (down, right) = direction.offset();
+        (i32::from(cell) + down * self.columns as i32 + right) as Cell
+    }
+
+    /// Row and column, from 0 at the top left.
+    pub(super) fn coordinates(&self, cell: Cell) -> (i32, i32) {
+        let (cell, columns) = (i32::from(cell), self.columns as i32);
+        (cell / columns, cell % columns)
+    }
+
+    pub(super) fn manhattan(&self, a: Cell, b: Cell) -> u32 {
+        let (a, b) = (self.coordinates(a), self.coordinates(b));
+        a.0.abs_diff(b.0) + a.1.abs_diff(b.1)
+    }
+
+    /// A hash of the content, the same on every platform.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let start = Seed::new(self.columns as u64);
+        self.tiles.iter().fold(start, |seed, &tile| seed.at(tile as u64)).bits()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Position {
+    pub player: Cell,
+    /// Ascending, so that equal positions compare equal.
+    pub boxes: Vec<Cell>,
+}
+
+impl Position {
+    pub(super) fn has_box(&self, cell: Cell) -> bool {
+        self.boxes.binary_search(&cell).is_ok()
+    }
+
+    /// Pushes the box at `from` to `to`; the player takes its place.
+    pub(super) fn push(&mut self, from: Cell, to: Cell) {
+        self.player = from;
+        self.boxes.retain(|&cell| cell != from);
+        self.boxes.insert(self.boxes.partition_point(|&cell| cell < to), to);
+    }
+}
+
+/// What a move would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Blocked,
+    Walk { to: Cell },
+    Push { from: Cell, to: Cell },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Level {
+    pub room: Room,
+    pub position: Position,
+}
+
+impl Level {
+    pub(super) fn outcome(&self, direction: Direction) -> Outcome {
+        let Self { room, position } = self;
+        let ahead = room.next(position.player, direction);
+        if room.is_wall(ahead) {
+            return Outcome::Blocked;
+        }
+        if !position.has_box(ahead) {
+            return Outcome::Walk { to: ahead };
+        }
+        let beyond = room.next(ahead, direction);
+        if room.is_wall(beyond) || position.has_box(beyond) {
+            return Outcome::Blocked;
+        }
+        Outcome::Push { from: ahead, to: beyond }
+    }
+
+    pub(super) fn play(&mut self, direction: Direction) -> Outcome {
+        let outcome = self.outcome(direction);
+        match outcome {
+            Outcome::Blocked => {}
+            Outcome::Walk { to } => self.position.player = to,
+            Outcome::Push { from, to } => self.position.push(from, to),
+        }
+        outcome
+    }
+
+    pub(super) fn is_solved(&self) -> bool {
+        self.position.boxes.iter().all(|&cell| self.room.is_target(cell))
+    }
+
+    /// One symbol a cell and a newline between rows.
+    pub(super) fn render(&self, symbols: &Symbols) -> String {
+        let [wall, floor, target, loose_box, placed_box, player, player_on_target] = *symbols;
+        let mut grid = String::with_capacity(self.room.tiles.len() + self.room.rows());
+        for (index, tile) in self.room.tiles.iter().enumerate() {
+            if index > 0 && index.is_multiple_of(self.room.columns) {
+                grid.push('\n');
+            }
+            let cell = index as Cell;
+            grid.push(match tile {
+                Tile::Wall => wall,
+                Tile::Floor if cell == self.position.player => player,
+                Tile::Target if cell == self.position.player => player_on_target,
+                Tile::Floor if self.position.has_box(cell) => loose_box,
+                Tile::Target if self.position.has_box(cell) => placed_box,
+                Tile::Floor => floor,
+                Tile::Target => target,
+            });
+        }
+        grid
+    }
+}
+
+/// The characters for [`SYMBOL_NAMES`].
+pub(super) type Symbols = [char; 7];
+
+pub(super) const SYMBOL_NAMES: [&str; 7] =
+    ["wall", "floor", "target", "box", "box on target", "player", "player on target"];

@@ -1,0 +1,202 @@
+//! Sokoban with RAGEN's grid and rewards.
+
+mod board;
+mod claims;
+mod generate;
+mod solve;
+mod split;
+mod xsb;
+
+use std::cell::OnceCell;
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use self::board::{Direction, Level, Outcome, SYMBOL_NAMES, Symbols};
+use self::generate::{Generator, MAX_BOXES, MAX_SIZE};
+use self::split::Split;
+use crate::{Claims, Env, Error, Instance, Seed, Step, Task};
+
+const MOVE_REWARD: f64 = -0.1;
+/// For pushing a box onto a target, and taken back for pushing it off.
+const BOX_REWARD: f64 = 1.0;
+const SOLVED_REWARD: f64 = 10.0;
+
+/// Settings of Sokoban. The defaults are RAGEN's SimpleSokoban.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SokobanSettings {
+    /// The side of a generated room, walls included: 5 to 16.
+    pub size: usize,
+    /// Boxes in a generated room: 1 to 8.
+    pub boxes: usize,
+    /// The generator plays at most this many moves backwards, less two: 3 to 10,000.
+    pub search_depth: usize,
+    /// Seven characters: wall, floor, target, box, box on target, player, player on target.
+    pub symbols: String,
+    /// An XSB or Boxoban file to play instead of generated levels.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levels: Option<PathBuf>,
+    /// A file to validate on. Without it, one room in eight is held out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validation_levels: Option<PathBuf>,
+}
+
+impl Default for SokobanSettings {
+    fn default() -> Self {
+        Self {
+            size: 6,
+            boxes: 1,
+            search_depth: 300,
+            symbols: "#_OX√PS".into(),
+            levels: None,
+            validation_levels: None,
+        }
+    }
+}
+
+pub(crate) struct Sokoban {
+    split: Split,
+    symbols: Symbols,
+}
+
+impl Sokoban {
+    pub(crate) fn new(settings: &SokobanSettings) -> Result<Self, Error> {
+        let SokobanSettings { size, boxes, search_depth, .. } = *settings;
+        let limits = [
+            ("size", size, 5, MAX_SIZE),
+            ("boxes", boxes, 1, MAX_BOXES),
+            ("search_depth", search_depth, 3, 10_000),
+        ];
+        for (key, value, least, most) in limits {
+            if !(least..=most).contains(&value) {
+                let problem = format!("is {value}; it must be from {least} to {most}");
+                return Err(Error::setting(key, problem));
+            }
+        }
+        let symbols = parse_symbols(&settings.symbols)?;
+        let split = Split::new(
+            Generator { size, boxes, search_depth },
+            settings.levels.as_deref().map(xsb::read).transpose()?,
+            settings.validation_levels.as_deref().map(xsb::read).transpose()?,
+        );
+        // Settings that yield no level should fail here, not in the first rollout.
+        split.level(Instance::Train(Seed::new(0)))?;
+        split.level(Instance::Validation(0))?;
+        Ok(Self { split, symbols })
+    }
+}
+
+fn parse_symbols(text: &str) -> Result<Symbols, Error> {
+    let symbols: Vec<char> = text.chars().collect();
+    let visible: HashSet<_> =
+        symbols.iter().filter(|c| !c.is_whitespace() && !c.is_control()).collect();
+    Symbols::try_from(&symbols[..]).ok().filter(|all| all.len() == visible.len()).ok_or_else(|| {
+        let names = SYMBOL_NAMES.join(", ");
+        let problem =
+            format!("is {text:?}; it must be seven different characters, with no spaces: {names}");
+        Error::setting("symbols", problem)
+    })
+}
+
+impl Task for Sokoban {
+    fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, Error> {
+        let level = self.split.level(instance)?;
+        Ok(Box::new(Game { level, symbols: self.symbols, plan: OnceCell::new() }))
+    }
+
+    fn caveat(&self, validation_episodes: usize) -> Option<String> {
+        self.split.caveat(validation_episodes)
+    }
+}
+
+struct Game {
+    level: Level,
+    symbols: Symbols,
+    /// Found when first asked for, and kept for as long as play follows it. A search that found
+    /// nothing is not repeated.
+    plan: OnceCell<Option<VecDeque<Direction>>>,
+}
+
+impl Game {
+    fn best_move(&self) -> Option<Direction> {
+        let plan = self.plan.get_or_init(|| solve::solve(&self.level).map(VecDeque::from));
+        plan.as_ref()?.front().copied()
+    }
+
+    fn follow_plan(&mut self, moved: Direction) {
+        if let Some(Some(plan)) = self.plan.get_mut()
+            && plan.pop_front() != Some(moved)
+        {
+            self.plan.take();
+        }
+    }
+}
+
+impl Env for Game {
+    fn instructions(&self) -> String {
+        let legend: Vec<_> =
+            self.symbols.iter().zip(SYMBOL_NAMES).map(|(c, name)| format!("{c} {name}")).collect();
+        format!(
+            "You are the player in a Sokoban puzzle. Push every box onto a target. Walking into a \
+             box pushes it, unless a wall or another box is behind it. You cannot pull a box.\n\
+             Symbols: {}.",
+            legend.join(", ")
+        )
+    }
+
+    fn observation(&self) -> String {
+        self.level.render(&self.symbols)
+    }
+
+    fn step(&mut self, action: &str) -> Result<Step, Error> {
+        if self.level.is_solved() {
+            return Ok(Step::too_late(true));
+        }
+        let named = |direction: &Direction| direction.name().eq_ignore_ascii_case(action.trim());
+        let Some(direction) = Direction::ALL.into_iter().find(named) else {
+            return Ok(Step::running(0.0, false));
+        };
+        let placed = match self.level.play(direction) {
+            Outcome::Blocked => return Ok(Step::running(MOVE_REWARD, false)),
+            Outcome::Walk { .. } => 0.0,
+            Outcome::Push { from, to } => {
+                let room = &self.level.room;
+                f64::from(room.is_target(to)) - f64::from(room.is_target(from))
+            }
+        };
+        self.follow_plan(direction);
+        let reward = MOVE_REWARD + placed * BOX_REWARD;
+        Ok(if self.level.is_solved() {
+            Step::ended(reward + SOLVED_REWARD, true)
+        } else {
+            Step::running(reward, true)
+        })
+    }
+
+    fn actions(&self) -> Option<Vec<String>> {
+        Some(Direction::ALL.map(|direction| direction.name().to_owned()).into())
+    }
+
+    fn best_action(&self) -> Option<String> {
+        self.best_move().map(|direction| direction.name().to_owned())
+    }
+
+    fn has_solver(&self) -> bool {
+        true
+    }
+
+    fn check(&self, thought: &str) -> Option<Claims> {
+        Some(claims::check(&self.level, thought))
+    }
+
+    fn describe(&self) -> Option<String> {
+        Some(claims::describe(&self.level, self.best_move()))
+    }
+
+    fn claim_forms(&self) -> Option<String> {
+        Some(claims::FORMS.into())
+    }
+}

@@ -1,0 +1,50 @@
+//! The built-in environments by name.
+
+use serde::de::{Deserializer, Error as _};
+use serde::{Deserialize, Serialize};
+
+use crate::bandit::Bandit;
+use crate::sokoban::Sokoban;
+use crate::{BanditSettings, Error, SokobanSettings, Task};
+
+/// A built-in environment and its settings: one table, whose `kind` key picks the variant.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Spec {
+    /// Choose between a safe arm and a risky one, knowing only their names.
+    Bandit(BanditSettings),
+    /// Push boxes onto targets.
+    Sokoban(SokobanSettings),
+}
+
+impl Spec {
+    /// The values that `kind` may take.
+    pub const KINDS: &[&str] = &["bandit", "sokoban"];
+
+    /// The keys, in any kind's table, whose values are paths.
+    pub const PATH_KEYS: &[&str] = &["levels", "validation_levels"];
+
+    /// Checks the settings and reads any files that they name.
+    pub fn build(&self) -> Result<Box<dyn Task>, Error> {
+        Ok(match self {
+            Self::Bandit(settings) => Box::new(Bandit::new(settings)?),
+            Self::Sokoban(settings) => Box::new(Sokoban::new(settings)?),
+        })
+    }
+}
+
+// By hand, since the derived form cannot say which key holds a value of the wrong type.
+impl<'de> Deserialize<'de> for Spec {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut table = toml::Table::deserialize(deserializer)?;
+        let kind = table.remove("kind").ok_or_else(|| D::Error::missing_field("kind"))?;
+        let spec = match kind.as_str() {
+            Some("bandit") => table.try_into().map(Self::Bandit),
+            Some("sokoban") => table.try_into().map(Self::Sokoban),
+            Some(other) => return Err(D::Error::unknown_variant(other, Self::KINDS)),
+            None => return Err(D::Error::unknown_variant(&kind.to_string(), Self::KINDS)),
+        };
+        spec.map_err(|error| D::Error::custom(error.to_string().trim().replace('\n', " ")))
+    }
+}
