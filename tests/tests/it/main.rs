@@ -1,0 +1,3 @@
+//! Tests that cross crates. They share one binary, since each links burn.
+
+mod kernels;
