@@ -1,0 +1,226 @@
+//! A client for OpenAI-compatible chat endpoints.
+
+mod error;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, thread};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use ureq::http::Uri;
+use ureq::tls::{RootCerts, TlsConfig};
+
+pub use self::error::Error;
+use self::error::Reason;
+
+const MAX_REPLY_BYTES: u64 = 4 << 20;
+const MAX_TIMEOUT_SECONDS: f64 = 86_400.0;
+const MAX_RETRIES: u32 = 20;
+/// The pause before the first retry. It doubles each time.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// Also the most that `Retry-After` can ask for.
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Where a served model answers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Endpoint {
+    /// The API's base, such as `http://localhost:8000/v1`.
+    pub url: String,
+    /// The model's name on that server.
+    pub model: String,
+    /// The environment variable that holds the key, if the server needs one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_env: Option<String>,
+    /// Seconds to wait for one reply.
+    #[serde(default = "default_timeout")]
+    pub timeout: f64,
+    /// Further tries after a failure that may pass: at most 20.
+    #[serde(default = "default_retries")]
+    pub retries: u32,
+}
+
+impl Endpoint {
+    /// An endpoint without a key, with a time-out of 120 seconds and 3 retries.
+    pub fn new(url: impl Into<String>, model: impl Into<String>) -> Self {
+        let (timeout, retries) = (default_timeout(), default_retries());
+        Self { url: url.into(), model: model.into(), key_env: None, timeout, retries }
+    }
+}
+
+fn default_timeout() -> f64 {
+    120.0
+}
+
+fn default_retries() -> u32 {
+    3
+}
+
+/// A connection pool to one endpoint, which threads may share.
+pub struct Client {
+    agent: ureq::Agent,
+    uri: Uri,
+    model: String,
+    key: Option<String>,
+    retries: u32,
+    first_pause: Duration,
+}
+
+#[derive(Serialize)]
+struct Request<'a> {
+    model: &'a str,
+    messages: Vec<Message<'a>>,
+    temperature: f32,
+    max_tokens: usize,
+    seed: u64,
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    role: &'a str,
+    content: &'a str,
+}
+
+impl Client {
+    /// Checks the settings and reads the key. Nothing is sent yet.
+    pub fn new(endpoint: &Endpoint) -> Result<Self, Error> {
+        // The variable is not named in the message, in case it is the key itself.
+        let unset = "the variable that `key_env` names is not set, or is empty; `key_env` is the \
+                     name of an environment variable, which holds the key";
+        let read = |name| {
+            let key = std::env::var(name).ok().filter(|key| !key.trim().is_empty());
+            key.ok_or_else(|| Error::new(Reason::Settings, unset))
+        };
+        Self::with_key(endpoint, endpoint.key_env.as_ref().map(read).transpose()?.as_deref())
+    }
+
+    fn with_key(endpoint: &Endpoint, key: Option<&str>) -> Result<Self, Error> {
+        let Endpoint { timeout, retries, .. } = *endpoint;
+        let refuse = |message: String| Err(Error::new(Reason::Settings, message));
+        if !(timeout > 0.0 && timeout <= MAX_TIMEOUT_SECONDS) {
+            let most = MAX_TIMEOUT_SECONDS;
+            return refuse(format!(
+                "`timeout` is {timeout}; it must be above 0 and at most {most}"
+            ));
+        }
+        if retries > MAX_RETRIES {
+            return refuse(format!("`retries` is {retries}; it must be at most {MAX_RETRIES}"));
+        }
+        let key = key.map(|key| key.trim().to_owned());
+        if key.iter().flat_map(|key| key.chars()).any(|c| !c.is_ascii_graphic()) {
+            return refuse("the key in `key_env` must be printable ASCII without spaces".into());
+        }
+        Ok(Self {
+            agent: agent(Some(Duration::from_secs_f64(timeout))),
+            uri: completions_uri(&endpoint.url)?,
+            model: endpoint.model.clone(),
+            key,
+            retries,
+            first_pause: FIRST_PAUSE,
+        })
+    }
+
+    /// The model's reply to `(role, content)` messages.
+    ///
+    /// Time-outs, lost connections, rate limits, server errors and malformed replies are retried
+    /// after a growing pause. The last failure is returned; none ever becomes text.
+    pub fn chat(
+        &self,
+        messages: &[(&str, &str)],
+        temperature: f32,
+        max_tokens: usize,
+        seed: u64,
+    ) -> Result<String, Error> {
+        let messages = messages.iter().map(|&(role, content)| Message { role, content }).collect();
+        // 31 bits fit the integer type of every server.
+        let seed = seed % (1 << 31);
+        let request = Request { model: &self.model, messages, temperature, max_tokens, seed };
+        let body = serde_json::to_vec(&request).expect("strings and numbers always serialise");
+        let mut tries = 1;
+        loop {
+            match self.post(&body) {
+                Err(error) if error.may_pass() && tries <= self.retries => {
+                    thread::sleep(self.pause(tries, error.retry_after));
+                    tries += 1;
+                }
+                Err(error) => return Err(error.after(tries, &self.address(), self.key.as_deref())),
+                Ok(text) => return Ok(text),
+            }
+        }
+    }
+
+    fn post(&self, body: &[u8]) -> Result<String, Error> {
+        let mut request = self.agent.post(&self.uri).content_type("application/json");
+        if let Some(key) = &self.key {
+            request = request.header("Authorization", format!("Bearer {key}"));
+        }
+        // Prompts and the key go only to the address that the user gave.
+        let request = request.config().max_redirects(0).http_status_as_error(false).build();
+        let mut response = request.send(body).map_err(Error::transport)?;
+        let bytes = response.body_mut().with_config().limit(MAX_REPLY_BYTES).read_to_vec();
+
+        if !response.status().is_success() {
+            let seconds = response.headers().get("Retry-After").and_then(|it| it.to_str().ok());
+            let wait = seconds.and_then(|it| Duration::try_from_secs_f64(it.parse().ok()?).ok());
+            return Err(Error::status(response.status(), wait, &bytes.unwrap_or_default()));
+        }
+        let reply: Value = serde_json::from_slice(&bytes.map_err(Error::transport)?)
+            .map_err(|error| Error::new(Reason::Malformed, format!("not JSON ({error})")))?;
+        let text = reply["choices"][0]["message"]["content"].as_str();
+        let absent = || Error::new(Reason::Malformed, "no text at `choices[0].message.content`");
+        text.map(String::from).ok_or_else(absent)
+    }
+
+    fn pause(&self, tries: u32, asked: Option<Duration>) -> Duration {
+        (self.first_pause * (1 << (tries - 1))).max(asked.unwrap_or_default()).min(LONGEST_PAUSE)
+    }
+
+    /// Without the query, where some services take a key.
+    fn address(&self) -> String {
+        let host = self.uri.authority().map_or("", |authority| authority.as_str());
+        format!("{host}{}", self.uri.path())
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut client = out.debug_struct("Client");
+        client.field("address", &self.address()).field("model", &self.model).finish_non_exhaustive()
+    }
+}
+
+fn completions_uri(url: &str) -> Result<Uri, Error> {
+    const PATH: &str = "/chat/completions";
+    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+    let base = base.trim_end_matches('/').trim_end_matches(PATH);
+    let is_usable = |uri: &Uri| {
+        matches!(uri.scheme_str(), Some("http" | "https"))
+            && base.contains("://")
+            && uri.authority().is_some_and(|host| !host.as_str().contains('@'))
+    };
+    format!("{base}{PATH}{query}").parse().ok().filter(is_usable).ok_or_else(|| {
+        let message = "`url` must be an http or https address such as \
+                       `http://localhost:8000/v1`, with no password in it; use `key_env` for a key";
+        Error::new(Reason::Settings, message)
+    })
+}
+
+/// An HTTP agent that trusts the platform's certificates. `timeout` bounds a whole call; without
+/// one, a call may take any time, but fails after a minute of silence.
+pub(crate) fn agent(timeout: Option<Duration>) -> ureq::Agent {
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .root_certs(RootCerts::PlatformVerifier);
+    let silence = timeout.is_none().then_some(Duration::from_secs(60));
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .user_agent(concat!("starmark/", env!("CARGO_PKG_VERSION")))
+        .timeout_global(timeout)
+        .timeout_connect(Some(Duration::from_secs(30)))
+        .timeout_per_read(silence);
+    config.build().new_agent()
+}
