@@ -1,1 +1,113 @@
-//! The page.
+//! `report.html`: one run, several side by side, or a sweep.
+
+mod curves;
+mod summary;
+#[cfg(test)]
+mod tests;
+mod transcripts;
+
+use report::{Mark, Page, Text};
+
+use crate::records::{StepRecord, TranscriptRecord, Validation};
+
+/// Characters of one run's settings that are shown.
+const MAX_SETTINGS: usize = 6000;
+
+/// What a run folder holds.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Run {
+    pub name: String,
+    /// A sweep's cell. The runs of a group differ by seed.
+    pub group: Option<String>,
+    /// The text of `config.toml`.
+    pub settings: String,
+    pub steps: Vec<StepRecord>,
+    pub transcripts: Vec<TranscriptRecord>,
+}
+
+pub(crate) fn render(title: &str, runs: &[Run]) -> String {
+    let mut page = Page::new(title);
+    if let [run] = runs {
+        summary::headline(page.introduction(), run);
+    }
+    summary::table(page.section("Summary"), runs);
+    curves::success(page.section("Success"), runs);
+    curves::collapse_signs(page.section("Collapse signs"), runs);
+    curves::training(page.section("Training"), runs);
+    transcripts::sample(page.section("Transcripts"), runs);
+
+    let section = page.section("Settings");
+    for run in groups(runs).iter().map(|group| group[0]) {
+        section.details(&run.name, |inside| {
+            inside.preformatted(cut(&run.settings, MAX_SETTINGS));
+        });
+    }
+    page.render()
+}
+
+impl Run {
+    /// The runs of a group share a name in legends, and so a colour.
+    fn label(&self) -> &str {
+        self.group.as_deref().unwrap_or(&self.name)
+    }
+
+    fn validations(&self, env: &str) -> impl DoubleEndedIterator<Item = (u64, Validation)> {
+        self.steps
+            .iter()
+            .filter_map(move |record| Some((record.step, *record.validation.get(env)?)))
+    }
+
+    /// The last validation, with `before` taken from whichever one has it.
+    fn result(&self, env: &str) -> Option<Validation> {
+        let before = self.validations(env).find_map(|(_, validation)| validation.before);
+        self.validations(env).next_back().map(|(_, last)| Validation { before, ..last })
+    }
+}
+
+/// In the order of their first runs. A run outside any group is its own.
+fn groups(runs: &[Run]) -> Vec<Vec<&Run>> {
+    let mut groups: Vec<Vec<&Run>> = Vec::new();
+    for run in runs {
+        match groups.iter_mut().find(|group| run.group.is_some() && group[0].group == run.group) {
+            Some(group) => group.push(run),
+            None => groups.push(vec![run]),
+        }
+    }
+    groups
+}
+
+fn validated_envs<'a>(runs: impl IntoIterator<Item = &'a Run>) -> Vec<&'a str> {
+    let steps = runs.into_iter().flat_map(|run| &run.steps);
+    let mut names: Vec<_> = steps.flat_map(|it| it.validation.keys()).map(String::as_str).collect();
+    names.sort_unstable();
+    names.dedup();
+    names
+}
+
+/// Wilson's 95% interval for a share of so many episodes.
+fn wilson(share: f64, episodes: usize) -> (f64, f64) {
+    const Z: f64 = 1.959_963_984_540_054;
+    let n = episodes as f64;
+    let centre = n * share + Z * Z / 2.0;
+    let margin = Z * (n * share * (1.0 - share) + Z * Z / 4.0).sqrt();
+    (((centre - margin) / (n + Z * Z)).max(0.0), ((centre + margin) / (n + Z * Z)).min(1.0))
+}
+
+fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let (sum, count) =
+        values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
+    (count > 0.0).then(|| sum / count)
+}
+
+/// The first `limit` characters, and how many are left.
+fn split(text: &str, limit: usize) -> (&str, usize) {
+    let (shown, rest) = text.split_at(text.char_indices().nth(limit).map_or(text.len(), |it| it.0));
+    (shown, rest.chars().count())
+}
+
+fn cut(text: &str, limit: usize) -> Text {
+    match split(text, limit) {
+        (shown, 0) => shown.into(),
+        (shown, rest) => Text::from(shown).then(Mark::Muted, format!(" [{rest} more characters]")),
+    }
+}

@@ -1,0 +1,337 @@
+//! The rule for each sign. A fall must be both large and beyond the run's own noise; and since
+//! learning also narrows a policy, the early signs count only while the run is not gaining by it.
+
+use report::number;
+
+use super::trace::{Trace, jitter, mean};
+use super::{Alarm, MonitorSettings, Sign};
+use crate::records::StepRecord;
+
+/// Standard errors that make a fall real. Every step tests every sign, so the bar is high.
+const FALL: f64 = 5.0;
+/// Standard errors that make a rise real. It only puts off a warning, so the bar is low.
+const RISE: f64 = 2.0;
+/// The share of optimal play's success at which a task is solved.
+const SOLVED: f64 = 0.9;
+/// Successive steps or validations that make a streak, as in RAGEN-2.
+const STREAK: usize = 5;
+/// Measurements of mutual information judged together.
+const INFORMATION_WINDOW: usize = 3;
+/// An in-group std this small is rounding.
+const NO_SPREAD: f64 = 1e-9;
+
+#[derive(Clone, Debug)]
+pub(super) struct History {
+    settings: MonitorSettings,
+    steps: usize,
+    success: Trace,
+    reward: Trace,
+    std: Trace,
+    entropy: Trace,
+    /// Without spikes, and without steps that had nothing to learn from.
+    gradient: Trace,
+    thought_length: Trace,
+    information: Trace,
+    /// Optimal play's success on the training environments.
+    optimal: f64,
+    has_varied: bool,
+    /// Entropy's level and jitter before it went wrong, held for as long as it stays so.
+    entropy_before: Option<f64>,
+    jitter_before: Option<f64>,
+    /// Successive steps or validations.
+    nothing_kept: usize,
+    all_skipped: usize,
+    no_success: usize,
+}
+
+impl History {
+    pub(super) fn new(settings: MonitorSettings) -> Self {
+        let trace = Trace::new(settings.window);
+        Self {
+            settings,
+            steps: 0,
+            success: trace.clone(),
+            reward: trace.clone(),
+            std: trace.clone(),
+            entropy: trace.clone(),
+            gradient: trace.clone(),
+            thought_length: trace,
+            information: Trace::new(INFORMATION_WINDOW),
+            optimal: 1.0,
+            has_varied: false,
+            entropy_before: None,
+            jitter_before: None,
+            nothing_kept: 0,
+            all_skipped: 0,
+            no_success: 0,
+        }
+    }
+
+    /// Every sign that shows at this step.
+    pub(super) fn observe(&mut self, record: &StepRecord) -> Vec<Alarm> {
+        self.remember(record);
+        let signs = [
+            self.constant_reward(),
+            self.std_drop(),
+            self.entropy_drop(),
+            self.erratic_entropy(),
+            self.reward_drop(),
+            self.gradient_spike(record),
+            self.non_finite_gradient(record),
+            self.nothing_kept(),
+            self.no_validation_success(),
+            self.template_collapse(),
+            self.shrinking_thoughts(),
+        ];
+        signs.into_iter().flatten().collect()
+    }
+
+    fn remember(&mut self, record: &StepRecord) {
+        let update = record.update.as_ref();
+        let is_new_reward = self.reward.last(1).is_some_and(|last| last[0] != record.reward);
+        self.has_varied |=
+            record.reward_std_max > NO_SPREAD || (has_singleton_groups(record) && is_new_reward);
+        self.steps += 1;
+        self.success.push(Some(record.success));
+        self.reward.push(Some(record.reward));
+        self.std.push(Some(record.reward_std));
+        self.entropy.push(update.map(|update| update.entropy));
+        self.thought_length.push(record.thought_length);
+        let information = record.information.filter(|information| information.prompts > 1);
+        self.information.push(information.map(|it| it.mutual / (it.prompts as f64).ln()));
+
+        let extend =
+            |streak: &mut usize, holds: bool| *streak = if holds { *streak + 1 } else { 0 };
+        extend(&mut self.nothing_kept, update.is_none());
+        if let Some(update) = update {
+            extend(&mut self.all_skipped, update.skipped > 0 && update.gradient_norm.is_none());
+        }
+        let trained: Vec<_> =
+            record.envs.keys().filter_map(|name| record.validation.get(name)).collect();
+        if !trained.is_empty() {
+            extend(&mut self.no_success, trained.iter().all(|result| result.success < 0.01));
+            let optimal = trained.iter().map(|it| it.optimal.filter(|&p| p > 0.0).unwrap_or(1.0));
+            self.optimal = mean(&optimal.collect::<Vec<_>>());
+        }
+    }
+
+    fn is_solved(&self) -> bool {
+        self.success.last(STREAK).is_some_and(|last| mean(last) >= SOLVED * self.optimal)
+    }
+
+    /// Solved, or better in success or in reward than two windows ago.
+    fn is_gaining(&self) -> bool {
+        self.is_gaining_by(RISE)
+    }
+
+    /// A lucky window may put off a warning, but only a clear gain withdraws one.
+    fn excuses(&self, is_active: bool) -> bool {
+        self.is_gaining_by(if is_active { FALL } else { RISE })
+    }
+
+    fn is_gaining_by(&self, errors: f64) -> bool {
+        let rises = |trace: &Trace| Some(trace.z_score(mean(trace.earlier()?))? > errors);
+        self.is_solved() || [&self.success, &self.reward].map(rises).contains(&Some(true))
+    }
+
+    /// Whether success has come a quarter of the way from where it began to optimal play.
+    fn has_learnt(&self) -> bool {
+        let (Some(first), Some(now)) = (self.success.first(), self.success.level()) else {
+            return false;
+        };
+        now > first + 0.25 * (self.optimal - first)
+    }
+
+    fn constant_reward(&self) -> Option<Alarm> {
+        alarm(Sign::ConstantReward, false, self.steps >= STREAK && !self.has_varied, || {
+            format!(
+                "Constant reward: in {} steps, no two episodes of a group earned different \
+                 rewards, so there is nothing to learn from. Check that the environment pays for \
+                 something that the model sometimes does, or raise `rollout.temperature` or \
+                 `rollout.group_size`.",
+                self.steps
+            )
+        })
+    }
+
+    fn std_drop(&self) -> Option<Alarm> {
+        let (peak, now) = (self.std.peak().filter(|&peak| peak > NO_SPREAD)?, self.std.level()?);
+        let is_gone = self.std.recent()?.iter().all(|&std| std < self.settings.std_floor * peak);
+        let is_low = now < 0.35 * peak && self.std.z_score(peak)? < -FALL;
+        let shows = (is_gone || (is_low && !self.has_learnt())) && !self.is_gaining();
+        let collapse = is_gone && !self.has_learnt();
+        alarm(Sign::StdDrop, collapse, shows, || {
+            format!(
+                "Echo Trap, {}: in-group reward std fell from {} to {} with success at {}, so a \
+                 group's episodes have become alike. Train on the groups that still vary \
+                 (`filter.method`, `filter.keep`), raise `loss.entropy` or \
+                 `rollout.temperature`, or lower `optimiser.learning_rate`.",
+                if collapse { "collapse" } else { "early sign" },
+                number(peak),
+                number(now),
+                percent(self.success.level().unwrap_or_default()),
+            )
+        })
+    }
+
+    fn entropy_drop(&mut self) -> Option<Alarm> {
+        let before = self.entropy_before.or(self.entropy.earlier().map(mean))?;
+        let now = self.entropy.level()?;
+        let fell = now < 0.5 * before && self.entropy.z_score(before)? < -FALL;
+        // What is left of a nearly spent entropy may halve at any time.
+        let shows = fell
+            && before > 0.25 * self.entropy.peak()?
+            && !self.excuses(self.entropy_before.is_some());
+        self.entropy_before = shows.then_some(before);
+        alarm(Sign::EntropyDrop, false, shows, || {
+            format!(
+                "Echo Trap, early sign: entropy fell abruptly from {} to {} with no gain in \
+                 success or reward. Raise `loss.entropy` or `loss.clip_high`, or lower \
+                 `optimiser.learning_rate`.",
+                number(before),
+                number(now)
+            )
+        })
+    }
+
+    fn erratic_entropy(&mut self) -> Option<Alarm> {
+        let before = self.jitter_before.or(self.entropy.earlier().map(jitter))?;
+        let now = jitter(self.entropy.recent()?);
+        let shows = now > 6.0 * before
+            && now > 0.3 * self.entropy.peak()?
+            && !self.excuses(self.jitter_before.is_some());
+        self.jitter_before = shows.then_some(before);
+        alarm(Sign::ErraticEntropy, false, shows, || {
+            format!(
+                "Echo Trap, early sign: entropy has turned erratic, moving by {} a step where it \
+                 moved by {}. Lower `optimiser.learning_rate`, or raise `kl.coefficient`.",
+                number(now),
+                number(before)
+            )
+        })
+    }
+
+    fn reward_drop(&self) -> Option<Alarm> {
+        let fall = |trace: &Trace| {
+            let (peak, now) = (trace.peak()?, trace.level()?);
+            let scale = peak.abs().max(peak - trace.first()?);
+            (peak - now > 0.5 * scale && trace.z_score(peak)? < -FALL).then_some((peak, now))
+        };
+        // Reward may fall for good reasons, as when longer episodes begin to succeed.
+        let (what, collapse) = match fall(&self.success) {
+            Some((peak, now)) => {
+                (format!("success fell from {} to {}", percent(peak), percent(now)), true)
+            }
+            None => {
+                let (peak, now) = fall(&self.reward).filter(|_| !self.has_learnt())?;
+                (format!("mean reward fell from {} to {}", number(peak), number(now)), false)
+            }
+        };
+        alarm(Sign::RewardDrop, collapse, true, || {
+            format!(
+                "Echo Trap, {}: {what}. Runs seldom recover. Start again with a lower \
+                 `optimiser.learning_rate`, a filter (`filter.method`, `filter.keep`) or a critic \
+                 (`advantage.estimator`).",
+                if collapse { "collapse" } else { "late sign" }
+            )
+        })
+    }
+
+    fn gradient_spike(&mut self, record: &StepRecord) -> Option<Alarm> {
+        let norm = record.update.as_ref()?.gradient_norm?;
+        let usual = self.gradient.peak().filter(|&usual| usual > 0.0);
+        let spike = usual.filter(|usual| norm > self.settings.gradient_spike * usual);
+        if spike.is_none() && (record.reward_std_max > NO_SPREAD || has_singleton_groups(record)) {
+            self.gradient.push(Some(norm));
+        }
+        let usual = spike?;
+        alarm(Sign::GradientSpike, false, !self.is_solved(), || {
+            format!(
+                "Echo Trap, late sign: the gradient norm spiked to {}, from a usual {}. If \
+                 success now falls, lower `optimiser.learning_rate` or `filter.keep`.",
+                number(norm),
+                number(usual)
+            )
+        })
+    }
+
+    fn non_finite_gradient(&self, record: &StepRecord) -> Option<Alarm> {
+        let collapse = self.all_skipped >= STREAK;
+        alarm(Sign::NonFiniteGradient, collapse, record.update.as_ref()?.skipped > 0, || {
+            let what = if collapse {
+                format!("every update of the last {} steps", self.all_skipped)
+            } else {
+                "an update".into()
+            };
+            format!(
+                "Non-finite gradient: {what} was skipped, leaving the weights as they were. Lower \
+                 `optimiser.learning_rate`, and check the size of the rewards."
+            )
+        })
+    }
+
+    fn nothing_kept(&self) -> Option<Alarm> {
+        let shows = self.nothing_kept >= STREAK && !self.is_solved();
+        alarm(Sign::NothingKept, true, shows, || {
+            format!(
+                "Nothing to train on: no group was kept in {} steps. Raise `rollout.group_size` \
+                 or `rollout.temperature` so that rewards vary, or change `filter.method`.",
+                self.nothing_kept
+            )
+        })
+    }
+
+    fn no_validation_success(&self) -> Option<Alarm> {
+        let shows = self.no_success >= STREAK && !self.is_gaining();
+        alarm(Sign::NoValidationSuccess, true, shows, || {
+            format!(
+                "No success: validation has been under 1% {} times in a row. Read the \
+                 transcripts. If replies have degenerated, lower `optimiser.learning_rate`; if \
+                 the task is too hard, raise `rollout.group_size` or start with an easier one.",
+                self.no_success
+            )
+        })
+    }
+
+    fn template_collapse(&self) -> Option<Alarm> {
+        let peak = self.information.peak().filter(|&peak| peak > 0.05)?;
+        let is_low = self.information.recent()?.iter().all(|&share| share < 0.25 * peak);
+        alarm(Sign::TemplateCollapse, false, is_low && !self.is_solved(), || {
+            format!(
+                "Template collapse: thoughts hardly depend on the state any more; their mutual \
+                 information with the prompt fell from {} of its limit to {}. Train on the groups \
+                 that vary (`filter.method`, `filter.keep`), or pay for true claims \
+                 (`reward.reasoning`).",
+                percent(peak),
+                percent(self.information.level().unwrap_or_default().max(0.0))
+            )
+        })
+    }
+
+    fn shrinking_thoughts(&self) -> Option<Alarm> {
+        let now = mean(self.thought_length.last(STREAK)?);
+        let peak = self.thought_length.peak().filter(|&peak| now < 0.25 * peak);
+        alarm(Sign::ShrinkingThoughts, false, peak.is_some() || now < 1.0, || {
+            let what = peak.map_or("thoughts are empty".into(), |peak| {
+                format!("thoughts shrank from {peak:.0} characters a turn to {now:.0}")
+            });
+            format!(
+                "The model has stopped reasoning: {what}. Outcome rewards alone do not keep \
+                 reasoning alive; pay for true claims with `reward.reasoning`."
+            )
+        })
+    }
+}
+
+fn alarm(sign: Sign, collapse: bool, shows: bool, message: impl Fn() -> String) -> Option<Alarm> {
+    shows.then(|| Alarm { sign, message: message(), collapse })
+}
+
+/// Groups of one have no std, and a critic learns from them all the same.
+fn has_singleton_groups(record: &StepRecord) -> bool {
+    record.groups_kept == record.envs.values().map(|env| env.episodes).sum::<usize>()
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
