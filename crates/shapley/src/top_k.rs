@@ -1,1 +1,0 @@
-//! Exact values of "a gold passage is in the top k".
