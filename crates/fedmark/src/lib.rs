@@ -1,1 +1,33 @@
 //! Values what sellers add to a model pipeline and pays them from a budget.
+//!
+//! Open a [`Market`] from its settings file and [`settle`](Market::settle) it. Sellers' passages
+//! are ranked with BM25 against the operator's queries, valued exactly, and paid in whole minor
+//! units within the budget.
+//!
+//! ```
+//! let market = fedmark::Market::sample(&["budget=500.00"])?;
+//! let settlement = market.settle()?;
+//!
+//! assert!(settlement.paid <= settlement.budget);
+//! let copier = settlement.clients.iter().find(|client| client.id == "copycat").unwrap();
+//! assert_eq!(copier.payment.to_string(), "0.00");
+//! # Ok::<(), fedmark::Error>(())
+//! ```
+
+mod card;
+mod error;
+pub mod fever;
+mod folder;
+mod market;
+mod money;
+mod retrieval;
+mod round;
+mod sample;
+mod settlement;
+
+pub use error::Error;
+pub use market::{Market, Plan};
+pub use money::Money;
+pub use round::payment::Outcome;
+pub use sample::write_sample;
+pub use settlement::{Copies, Counts, Flag, Quality, Settlement, Statement};

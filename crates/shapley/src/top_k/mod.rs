@@ -21,6 +21,8 @@ mod tests;
 
 use rayon::prelude::*;
 
+use crate::{Coalitions, Game, GameError, parallel};
+
 /// The largest `k` for which the sums stay within the range of an `f64`.
 pub const MAX_K: usize = 100;
 
@@ -116,5 +118,13 @@ impl TopK {
             chunks.map(|chunk| closed_form::summed_values(chunk, self.players, self.k)).collect();
         let total = |player: usize| sums.iter().map(|sum| sum[player]).sum::<f64>();
         (0..self.players).map(|player| total(player) / self.rankings.len() as f64).collect()
+    }
+}
+
+/// So that an estimator can be measured against [`TopK::values`].
+impl Game for TopK {
+    fn utilities(&mut self, coalitions: &Coalitions) -> Result<Vec<f64>, GameError> {
+        parallel(|coalition| self.share_won(|player| coalition.contains(player)))
+            .utilities(coalitions)
     }
 }

@@ -1,0 +1,103 @@
+//! `fedmark bench`: settle a market made from public data, where each seller's role is known.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use fedmark::fever::{Fever, Role};
+use fedmark::{Settlement, Statement};
+use files::cli::{Common, Failure};
+use serde::Serialize;
+
+use crate::output::{self, table};
+use crate::run::summary;
+
+/// Settle a benchmark market, and show what each kind of seller earned
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fedmark bench fever --data data/fever sellers=1000 market.task.top_k=10"
+)]
+pub(crate) struct Arguments {
+    track: Track,
+    /// sellers, noise, copiers, claims, test_claims or seed; or market.KEY for the market's own
+    #[arg(value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+    /// FEVER's claims_with_evidence.jsonl.gz, or the folder that holds it
+    #[arg(long, value_name = "PATH")]
+    data: PathBuf,
+    /// Also write the market there, for `fedmark run DIR/market.toml`
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Track {
+    /// Retrieval of evidence for FEVER's claims
+    Fever,
+}
+
+#[derive(Serialize)]
+struct Results {
+    #[serde(flatten)]
+    settlement: Settlement,
+    roles: Vec<Earnings>,
+    /// For indexing, ranking, valuing and paying; reading the files is left out.
+    seconds: f64,
+}
+
+/// What the sellers of one role got between them.
+#[derive(Serialize)]
+struct Earnings {
+    role: Role,
+    sellers: usize,
+    selected: usize,
+    flagged: usize,
+    value: f64,
+    share_of_pay: f64,
+}
+
+pub(crate) fn run(arguments: &Arguments, common: &Common) -> Result<(), Failure> {
+    let Track::Fever = arguments.track;
+    let settings: Vec<&str> = arguments.settings.iter().map(String::as_str).collect();
+    let fever = Fever::new(&arguments.data, &settings)?;
+    let market = fever.market()?;
+    if let Some(folder) = &arguments.out {
+        fever.write(folder)?;
+    }
+
+    let start = Instant::now();
+    let settlement = market.settle()?;
+    let seconds = start.elapsed().as_secs_f64();
+    let roles = [Role::Honest, Role::Noise, Role::Copier];
+    let roles = roles.map(|role| earnings(role, fever.roles(), &settlement)).into();
+    let results = Results { settlement, roles, seconds };
+    output::show(common, &results, || describe(&results))
+}
+
+fn earnings(role: Role, roles: &[Role], settlement: &Settlement) -> Earnings {
+    let in_role = settlement.clients.iter().zip(roles).filter(|&(_, &its_role)| its_role == role);
+    let clients: Vec<&Statement> = in_role.map(|(client, _)| client).collect();
+    let paid: i64 = clients.iter().map(|client| client.payment.minor_units()).sum();
+    Earnings {
+        role,
+        sellers: clients.len(),
+        selected: clients.iter().filter(|client| client.selected).count(),
+        flagged: clients.iter().filter(|client| !client.flags.is_empty()).count(),
+        value: clients.iter().fold(0.0, |sum, client| sum + client.value),
+        share_of_pay: paid as f64 / settlement.paid.minor_units().max(1) as f64,
+    }
+}
+
+fn describe(Results { settlement, roles, seconds }: &Results) -> String {
+    let rows = roles.iter().map(|earnings| {
+        [
+            format!("{:?}", earnings.role).to_lowercase(),
+            earnings.sellers.to_string(),
+            earnings.selected.to_string(),
+            earnings.flagged.to_string(),
+            format!("{:.4}", earnings.value),
+            format!("{:.1}%", 100.0 * earnings.share_of_pay),
+        ]
+    });
+    let table = table(["role", "sellers", "paid", "flagged", "value", "of the money"], 1..6, rows);
+    format!("{table}\n{}Valued exactly and settled in {seconds:.2} s.", summary(settlement))
+}

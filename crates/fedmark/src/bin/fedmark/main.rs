@@ -1,0 +1,61 @@
+//! The `fedmark` program.
+
+mod bench;
+mod output;
+mod run;
+mod value;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use core_compute::{Device, DeviceChoice};
+use files::cli::{self, Common, Failure};
+use serde_json::json;
+
+/// Values what sellers add to a model pipeline, and pays them from a budget
+#[derive(Parser)]
+#[command(version, after_help = "Example:\n  fedmark run sample")]
+struct Arguments {
+    #[command(subcommand)]
+    job: Job,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Job {
+    /// Write a sample market to edit
+    #[command(after_help = "Example:\n  fedmark init my-market")]
+    Init {
+        /// The folder to write it in
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+    Run(run::Arguments),
+    Value(Box<value::Arguments>),
+    Bench(bench::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Arguments { job, common } = Arguments::parse();
+    cli::run(|| {
+        common.apply_threads()?;
+        let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
+        // Money follows these values, so they are summed in f64 on the CPU unless a GPU is named.
+        let device = match choice {
+            DeviceChoice::Auto => Device::cpu(),
+            named => named.open().map_err(Failure::input)?,
+        };
+        match job {
+            Job::Init { folder } => {
+                let file = fedmark::write_sample(&folder)?.display().to_string();
+                let text = format!("Wrote a sample market. Edit it, then: fedmark run {file}");
+                output::show(&common, &json!({ "market": file }), || text)
+            }
+            Job::Run(arguments) => run::run(&arguments, &common),
+            Job::Value(arguments) => value::run(&arguments, &common, device),
+            Job::Bench(arguments) => bench::run(&arguments, &common),
+        }
+    })
+}

@@ -1,0 +1,51 @@
+//! Results on standard output, for people or as JSON.
+
+use files::cli::{self, Common, Failure};
+use serde::Serialize;
+
+/// Prints `result` under `--json`, and `text` otherwise.
+pub(crate) fn show(
+    common: &Common,
+    result: &impl Serialize,
+    text: impl FnOnce() -> String,
+) -> Result<(), Failure> {
+    cli::print(if common.json {
+        serde_json::to_string(result).map_err(Failure::other)?
+    } else {
+        text()
+    })
+}
+
+/// Aligned columns. Those whose numbers are in `right` are aligned to the right.
+pub(crate) fn table<const N: usize>(
+    header: [&str; N],
+    right: std::ops::Range<usize>,
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+            if right.contains(&column) {
+                format!("{cell:>width$}")
+            } else {
+                format!("{cell:width$}")
+            }
+        });
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// A rough length of time in the unit that suits it.
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds {
+        ..1.0 => "under a second".to_owned(),
+        ..120.0 => format!("about {seconds:.0} s"),
+        ..7200.0 => format!("about {:.0} minutes", seconds / 60.0),
+        ..172_800.0 => format!("about {:.0} hours", seconds / 3600.0),
+        _ => format!("about {:.0} days", seconds / 86_400.0),
+    }
+}

@@ -1,0 +1,139 @@
+//! `fedmark value`: the Shapley values of a table or of a command's answers.
+
+mod job;
+mod options;
+mod pool;
+mod results;
+mod store;
+mod table;
+mod worker;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use core_compute::Device;
+use files::cli::{Common, Failure};
+use serde::Deserialize;
+use shapley::{Method, Settings};
+
+use self::job::Job;
+use self::results::{DryRun, Results};
+use self::table::Table;
+use crate::output;
+
+/// Find each player's Shapley value in a game given as a table or as a command
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("game").args(["table", "command"]).required(true))]
+#[command(after_help = "Examples:\n  fedmark value --table game.csv\n  \
+    fedmark value --command 'python utility.py' --players 40 --calls 2000 --store calls.log")]
+pub(crate) struct Arguments {
+    /// Records of `mask, value`; player i is present when bit i of the mask is set
+    #[arg(long, value_name = "FILE", conflicts_with = "long_jobs")]
+    table: Option<PathBuf>,
+    /// A shell command that answers each line {"coalitions": [[0, 2], []]} with a line
+    /// {"utilities": [0.7, 0.0]}
+    #[arg(long, value_name = "CMD")]
+    command: Option<String>,
+    /// How many players there are; a table or --names tells it too
+    #[arg(long, value_name = "N")]
+    players: Option<usize>,
+    /// The players' names: one a line, or records with a `name`
+    #[arg(long, value_name = "FILE")]
+    names: Option<PathBuf>,
+    /// Write the values and their intervals as a self-contained HTML page
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Give the calls and the expected time; a command is timed on two coalitions
+    #[arg(long, conflicts_with = "plot")]
+    dry_run: bool,
+    #[command(flatten)]
+    estimator: options::Estimator,
+    #[command(flatten)]
+    long_jobs: job::Options,
+}
+
+pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Result<(), Failure> {
+    let names = arguments.names.as_deref().map(read_names).transpose()?;
+    let stated = arguments.players.or(names.as_ref().map(Vec::len));
+    let table = arguments.table.as_deref().map(|path| Table::read(path, stated)).transpose()?;
+    let players = table.as_ref().map(Table::players).or(stated);
+    let players =
+        players.ok_or_else(|| Failure::input("--command needs --players N or --names FILE"))?;
+    if let (Some(path), Some(names)) = (&arguments.names, &names)
+        && names.len() != players
+    {
+        let message =
+            format!("it has {} names for {players} players; give one for each", names.len());
+        return Err(files::Error::at(path, None, message).into());
+    }
+
+    let mut settings = arguments.estimator.settings(device)?;
+    settings.batch = settings.batch.max(arguments.long_jobs.round_size());
+    if matches!(settings.method, Method::Auto | Method::Exact) {
+        // A whole table has been paid for already, so there is nothing to save by sampling.
+        settings.calls = settings.calls.or(table.as_ref().and_then(Table::size_if_whole));
+    }
+    let plan = shapley::plan(players, &settings).map_err(failure)?;
+    let command = arguments.command.as_deref().unwrap_or_default();
+    let start_job = || Job::new(command, players, plan.calls, &arguments.long_jobs, common.threads);
+
+    if arguments.dry_run {
+        let trial = if table.is_none() { Some(start_job()?.trial()?) } else { None };
+        let dry_run = DryRun::new(plan, trial);
+        return output::show(common, &dry_run, || dry_run.describe());
+    }
+    let (valuation, work) = match table {
+        Some(mut table) => (shapley::value(&mut table, players, &settings).map_err(failure)?, None),
+        None => value_command(start_job()?, players, &settings)?,
+    };
+    let results = Results::new(valuation, names, settings.alpha, work);
+    // The values are printed first, so that a page that cannot be written does not lose them.
+    output::show(common, &results, || results.describe())?;
+    Ok(arguments.plot.iter().try_for_each(|path| files::write_atomic(path, results.page()))?)
+}
+
+fn value_command(
+    mut job: Job,
+    players: usize,
+    settings: &Settings,
+) -> Result<(shapley::Valuation, Option<job::Work>), Failure> {
+    let valuation = shapley::value(&mut job, players, settings).map_err(failure);
+    let finished = valuation.and_then(|valuation| Ok((valuation, Some(job.finish()?))));
+    finished.inspect_err(|_| job.say_what_is_kept())
+}
+
+/// A game's own failure keeps its exit code.
+fn failure(error: shapley::Error) -> Failure {
+    match error {
+        shapley::Error::Game(cause) => {
+            cause.downcast().map_or_else(Failure::other, |failure| *failure)
+        }
+        error if error.is_usage() => Failure::input(error),
+        error => Failure::other(error),
+    }
+}
+
+fn read_names(path: &Path) -> files::Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Player {
+        name: String,
+    }
+
+    let mut names: Vec<(usize, String)> = if files::is_record_file(path) {
+        files::read_records::<Player>(path)?
+            .into_iter()
+            .map(|row| (row.line, row.value.name))
+            .collect()
+    } else {
+        (1..).zip(files::read_text(path)?.lines().map(|name| name.trim().to_owned())).collect()
+    };
+    names.retain(|(_, name)| !name.is_empty());
+    let mut seen = HashSet::new();
+    match names.iter().find(|(_, name)| !seen.insert(name) || name.contains(char::is_control)) {
+        Some((line, name)) => {
+            let message = format!("{name:?} is repeated or holds a control character; rename it");
+            Err(files::Error::at(path, Some(*line), message))
+        }
+        None => Ok(names.into_iter().map(|(_, name)| name).collect()),
+    }
+}

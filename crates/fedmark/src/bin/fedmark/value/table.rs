@@ -1,0 +1,80 @@
+//! A game read from a table of masks and values.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use files::Error;
+use files::cli::Failure;
+use serde::Deserialize;
+use shapley::{Coalition, Coalitions, Game, GameError};
+
+/// A mask is one word.
+const MAX_PLAYERS: usize = 64;
+
+/// It may leave out coalitions that the method does not ask for.
+pub(super) struct Table {
+    path: PathBuf,
+    players: usize,
+    utilities: HashMap<u64, f64>,
+}
+
+impl Table {
+    /// Unless `players` is stated, the highest bit of any mask tells it.
+    pub(super) fn read(path: &Path, players: Option<usize>) -> files::Result<Self> {
+        #[derive(Deserialize)]
+        struct Row {
+            mask: u64,
+            value: f64,
+        }
+
+        let (mut utilities, mut highest) = (HashMap::new(), 0);
+        for row in files::read_records::<Row>(path)? {
+            let Row { mask, value } = row.value;
+            let fault = |message| Err(Error::at(path, Some(row.line), message));
+            if let Some(earlier) = utilities.insert(mask, value).filter(|&earlier| earlier != value)
+            {
+                return fault(format!("mask {mask} had the value {earlier} above; keep one row"));
+            }
+            highest = highest.max((u64::BITS - mask.leading_zeros()) as usize);
+            if let Some(players) = players.filter(|&players| highest > players) {
+                return fault(format!(
+                    "mask {mask} needs {highest} players, and {players} were given"
+                ));
+            }
+        }
+        match players.unwrap_or(highest) {
+            players @ 1..=MAX_PLAYERS => Ok(Self { path: path.to_owned(), players, utilities }),
+            players => {
+                let message = format!(
+                    "a table needs rows of `mask, value` for 1 to {MAX_PLAYERS} players, not {players}"
+                );
+                Err(Error::at(path, None, message))
+            }
+        }
+    }
+
+    pub(super) fn players(&self) -> usize {
+        self.players
+    }
+
+    /// The number of coalitions, if the table has all of them but perhaps the empty one.
+    pub(super) fn size_if_whole(&self) -> Option<usize> {
+        1_usize.checked_shl(self.players as u32).filter(|&size| self.utilities.len() + 1 >= size)
+    }
+
+    fn utility(&self, coalition: Coalition) -> Result<f64, Failure> {
+        let mask = coalition.words()[0];
+        self.utilities.get(&mask).copied().ok_or_else(|| {
+            let remedy = if mask == 0 { "add one, or give --empty-value" } else { "add one" };
+            let message =
+                format!("there is no row for mask {mask}, the coalition {coalition:?}; {remedy}");
+            Error::at(&self.path, None, message).into()
+        })
+    }
+}
+
+impl Game for Table {
+    fn utilities(&mut self, coalitions: &Coalitions) -> Result<Vec<f64>, GameError> {
+        coalitions.iter().map(|coalition| Ok(self.utility(coalition)?)).collect()
+    }
+}

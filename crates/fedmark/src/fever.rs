@@ -1,0 +1,227 @@
+//! A retrieval market made from FEVER (Thorne et al., 2018), for benchmarks.
+//!
+//! Claims are the queries. Every evidence sentence goes to one honest seller, in runs of random
+//! length that keep a page's sentences together. Noise sellers then offer sentences of random
+//! words, and copiers an honest seller's sentences in capitals. The market's files do not say
+//! which seller is which.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use core_compute::Seed;
+use files::Settings;
+use rand::seq::{IndexedRandom, SliceRandom, index};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::error::Result;
+use crate::folder::{csv_table, write_new};
+use crate::market::Market;
+use crate::sample::{MARKET_FILE, with_scratch_folder};
+
+const CLAIMS_FILE: &str = "claims_with_evidence.jsonl.gz";
+const MAX_SELLERS: usize = 10_000;
+/// Words in a sentence of noise, about as many as in a real one.
+const NOISE_WORDS: usize = 25;
+
+type Seller = (Role, Vec<String>);
+
+/// What a generated seller does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Sells real sentences that nobody else has.
+    Honest,
+    /// Sells sentences of random words.
+    Noise,
+    /// Sells an earlier seller's sentences.
+    Copier,
+}
+
+/// A generated market, and the truth about its sellers.
+#[derive(Clone, Debug)]
+pub struct Fever {
+    files: Vec<(String, String)>,
+    roles: Vec<Role>,
+    market_overrides: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Shape {
+    sellers: usize,
+    /// A twentieth of the sellers by default.
+    noise: Option<usize>,
+    /// A tenth of the sellers by default.
+    copiers: Option<usize>,
+    claims: usize,
+    test_claims: usize,
+    seed: u64,
+}
+
+impl Default for Shape {
+    fn default() -> Self {
+        Self { sellers: 200, noise: None, copiers: None, claims: 2000, test_claims: 1000, seed: 1 }
+    }
+}
+
+#[derive(Deserialize)]
+struct Claim {
+    claim: String,
+    label: String,
+    /// Page, line and sentence.
+    evidence: Vec<(String, u32, String)>,
+}
+
+impl Fever {
+    /// Builds a market from `data`: FEVER claims joined with their evidence sentences, or a folder
+    /// that holds them as `claims_with_evidence.jsonl.gz`.
+    ///
+    /// `settings` are `key=value` for `sellers` (200), `noise`, `copiers`, `claims` (2000),
+    /// `test_claims` (1000) and `seed` (1), and `market.key=value` for the market's own.
+    pub fn new(data: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
+        let mut given = Settings::from_toml("the FEVER benchmark's defaults", "")?;
+        let mut market_overrides = Vec::new();
+        for argument in settings {
+            match argument.strip_prefix("market.") {
+                Some(argument) => market_overrides.push(argument.to_owned()),
+                None => given.set(argument)?,
+            }
+        }
+        let shape: Shape = given.parse()?;
+        let seed = Seed::new(shape.seed).named("fever");
+
+        let data = data.as_ref();
+        let path = if data.is_dir() { &data.join(CLAIMS_FILE) } else { data };
+        let records = files::read_records::<Claim>(path)?.into_iter().map(|record| record.value);
+        let mut claims: Vec<Claim> = records.filter(|claim| !claim.evidence.is_empty()).collect();
+        if shape.claims == 0 || shape.claims.saturating_add(shape.test_claims) > claims.len() {
+            let message = format!(
+                "choose at least 1, and at most {} together with `test_claims`",
+                claims.len()
+            );
+            return Err(given.error("claims", message).into());
+        }
+        claims.shuffle(&mut seed.named("claims").stream());
+
+        let sellers = sellers(&shape, &sentences(&claims, seed), seed)
+            .map_err(|message| given.error("sellers", message))?;
+        let (priced, rest) = claims.split_at(shape.claims);
+        let files = market_files(&sellers, priced, &rest[..shape.test_claims], shape.seed);
+        Ok(Self { files, roles: sellers.iter().map(|(role, _)| *role).collect(), market_overrides })
+    }
+
+    /// Each seller's role, in the order of [`Market::clients`].
+    pub fn roles(&self) -> &[Role] {
+        &self.roles
+    }
+
+    /// The market, ready to settle.
+    pub fn market(&self) -> Result<Market> {
+        let overrides: Vec<&str> = self.market_overrides.iter().map(String::as_str).collect();
+        with_scratch_folder(|folder| Market::open(self.write(folder)?, &overrides))
+    }
+
+    /// Writes the market into `folder`, without any `market.` overrides, and gives the path of its
+    /// settings file.
+    pub fn write(&self, folder: impl AsRef<Path>) -> Result<PathBuf> {
+        write_new(folder.as_ref(), &self.files)?;
+        Ok(folder.as_ref().join(MARKET_FILE))
+    }
+}
+
+/// Every evidence sentence once, page by page, with the pages in random order.
+fn sentences(claims: &[Claim], seed: Seed) -> Vec<&str> {
+    let evidence = claims.iter().flat_map(|claim| &claim.evidence);
+    let keyed = evidence.map(|(page, line, sentence)| {
+        ((seed.named("pages").named(page).bits(), line), sentence.as_str())
+    });
+    keyed.collect::<BTreeMap<_, _>>().into_values().collect()
+}
+
+/// Each seller's role and passages, in the order of commitment.
+fn sellers(
+    shape: &Shape,
+    sentences: &[&str],
+    seed: Seed,
+) -> std::result::Result<Vec<Seller>, String> {
+    let noise = shape.noise.unwrap_or(shape.sellers / 20);
+    let copiers = shape.copiers.unwrap_or(shape.sellers / 10);
+    let honest = shape.sellers.saturating_sub(noise).saturating_sub(copiers);
+    if !(1..=sentences.len()).contains(&honest) || shape.sellers > MAX_SELLERS {
+        return Err(format!(
+            "choose at most {MAX_SELLERS}, so that 1 to {} are left beside `noise` and `copiers`",
+            sentences.len()
+        ));
+    }
+
+    let cuts = index::sample(&mut seed.named("cuts").stream(), sentences.len() - 1, honest - 1);
+    let mut bounds: Vec<usize> =
+        cuts.iter().map(|cut| cut + 1).chain([0, sentences.len()]).collect();
+    bounds.sort_unstable();
+    let runs: Vec<&[&str]> = bounds.windows(2).map(|run| &sentences[run[0]..run[1]]).collect();
+    let words: Vec<&str> = sentences.iter().flat_map(|sentence| sentence.split(' ')).collect();
+
+    let (mut babble, mut victims) = (seed.named("noise").stream(), seed.named("copies").stream());
+    let mut random_sentence =
+        || words.sample(&mut babble, NOISE_WORDS).copied().collect::<Vec<_>>().join(" ");
+    let mut sellers: Vec<Seller> = Vec::new();
+    for run in &runs {
+        sellers.push((Role::Honest, run.iter().map(|&sentence| sentence.to_owned()).collect()));
+    }
+    for _ in 0..noise {
+        sellers.push((
+            Role::Noise,
+            (0..sentences.len() / honest).map(|_| random_sentence()).collect(),
+        ));
+    }
+    for _ in 0..copiers {
+        let run = runs.choose(&mut victims).copied().unwrap_or_default();
+        sellers.push((Role::Copier, run.iter().map(|text| text.to_ascii_uppercase()).collect()));
+    }
+    Ok(sellers)
+}
+
+/// The market's files by name. Every seller declares a cost of 0.05 a passage.
+fn market_files(
+    sellers: &[Seller],
+    priced: &[Claim],
+    test: &[Claim],
+    seed: u64,
+) -> Vec<(String, String)> {
+    let queries = |claims: &[Claim]| {
+        let line = |claim: &Claim| {
+            let evidence: Vec<_> = claim.evidence.iter().map(|(_, _, sentence)| sentence).collect();
+            json!({"query": claim.claim, "evidence": evidence, "label": claim.label}).to_string()
+                + "\n"
+        };
+        claims.iter().map(line).collect::<String>()
+    };
+    let mut card = format!(
+        "# FEVER (Thorne et al., 2018) and Wikipedia's text, both CC BY-SA 3.0.\n\
+         budget = \"10000.00\"\ncurrency = \"EUR\"\nseed = {seed}\nartifacts = \"artifacts.csv\"\n\n\
+         [task]\nqueries = \"queries.jsonl\"\ntop_k = 5\n"
+    );
+    let mut files = vec![("queries.jsonl".to_owned(), queries(priced))];
+    if !test.is_empty() {
+        card += "test = \"test.jsonl\"\n";
+        files.push(("test.jsonl".to_owned(), queries(test)));
+    }
+
+    let mut rows = Vec::new();
+    for (number, (_, passages)) in (1..).zip(sellers) {
+        let (id, cents) = (format!("seller-{number:04}"), 5 * passages.len());
+        let path = format!("sellers/{id}.txt");
+        files.push((path.clone(), passages.join("\n") + "\n"));
+        rows.push([
+            id,
+            "retrieval".to_owned(),
+            path,
+            format!("{}.{:02}", cents / 100, cents % 100),
+        ]);
+    }
+    let registry = csv_table(["client", "type", "path", "cost"], rows.into_iter());
+    files.extend([("artifacts.csv".to_owned(), registry), (MARKET_FILE.to_owned(), card)]);
+    files
+}
