@@ -61,6 +61,14 @@ impl Rescale {
 
     #[inline(always)]
     pub(crate) fn apply(self, x: f32) -> f32 {
-        (((f64::from(x) - self.centre) * self.scale) as f32).clamp(self.low, self.high)
+        let y = ((f64::from(x) - self.centre) * self.scale) as f32;
+        // `clamp` checks its bounds on every call, which keeps a loop from vectorising.
+        if y < self.low {
+            self.low
+        } else if y > self.high {
+            self.high
+        } else {
+            y
+        }
     }
 }

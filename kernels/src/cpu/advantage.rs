@@ -16,6 +16,7 @@ use pulp::{Arch, Scalar, Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::rows_per_task;
+use super::simd::widen;
 use crate::batch::{Episodes, Estimates, Normalisation};
 use crate::spread::Spread;
 
@@ -48,10 +49,10 @@ pub fn bi_level_gae(
 
 /// Sets each return against its group, `offsets[i]..offsets[i + 1]`.
 pub fn normalise(returns: &[f32], offsets: &[usize], method: Normalisation) -> Vec<f32> {
-    let mut out = returns.to_vec();
+    let (mut out, all) = (returns.to_vec(), vec![true; returns.len()]);
     let groups = split(&mut out, offsets).into_par_iter();
     groups.with_min_len(rows_per_task(returns.len() / offsets.len().max(1))).for_each(|group| {
-        let rescale = spread(group, None).normalising(method);
+        let rescale = spread(group, &all[..group.len()]).normalising(method);
         group.iter_mut().for_each(|x| *x = rescale.apply(*x));
     });
     out
@@ -60,15 +61,15 @@ pub fn normalise(returns: &[f32], offsets: &[usize], method: Normalisation) -> V
 /// Gives the masked-in values mean 0 and sample variance 1, and sets the others to 0.
 pub fn whiten(values: &[f32], mask: &[bool]) -> Vec<f32> {
     let blocks = || values.par_chunks(BLOCK).zip(mask.par_chunks(BLOCK));
-    let spreads: Vec<_> = blocks().map(|(values, mask)| spread(values, Some(mask))).collect();
+    let spreads: Vec<_> = blocks().map(|(values, mask)| spread(values, mask)).collect();
     let rescale = spreads.into_iter().fold(Spread::default(), Spread::merge).whitening();
     let mut out = vec![0.0; values.len()];
     out.par_chunks_mut(BLOCK).zip(blocks()).for_each(|(out, (values, mask))| {
         Arch::new().dispatch(
             #[inline(always)]
-            || {
+            move || {
                 for ((out, &x), &on) in out.iter_mut().zip(values).zip(mask) {
-                    *out = if on { rescale.apply(x) } else { 0.0 };
+                    *out = std::hint::select_unpredictable(on, rescale.apply(x), 0.0);
                 }
             },
         );
@@ -190,37 +191,53 @@ fn shift_down<S: Simd>(simd: S, x: S::f32s, by: usize, fill: S::f32s) -> S::f32s
 
 #[inline(always)]
 fn load_flags<S: Simd>(simd: S, flags: &[bool]) -> S::m32s {
-    let mut wide = [simd.splat_u32s(0)];
-    for (lane, &flag) in bytemuck::cast_slice_mut::<_, u32>(&mut wide).iter_mut().zip(flags) {
-        *lane = flag.into();
-    }
-    simd.equal_u32s(wide[0], simd.splat_u32s(1))
+    simd.equal_u32s(widen::<_, u32, _>(flags), simd.splat_u32s(1))
 }
 
 /// Sums of equal f32s are exact in f64, so their mean is too and their deviations are 0.
-fn spread(values: &[f32], mask: Option<&[bool]>) -> Spread {
-    let count = mask.map_or(values.len(), |mask| mask.iter().filter(|&&on| on).count()) as f64;
-    let mean = masked_sum(values, mask, |x| x) / count.max(1.0);
-    Spread { count, mean, squares: masked_sum(values, mask, |x| (x - mean) * (x - mean)) }
+fn spread(values: &[f32], mask: &[bool]) -> Spread {
+    Arch::new().dispatch(Measure { values, mask })
 }
 
-/// Sums in sixteen lanes, which the compiler maps onto the vectors at hand.
-fn masked_sum(values: &[f32], mask: Option<&[bool]>, term: impl Fn(f64) -> f64) -> f64 {
-    Arch::new().dispatch(
-        #[inline(always)]
-        || {
-            let mut sums = [0.0; 16];
-            let (chunks, tail) = values.as_chunks::<16>();
-            let flags = mask.map(<[bool]>::as_chunks::<16>);
-            for (i, chunk) in chunks.iter().enumerate() {
-                let on = flags.map_or([true; 16], |(flags, _)| flags[i]);
-                for lane in 0..16 {
-                    let term = term(chunk[lane].into());
-                    sums[lane] += if on[lane] { term } else { 0.0 };
-                }
-            }
-            let rest = tail.iter().enumerate().filter(|&(i, _)| flags.is_none_or(|(_, on)| on[i]));
-            sums.iter().sum::<f64>() + rest.map(|(_, &x)| term(x.into())).sum::<f64>()
-        },
-    )
+struct Measure<'a> {
+    values: &'a [f32],
+    mask: &'a [bool],
+}
+
+impl WithSimd for Measure<'_> {
+    type Output = Spread;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Spread {
+        let [count, sum, _] = self.powers(simd, 0.0);
+        let mean = sum / count.max(1.0);
+        Spread { count, mean, squares: self.powers(simd, mean)[2] }
+    }
+}
+
+impl Measure<'_> {
+    /// The sums of the 0th, 1st and 2nd powers of the masked-in values' distances from `centre`.
+    #[inline(always)]
+    fn powers<S: Simd>(&self, simd: S, centre: f64) -> [f64; 3] {
+        let whole = self.values.len() - self.values.len() % S::F64_LANES;
+        let body = self.powers_over(simd, 0..whole, centre);
+        let tail = self.powers_over(Scalar, whole..self.values.len(), centre);
+        [0, 1, 2].map(|power| body[power] + tail[power])
+    }
+
+    #[inline(always)]
+    fn powers_over<S: Simd>(&self, simd: S, span: Range<usize>, centre: f64) -> [f64; 3] {
+        let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
+        let (mut count, mut sum, mut squares) = (zero, zero, zero);
+        let values = self.values[span.clone()].chunks_exact(S::F64_LANES);
+        for (values, flags) in values.zip(self.mask[span].chunks_exact(S::F64_LANES)) {
+            let on = simd.equal_u64s(widen::<_, u64, _>(flags), simd.splat_u64s(1));
+            let distance = simd.sub_f64s(widen::<_, f64, _>(values), simd.splat_f64s(centre));
+            let distance = simd.select_f64s(on, distance, zero);
+            count = simd.add_f64s(count, simd.select_f64s(on, one, zero));
+            sum = simd.add_f64s(sum, distance);
+            squares = simd.mul_add_e_f64s(distance, distance, squares);
+        }
+        [simd.reduce_sum_f64s(count), simd.reduce_sum_f64s(sum), simd.reduce_sum_f64s(squares)]
+    }
 }

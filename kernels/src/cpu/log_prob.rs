@@ -3,17 +3,19 @@
 //! Forward reads the logits once. Backward reads them once and writes their gradient once. A row
 //! with a set of allowed tokens reads only those.
 
+use std::f32::consts::LOG2_E;
+use std::f64::consts::LN_2;
 use std::mem::MaybeUninit;
 
 use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::rows_per_task;
-use super::simd::{exp, load_or};
+use super::simd::{exp2_in_range, load_or, prefetch_next_page};
 use crate::batch::{NEGLIGIBLE, Stats, Targets};
 
 /// Logits summed in f32 before the sum moves to f64. They stay in L1 between their two readings.
-const BLOCK: usize = 512;
+const BLOCK: usize = 1024;
 
 /// The statistics of each row of `[rows, width]` logits.
 pub fn forward(logits: &[f32], width: usize, targets: &Targets) -> Vec<Stats> {
@@ -98,7 +100,8 @@ impl Softmax {
     }
 
     pub(super) fn stats(self, target_logit: f32) -> Stats {
-        let log_sum = self.sum.ln();
+        // The peak itself weighs 1, so a smaller sum means that every logit was minus infinity.
+        let log_sum = if self.sum < 0.5 { f64::NAN } else { self.sum.ln() };
         let log_prob = self.shift(target_logit, self.peak) - log_sum;
         [log_prob as f32, (log_sum - self.moment / self.sum) as f32, self.peak, log_sum as f32]
     }
@@ -121,14 +124,16 @@ impl Softmax {
         (f64::from(logit) - f64::from(peak)) * f64::from(self.scale)
     }
 
-    /// Adds a vector of logits, none above the peak, to a `sum` and a `moment`.
+    /// Adds a vector of logits, none above the peak, to a `sum` and a `moment` in base 2.
     #[inline(always)]
     fn add<S: Simd>(self, simd: S, x: S::f32s, [sum, moment]: [S::f32s; 2]) -> [S::f32s; 2] {
         let z = simd.sub_f32s(x, simd.splat_f32s(self.peak));
-        let z = simd.mul_f32s(z, simd.splat_f32s(self.scale));
-        let weight = exp(simd, z);
-        // Keeps `0 * -inf` out of the moment. A NaN still arrives through the weight.
-        let z = simd.max_f32s(z, simd.splat_f32s(f32::MIN));
+        let z = simd.mul_f32s(z, simd.splat_f32s(self.scale * LOG2_E));
+        // A weight of 2^-100 is as good as 0, and keeps `0 * -inf` out of the moment. Unlike
+        // `max`, this lets a NaN through on every processor.
+        let floor = simd.splat_f32s(-100.0);
+        let z = simd.select_f32s(simd.less_than_f32s(z, floor), floor, z);
+        let weight = exp2_in_range(simd, z);
         [simd.add_f32s(sum, weight), simd.mul_add_e_f32s(weight, z, moment)]
     }
 }
@@ -147,21 +152,26 @@ impl WithSimd for Absorb<'_> {
         for block in logits.chunks(BLOCK) {
             let (vectors, tail) = S::as_simd_f32s(block);
             let last = load_or(simd, tail, f32::NEG_INFINITY);
+            let (fours, rest) = vectors.as_chunks();
             let mut top = last;
-            for &x in vectors {
+            for &[a, b, c, d] in fours {
+                top = simd.max_f32s(top, simd.max_f32s(simd.max_f32s(a, b), simd.max_f32s(c, d)));
+            }
+            for &x in rest {
                 top = simd.max_f32s(top, x);
             }
             softmax.raise(simd.reduce_max_f32s(top));
 
             let mut totals = [simd.splat_f32s(0.0); 2];
-            for &x in vectors {
-                totals = softmax.add(simd, x, totals);
+            for x in vectors {
+                prefetch_next_page(x);
+                totals = softmax.add(simd, *x, totals);
             }
             if !tail.is_empty() {
                 totals = softmax.add(simd, last, totals);
             }
             softmax.sum += f64::from(simd.reduce_sum_f32s(totals[0]));
-            softmax.moment += f64::from(simd.reduce_sum_f32s(totals[1]));
+            softmax.moment += f64::from(simd.reduce_sum_f32s(totals[1])) * LN_2;
         }
         softmax
     }
@@ -198,10 +208,11 @@ impl Slope {
         let below = simd.sub_f32s(x, simd.splat_f32s(self.peak));
         let log_p =
             simd.mul_add_e_f32s(below, simd.splat_f32s(self.scale), simd.splat_f32s(-self.log_sum));
-        let negligible = simd.less_than_f32s(log_p, simd.splat_f32s(NEGLIGIBLE));
-        let zero = simd.splat_f32s(0.0);
-        let p = simd.select_f32s(negligible, zero, exp(simd, log_p));
-        let log_p = simd.select_f32s(negligible, zero, log_p);
+        let floor = simd.splat_f32s(NEGLIGIBLE);
+        let negligible = simd.less_than_f32s(log_p, floor);
+        let log_p = simd.select_f32s(negligible, floor, log_p);
+        let p = exp2_in_range(simd, simd.mul_f32s(log_p, simd.splat_f32s(LOG2_E)));
+        let p = simd.select_f32s(negligible, simd.splat_f32s(0.0), p);
         let (constant, linear) = (simd.splat_f32s(self.constant), simd.splat_f32s(self.linear));
         simd.mul_f32s(p, simd.mul_add_e_f32s(linear, log_p, constant))
     }
@@ -241,8 +252,10 @@ impl<'a> WithSimd for Write<'a> {
         let Self { slope, logits, out } = self;
         let (vectors, tail) = S::as_simd_f32s(logits);
         let (body, rest) = out.split_at_mut(logits.len() - tail.len());
-        for (out, &x) in body.chunks_exact_mut(S::F32_LANES).zip(vectors) {
-            out.write_copy_of_slice(bytemuck::cast_slice(&[slope.at(simd, x)]));
+        for (out, x) in body.chunks_exact_mut(S::F32_LANES).zip(vectors) {
+            prefetch_next_page(x);
+            prefetch_next_page(out.as_ptr());
+            out.write_copy_of_slice(bytemuck::cast_slice(&[slope.at(simd, *x)]));
         }
         let last = slope.at(simd, simd.partial_load_f32s(tail));
         simd.partial_store_f32s(rest.write_copy_of_slice(tail), last);

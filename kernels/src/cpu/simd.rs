@@ -1,15 +1,18 @@
 //! Vector functions that pulp lacks.
 
+use bytemuck::Pod;
 use pulp::Simd;
+
+/// Adding 1.5 * 2^23 rounds to an integer, and leaves that in the low bits.
+const ROUND: f32 = 12_582_912.0;
 
 /// `e^x` within about 1 ulp. It is 0 below -86.9, so never subnormal, and NaN passes through.
 ///
 /// With `x = n ln 2 + r` and `|r| ≤ ln 2 / 2`, this is `2^(n - 1)` times a polynomial for `2 e^r`.
 /// The spare factor of two keeps the power finite up to the largest f32.
 #[inline(always)]
+#[allow(dead_code, reason = "it serves the layers, which are optional")]
 pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
-    // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits; 126 is the bias.
-    const ROUND: f32 = 12_582_912.0 + 126.0;
     // ln 2 in two parts, the first so short that its product with `n` is exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     // Moshier's minimax coefficients (Cephes `expf`), highest power first.
@@ -18,7 +21,7 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 
     let ceiling = simd.splat_f32s(89.0);
     let x = simd.select_f32s(simd.less_than_f32s(ceiling, x), ceiling, x);
-    let round = simd.splat_f32s(ROUND);
+    let round = simd.splat_f32s(ROUND + 126.0);
     let biased = simd.mul_add_e_f32s(x, simd.splat_f32s(std::f32::consts::LOG2_E), round);
     let n = simd.sub_f32s(biased, round);
     let r = simd.mul_add_e_f32s(n, simd.splat_f32s(-LN_2[0]), x);
@@ -28,9 +31,56 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     for coefficient in &SERIES[1..] {
         series = simd.mul_add_e_f32s(series, r, simd.splat_f32s(2.0 * coefficient));
     }
-    let power = simd.wrapping_dyn_shl_u32s(simd.transmute_u32s_f32s(biased), simd.splat_u32s(23));
-    let y = simd.mul_f32s(series, simd.transmute_f32s_u32s(power));
+    let y = simd.mul_f32s(series, power_of_two(simd, biased));
     simd.select_f32s(simd.less_than_f32s(x, simd.splat_f32s(-86.9)), simd.splat_f32s(0.0), y)
+}
+
+/// `2^x` within 2 ulp for `x` from -126 to 127, in half the instructions of [`exp`]. NaN passes
+/// through, and any other `x` gives nonsense.
+#[inline(always)]
+pub(super) fn exp2_in_range<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    // The least relative error from `2^r` on `|r| ≤ 1/2` among quintics that are exact at 0.
+    const SERIES: [f32; 6] =
+        [1.326_472_7e-3, 9.671_513e-3, 5.550_733_6e-2, 0.240_222_42, 0.693_147, 1.0];
+
+    let round = simd.splat_f32s(ROUND + 127.0);
+    let biased = simd.add_f32s(x, round);
+    let r = simd.sub_f32s(x, simd.sub_f32s(biased, round));
+    let mut series = simd.splat_f32s(SERIES[0]);
+    for &coefficient in &SERIES[1..] {
+        series = simd.mul_add_e_f32s(series, r, simd.splat_f32s(coefficient));
+    }
+    simd.mul_f32s(series, power_of_two(simd, biased))
+}
+
+/// Moves the low bits of `biased` into the exponent field.
+#[inline(always)]
+fn power_of_two<S: Simd>(simd: S, biased: S::f32s) -> S::f32s {
+    let bits = simd.transmute_u32s_f32s(biased);
+    simd.transmute_f32s_u32s(simd.wrapping_dyn_shl_u32s(bits, simd.splat_u32s(23)))
+}
+
+/// Asks for the memory 4 KiB past `at`. An x86 processor's own prefetcher stops at each page, and
+/// a loop that is busy with arithmetic would wait there.
+#[inline(always)]
+pub(super) fn prefetch_next_page<T>(at: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(at.wrapping_byte_add(4096).cast());
+    }
+    let _ = at;
+}
+
+/// A vector whose lanes are `narrow`, each converted to a `Lane`. It compiles to one load.
+#[inline(always)]
+pub(super) fn widen<T: Copy, Lane: From<T> + Pod, Vector: Pod>(narrow: &[T]) -> Vector {
+    let mut wide = [Vector::zeroed()];
+    for (lane, &x) in bytemuck::cast_slice_mut::<_, Lane>(&mut wide).iter_mut().zip(narrow) {
+        *lane = x.into();
+    }
+    wide[0]
 }
 
 /// A vector that starts with `tail`, which must be shorter than one, and ends in `fill`.
@@ -69,6 +119,15 @@ mod tests {
             for y in on_each_instruction_set(x) {
                 assert!(y.to_bits().abs_diff(exact.to_bits()) <= 1, "exp({x}) = {y}, not {exact}");
             }
+        }
+    }
+
+    #[test]
+    fn exp2_is_within_two_ulp_of_the_rounded_value() {
+        for step in -1_260_000..=1_270_000 {
+            let x = step as f32 / 1e4;
+            let (y, exact) = (exp2_in_range(Scalar, x), f64::from(x).exp2() as f32);
+            assert!(y.to_bits().abs_diff(exact.to_bits()) <= 2, "exp2({x}) = {y}, not {exact}");
         }
     }
 
