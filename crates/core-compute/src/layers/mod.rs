@@ -1,1 +1,75 @@
-//! The fused layers of a decoder.
+//! The layers of a decoder as differentiable operations on matrices, for the `lm` crate. Not a
+//! supported interface.
+//!
+//! In f32 on the CPU each is one fused kernel. Elsewhere it is composed of burn's own operations,
+//! which also serve as the fused kernel's twin in tests.
+
+mod attention;
+mod fused;
+mod host;
+mod stock;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+pub use attention::{Plan, Tile};
+use burn::tensor::{Device, Int, Tensor, TensorData};
+pub use kernels::cpu::layers::adamw::Step as AdamStep;
+pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
+pub use kernels::cpu::layers::softmax::weights as softmax_weights;
+
+/// Weights and activations alike: a vector is one row.
+pub type Matrix = Tensor<2>;
+
+macro_rules! fused_or_stock {
+    ($name:ident($first:ident $(, $rest:ident)*)) => {
+        if host::holds(&$first) {
+            fused::$name($first $(, $rest)*)
+        } else {
+            stock::$name($first $(, $rest)*)
+        }
+    };
+}
+
+/// `x Wᵀ`, for a `weight` stored `[outputs, inputs]`.
+pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
+    fused_or_stock!(linear(x, weight))
+}
+
+/// RMSNorm over each run of columns as long as `weight`: a whole row, or one head.
+pub fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
+    fused_or_stock!(rms_norm(x, weight, epsilon))
+}
+
+/// Rotates each head of `x`. A row of `turns` holds its position's cosines, then its sines.
+pub fn rope(x: Matrix, turns: Matrix) -> Matrix {
+    fused_or_stock!(rope(x, turns))
+}
+
+/// `silu(gate) · up`.
+pub fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
+    fused_or_stock!(swiglu(gate, up))
+}
+
+/// Grouped-query attention with heads of size `head`, each query seeing the keys that `plan` gives.
+pub fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
+    fused_or_stock!(attention(q, k, v, head, plan))
+}
+
+/// One AdamW update of `[weight, first moment, second moment]`, in place if nothing shares them.
+pub fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
+    fused_or_stock!(adamw(gradient, state, step))
+}
+
+/// `Σ x²`, as a `[1, 1]` matrix so that a GPU need not be waited for.
+pub fn sum_of_squares(x: Matrix) -> Matrix {
+    fused_or_stock!(sum_of_squares(x))
+}
+
+/// Row numbers, for `Tensor::select`.
+pub fn indices(rows: impl IntoIterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
+    let rows: Vec<i32> = rows.into_iter().map(|row| row as i32).collect();
+    let len = rows.len();
+    Tensor::from_data(TensorData::new(rows, [len]), device)
+}

@@ -1,0 +1,65 @@
+//! Which keys each query sees. Built once for a pass and used by every layer.
+
+use std::sync::OnceLock;
+
+use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
+pub use kernels::cpu::layers::attention::Tile;
+
+use super::{Matrix, host, indices};
+
+/// Tiles that cover the queries in order.
+#[derive(Debug)]
+pub struct Plan {
+    pub(super) tiles: Vec<Tile>,
+    padded: OnceLock<Padded>,
+}
+
+/// The tiles at one size, as a batch for burn's own operations.
+#[derive(Debug)]
+pub(super) struct Padded {
+    /// `[tiles · most queries]` rows of `q`, and `[tiles · most keys]` rows of `k`.
+    pub queries: Tensor<1, Int>,
+    pub keys: Tensor<1, Int>,
+    /// `[tiles, 1, 1, most queries, most keys]`, true where a query may not look.
+    pub hidden: Tensor<5, Bool>,
+    /// Where each real query lies among the padded ones.
+    pub real: Tensor<1, Int>,
+}
+
+impl Plan {
+    /// Every query must see at least one key.
+    pub fn new(tiles: Vec<Tile>) -> Self {
+        Self { tiles, padded: OnceLock::new() }
+    }
+
+    /// The best number of queries in a tile, for activations like `x` and `group` query heads to a
+    /// key head. The fused kernel fills one 16-lane vector; a batch wants few, large tiles.
+    pub fn tile_size(x: &Matrix, group: usize) -> usize {
+        if host::holds(x) { (16 / group).max(1) } else { u32::BITS as usize }
+    }
+
+    pub(super) fn padded(&self, device: &Device) -> &Padded {
+        self.padded.get_or_init(|| {
+            let most = |len: fn(&Tile) -> usize| self.tiles.iter().map(len).max().unwrap_or(0);
+            let (height, width) = (most(|tile| tile.queries.len()), most(|tile| tile.keys.len()));
+            let (mut queries, mut keys, mut hidden, mut real) = (vec![], vec![], vec![], vec![]);
+            for tile in &self.tiles {
+                real.extend((queries.len() as u32..).take(tile.queries.len()));
+                // Padding repeats the last query, and adds keys that nobody sees.
+                for query in (0..height).map(|i| i.min(tile.queries.len() - 1)) {
+                    queries.push((tile.queries.start + query) as u32);
+                    let unseen = |key| tile.seen_by.get(key).is_none_or(|by| by >> query & 1 == 0);
+                    hidden.extend((0..width).map(unseen));
+                }
+                keys.extend((0..width).map(|key| *tile.keys.get(key).unwrap_or(&tile.keys[0])));
+            }
+            let hidden = TensorData::new(hidden, [self.tiles.len(), 1, 1, height, width]);
+            Padded {
+                queries: indices(queries, device),
+                keys: indices(keys, device),
+                hidden: Tensor::from_data(hidden, device),
+                real: indices(real, device),
+            }
+        })
+    }
+}

@@ -1,0 +1,81 @@
+//! The layers as fused CPU kernels.
+
+use std::sync::Arc;
+
+use burn::tensor::Tensor;
+use burn_flex::{Flex, FlexTensor};
+use kernels::cpu::layers::attention::Attention;
+use kernels::cpu::layers::{adamw, linear, norm, rope, swiglu};
+
+use super::host::{apply, dense, matrix};
+use super::{AdamStep, Matrix, Plan};
+
+pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
+    let ([rows, inputs], [outputs, _]) = (x.dims(), weight.dims());
+    apply(
+        [x, weight],
+        [rows, outputs],
+        |[x, w]| linear::forward(x, w, inputs),
+        move |[x, w], dy, [wants_x, wants_w]| {
+            let dx = wants_x.then(|| linear::backward_input(dy, w, inputs));
+            let dw = wants_w.then(|| linear::backward_weight(dy, x, inputs, outputs));
+            [dx, dw].map(Option::unwrap_or_default)
+        },
+    )
+}
+
+pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
+    let shape = x.dims();
+    apply(
+        [x, weight],
+        shape,
+        |[x, w]| norm::forward(x, w, epsilon),
+        move |[x, w], dy, _| norm::backward(x, w, epsilon, dy).into(),
+    )
+}
+
+pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
+    let (shape @ [_, width], [_, head]) = (x.dims(), turns.dims());
+    apply(
+        [x, turns.detach()],
+        shape,
+        |[x, turns]| rope::rotate(x, width, turns, head, 1.0),
+        move |[_, turns], dy, _| [rope::rotate(dy, width, turns, head, -1.0), Vec::new()],
+    )
+}
+
+pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
+    let shape = gate.dims();
+    apply(
+        [gate, up],
+        shape,
+        |[gate, up]| swiglu::forward(gate, up),
+        |[gate, up], dy, _| swiglu::backward(gate, up, dy).into(),
+    )
+}
+
+pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
+    fn layer<'a>([q, k, v]: [&'a [f32]; 3], plan: &'a Plan, sizes: [usize; 3]) -> Attention<'a> {
+        let [kv_heads, group, head] = sizes;
+        Attention { q, k, v, tiles: &plan.tiles, kv_heads, group, head }
+    }
+    let (shape @ [_, width], [_, kv_width]) = (q.dims(), k.dims());
+    let (sizes, kept) = ([kv_width / head, width / kv_width, head], Arc::clone(plan));
+    apply(
+        [q, k, v],
+        shape,
+        |inputs| layer(inputs, plan, sizes).forward(),
+        move |inputs, dy, _| layer(inputs, &kept, sizes).backward(dy),
+    )
+}
+
+pub(super) fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
+    let mut state = state.map(dense);
+    let [w, m, v] = state.each_mut().map(FlexTensor::storage_mut);
+    adamw::update(w, m, v, dense(gradient).storage(), step);
+    state.map(Tensor::from_primitive::<Flex>)
+}
+
+pub(super) fn sum_of_squares(x: Matrix) -> Matrix {
+    matrix(vec![adamw::sum_of_squares(dense(x).storage()) as f32], [1, 1])
+}

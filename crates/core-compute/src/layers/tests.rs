@@ -1,0 +1,126 @@
+//! Each fused layer against its twin from burn's own operations, in values and gradients.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use rand::RngExt;
+
+use super::{AdamStep, Matrix, Plan, Tile, fused, host, stock};
+use crate::{Seed, Stream};
+
+fn random(shape: [usize; 2], rng: &mut Stream) -> Matrix {
+    host::matrix((0..shape[0] * shape[1]).map(|_| rng.random_range(-2.0..2.0)).collect(), shape)
+}
+
+fn assert_close(got: Matrix, want: Matrix) {
+    assert_eq!(got.dims(), want.dims());
+    let size: f32 = want.clone().abs().max().into_scalar();
+    let error: f32 = (got - want).abs().sum_dim(1).mean().into_scalar::<f32>();
+    assert!(error <= 1e-4 * size.max(1.0), "off by {error} in a row, beside entries of {size}");
+}
+
+fn assert_twins<const N: usize>(
+    shapes: [[usize; 2]; N],
+    rng: &mut Stream,
+    fused: impl Fn([Matrix; N]) -> Matrix,
+    stock: impl Fn([Matrix; N]) -> Matrix,
+) {
+    let inputs = shapes.map(|shape| random(shape, rng));
+    let slope = random(stock(inputs.clone()).dims(), rng);
+    let results = |layer: &dyn Fn([Matrix; N]) -> Matrix| {
+        let leaves = inputs.clone().map(|x| x.autodiff().require_grad());
+        let y = layer(leaves.clone());
+        let gradients = (y.clone() * slope.clone()).sum().backward();
+        let gradients = leaves.map(|x| x.grad(&gradients).expect("every input matters"));
+        gradients.into_iter().chain([y.without_autodiff()]).collect::<Vec<_>>()
+    };
+    results(&fused)
+        .into_iter()
+        .zip(results(&stock))
+        .for_each(|(got, want)| assert_close(got, want));
+}
+
+fn random_plan(queries: usize, keys: u32, rng: &mut Stream) -> Arc<Plan> {
+    let (mut tiles, mut start) = (Vec::new(), 0);
+    while start < queries {
+        let most = if queries > 100 { 2 } else { 32 };
+        let end = queries.min(start + rng.random_range(1..=most));
+        let keys: Vec<_> = (0..keys).filter(|&key| key == 0 || rng.random()).collect();
+        let seen_by = keys.iter().map(|&key| if key == 0 { !0 } else { rng.random() }).collect();
+        tiles.push(Tile { queries: start..end, keys, seen_by });
+        start = end;
+    }
+    Arc::new(Plan::new(tiles))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 24,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn row_layers_match_their_twins(
+        seed: u64,
+        rows in prop_oneof![1..9_usize, Just(700)],
+        heads in 1..4_usize,
+        half in 1..21_usize,
+    ) {
+        let (rng, head) = (&mut Seed::new(seed).stream(), 2 * half);
+        let x = [rows, heads * head];
+        let weight = [half + 2, heads * head];
+        assert_twins([x, weight], rng, |[x, w]| fused::linear(x, w), |[x, w]| stock::linear(x, w));
+        assert_twins([x, x], rng, |[g, u]| fused::swiglu(g, u), |[g, u]| stock::swiglu(g, u));
+        assert_twins(
+            [x, [1, head]],
+            rng,
+            |[x, w]| fused::rms_norm(x, w, 0.01),
+            |[x, w]| stock::rms_norm(x, w, 0.01),
+        );
+        let turns = random([rows, head], rng);
+        let turns = || turns.clone();
+        assert_twins([x], rng, |[x]| fused::rope(x, turns()), |[x]| stock::rope(x, turns()));
+    }
+
+    #[test]
+    fn attention_matches_its_twin(
+        seed: u64,
+        queries in prop_oneof![1..50_usize, Just(300)],
+        keys in 1..30_usize,
+        kv_heads in 1..3_usize,
+        group in 1..4_usize,
+        head in prop::sample::select(vec![8, 16, 24]),
+    ) {
+        let rng = &mut Seed::new(seed).stream();
+        let plan = random_plan(queries, keys as u32, rng);
+        assert_twins(
+            [[queries, kv_heads * group * head], [keys, kv_heads * head], [keys, kv_heads * head]],
+            rng,
+            |[q, k, v]| fused::attention(q, k, v, head, &plan),
+            |[q, k, v]| stock::attention(q, k, v, head, &plan),
+        );
+    }
+
+    #[test]
+    fn the_optimiser_matches_its_twin(seed: u64, width in 1..70_usize) {
+        let rng = &mut Seed::new(seed).stream();
+        let [g, w, m, v] = [(); 4].map(|()| random([3, width], rng));
+        let state = [w, m, v.abs()];
+        let step =
+            AdamStep { clip: 0.5, betas: [0.9, 0.99], shrink: 0.9, rate: 0.1, unbias: 2.0, epsilon: 0.1 };
+        let got = fused::adamw(g.clone(), state.clone(), step);
+        let want = stock::adamw(g.clone(), state, step);
+        got.into_iter().zip(want).for_each(|(got, want)| assert_close(got, want));
+        assert_close(fused::sum_of_squares(g.clone()), stock::sum_of_squares(g));
+    }
+}
+
+#[test]
+fn a_view_is_read_as_its_own_elements() {
+    let rng = &mut Seed::new(0).stream();
+    let (x, w) = (random([6, 4], rng), random([4, 3], rng).transpose());
+    for rows in [x.clone().narrow(0, 0, 2), x.narrow(0, 3, 2)] {
+        assert_close(fused::linear(rows.clone(), w.clone()), stock::linear(rows, w.clone()));
+    }
+}

@@ -1,0 +1,59 @@
+//! SwiGLU: `y = g · σ(g) · u`, for a gate `g` and a value `u`.
+
+use pulp::Simd;
+use rayon::prelude::*;
+
+use super::{TASK, vectorised};
+use crate::cpu::simd::exp;
+
+/// `σ(g)`, from `e^−|g|` so that nothing overflows.
+#[inline(always)]
+fn sigmoid<S: Simd>(simd: S, g: S::f32s) -> S::f32s {
+    let (one, small) = (simd.splat_f32s(1.0), exp(simd, simd.neg_f32s(simd.abs_f32s(g))));
+    let top = simd.select_f32s(simd.less_than_f32s(g, simd.splat_f32s(0.0)), small, one);
+    simd.div_f32s(top, simd.add_f32s(one, small))
+}
+
+/// Returns `y`.
+pub fn forward(gate: &[f32], up: &[f32]) -> Vec<f32> {
+    let mut y = vec![0.0; gate.len()];
+    let tasks = (y.par_chunks_mut(TASK), gate.par_chunks(TASK), up.par_chunks(TASK));
+    tasks.into_par_iter().for_each(|(y, gate, up)| {
+        vectorised!(|simd, y: &'a mut [f32], gate: &'a [f32], up: &'a [f32]| {
+            for i in (0..y.len()).step_by(S::F32_LANES) {
+                let (g, u) = (simd.partial_load_f32s(&gate[i..]), simd.partial_load_f32s(&up[i..]));
+                let gated = simd.mul_f32s(simd.mul_f32s(g, sigmoid(simd, g)), u);
+                simd.partial_store_f32s(&mut y[i..], gated);
+            }
+        });
+    });
+    y
+}
+
+/// Returns `(dg, du)`: `dg = dy · u · σ · (1 + g − g · σ)` and `du = dy · g · σ`.
+pub fn backward(gate: &[f32], up: &[f32], dy: &[f32]) -> (Vec<f32>, Vec<f32>) {
+    let (mut dg, mut du) = (vec![0.0; gate.len()], vec![0.0; gate.len()]);
+    let inputs = (gate.par_chunks(TASK), up.par_chunks(TASK), dy.par_chunks(TASK));
+    let tasks = (dg.par_chunks_mut(TASK), du.par_chunks_mut(TASK), inputs);
+    tasks.into_par_iter().for_each(|(dg, du, (gate, up, dy))| {
+        vectorised!(|simd,
+                     dg: &'a mut [f32],
+                     du: &'a mut [f32],
+                     gate: &'a [f32],
+                     up: &'a [f32],
+                     dy: &'a [f32]| {
+            for i in (0..dg.len()).step_by(S::F32_LANES) {
+                let (g, u) = (simd.partial_load_f32s(&gate[i..]), simd.partial_load_f32s(&up[i..]));
+                let s = sigmoid(simd, g);
+                let scaled = simd.mul_f32s(simd.partial_load_f32s(&dy[i..]), s);
+                let bend = simd.negate_mul_add_e_f32s(g, s, simd.add_f32s(simd.splat_f32s(1.0), g));
+                simd.partial_store_f32s(
+                    &mut dg[i..],
+                    simd.mul_f32s(simd.mul_f32s(scaled, u), bend),
+                );
+                simd.partial_store_f32s(&mut du[i..], simd.mul_f32s(scaled, g));
+            }
+        });
+    });
+    (dg, du)
+}
