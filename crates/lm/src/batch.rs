@@ -1,0 +1,74 @@
+//! Splits samples into micro-batches, each a prefix tree of bounded size.
+
+use crate::tree::{Node, Tree};
+use crate::{Error, Model, Passes, Sample};
+
+#[derive(Default)]
+pub(crate) struct MicroBatch<'s> {
+    pub tree: Tree,
+    /// For each target in order: the node that predicts it, its token, and its allowed set.
+    pub nodes: Vec<Node>,
+    pub tokens: Vec<u32>,
+    pub allowed: Vec<Option<&'s [u32]>>,
+}
+
+impl<'s> MicroBatch<'s> {
+    fn add(&mut self, sample: &'s Sample, inputs: &[u32], share: bool) {
+        let grow = if share { Tree::step } else { Tree::push };
+        let mut path: Vec<Node> = Vec::with_capacity(inputs.len());
+        for &token in inputs {
+            path.push(grow(&mut self.tree, path.last().copied(), token));
+        }
+        for target in &sample.targets {
+            self.nodes.push(path[target.position - 1]);
+            self.tokens.push(sample.tokens[target.position]);
+            self.allowed.push(target.allowed.as_deref());
+        }
+    }
+}
+
+/// Keeps the samples' order, so neighbours that share a prefix stay together. A sample is never
+/// split: one longer than the limit is a micro-batch by itself.
+pub(crate) fn split<'s>(
+    model: &Model,
+    samples: &[&'s Sample],
+    passes: &Passes,
+) -> Result<Vec<MicroBatch<'s>>, Error> {
+    let mut batches: Vec<MicroBatch> = Vec::new();
+    for sample in samples {
+        check(model, sample)?;
+        // What follows the last target cannot affect it.
+        let Some(end) = sample.targets.iter().map(|target| target.position).max() else { continue };
+        let inputs = &sample.tokens[..end];
+        let fits = |batch: &MicroBatch| {
+            let added = if passes.share_prefixes { batch.tree.missing(inputs) } else { end };
+            let size = batch.tree.len() + added;
+            size <= passes.tokens.max(end)
+        };
+        if !batches.last().is_some_and(fits) {
+            batches.push(MicroBatch::default());
+        }
+        if let Some(batch) = batches.last_mut() {
+            batch.add(sample, inputs, passes.share_prefixes);
+        }
+    }
+    Ok(batches)
+}
+
+fn check(model: &Model, sample: &Sample) -> Result<(), Error> {
+    model.check_tokens(&sample.tokens)?;
+    for target in &sample.targets {
+        let (position, len) = (target.position, sample.tokens.len());
+        let refuse = |problem| Err(Error::Request(format!("the target at {position} {problem}")));
+        if !(1..len).contains(&position) {
+            return refuse(format!("must have a token before it and lie in the {len} given"));
+        }
+        if let Some(allowed) = &target.allowed {
+            model.check_tokens(allowed.iter())?;
+            if !allowed.contains(&sample.tokens[position]) {
+                return refuse("is not among its allowed tokens".into());
+            }
+        }
+    }
+    Ok(())
+}

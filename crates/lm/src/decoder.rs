@@ -1,0 +1,187 @@
+//! The Llama and Qwen forward pass, over the nodes of a prefix tree.
+//!
+//! The layers name their weights by number, so that one description serves the master weights,
+//! their bf16 copies and the tracked ones of a training pass.
+
+use std::sync::Arc;
+
+use core_compute::layers::{self, Matrix, Plan, attention, linear, rms_norm, rope, swiglu};
+use core_compute::tensor::{Int, Tensor, TensorData};
+
+use crate::Error;
+use crate::cache::LayerCache;
+use crate::config::Config;
+use crate::tree::{Node, Tree};
+
+/// A place in a model's list of weights.
+pub(crate) type Id = usize;
+
+#[derive(Clone)]
+pub(crate) struct Projection {
+    /// The checkpoint's name for it, without `.weight`.
+    pub name: String,
+    pub weight: Id,
+    bias: Option<Id>,
+    pub lora: Option<LowRank>,
+}
+
+/// Adds `scale · (x Aᵀ) Bᵀ`.
+#[derive(Clone, Copy)]
+pub(crate) struct LowRank {
+    pub a: Id,
+    pub b: Id,
+    pub scale: f32,
+}
+
+impl Projection {
+    fn apply(&self, w: &[Matrix], x: &Matrix) -> Matrix {
+        let mut y = linear(x.clone(), w[self.weight].clone());
+        if let Some(bias) = self.bias {
+            y = y + w[bias].clone();
+        }
+        if let Some(LowRank { a, b, scale }) = self.lora {
+            y = y + linear(linear(x.clone(), w[a].clone()) * scale, w[b].clone());
+        }
+        y
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Layer {
+    input_layernorm: Id,
+    post_attention_layernorm: Id,
+    q_norm: Option<Id>,
+    k_norm: Option<Id>,
+    /// In the order of `Shape::projections`.
+    pub projections: Vec<Projection>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Decoder {
+    embed_tokens: Id,
+    pub layers: Vec<Layer>,
+    norm: Id,
+    pub lm_head: Id,
+    config: Config,
+}
+
+/// One pass: the nodes that are new, and those among them whose final state is wanted.
+pub(crate) struct Pass {
+    tokens: Tensor<1, Int>,
+    all: Queries,
+    /// The last layer needs every key and value, but does the rest of its work only here.
+    wanted: Queries,
+    wanted_rows: Tensor<1, Int>,
+}
+
+struct Queries {
+    turns: Matrix,
+    plan: Arc<Plan>,
+}
+
+impl Decoder {
+    /// `declare` supplies each weight, given its name and shape.
+    pub(crate) fn new(
+        config: &Config,
+        mut declare: impl FnMut(String, [usize; 2]) -> Result<Id, Error>,
+    ) -> Result<Self, Error> {
+        let shape = config.shape;
+        let (table, row) = ([shape.vocabulary, shape.width], [1, shape.width]);
+        let embed_tokens = declare("model.embed_tokens.weight".into(), table)?;
+        let mut layers = Vec::new();
+        for index in 0..shape.layers {
+            let mut projections = Vec::new();
+            for ((part, size), biased) in shape.projections().into_iter().zip(config.biases) {
+                let name = format!("model.layers.{index}.{part}");
+                let weight = declare(format!("{name}.weight"), size)?;
+                let bias = biased.then(|| declare(format!("{name}.bias"), [1, size[0]]));
+                projections.push(Projection { weight, bias: bias.transpose()?, name, lora: None });
+            }
+            let mut norm =
+                |part, size| declare(format!("model.layers.{index}.{part}.weight"), size);
+            let mut head_norm = |part| config.head_norm.then(|| norm(part, [1, shape.head]));
+            layers.push(Layer {
+                q_norm: head_norm("self_attn.q_norm").transpose()?,
+                k_norm: head_norm("self_attn.k_norm").transpose()?,
+                input_layernorm: norm("input_layernorm", row)?,
+                post_attention_layernorm: norm("post_attention_layernorm", row)?,
+                projections,
+            });
+        }
+        let norm = declare("model.norm.weight".into(), row)?;
+        let lm_head =
+            if shape.tied { embed_tokens } else { declare("lm_head.weight".into(), table)? };
+        Ok(Self { embed_tokens, layers, norm, lm_head, config: config.clone() })
+    }
+
+    /// Plans a pass over the tree's nodes from `first` on.
+    pub(crate) fn pass(&self, w: &[Matrix], tree: &Tree, first: usize, wanted: &[Node]) -> Pass {
+        let (like, shape) = (&w[self.norm], self.config.shape);
+        let device = like.device().without_autodiff();
+        let queries = |nodes: &[Node]| {
+            let positions: Vec<_> = nodes.iter().map(|&n| tree.positions[n as usize]).collect();
+            let turns =
+                TensorData::new(self.config.rope.turns(&positions), [nodes.len(), shape.head]);
+            let plan = tree.plan(nodes, Plan::tile_size(like, shape.heads / shape.kv_heads));
+            Queries { turns: Tensor::from_data(turns, &device), plan }
+        };
+        Pass {
+            tokens: layers::indices(tree.tokens[first..].iter().copied(), &device),
+            all: queries(&(first as Node..tree.len() as Node).collect::<Vec<_>>()),
+            wanted: queries(wanted),
+            wanted_rows: layers::indices(wanted.iter().map(|node| node - first as Node), &device),
+        }
+    }
+
+    /// The final states of the wanted nodes. Training passes no caches.
+    pub(crate) fn forward(&self, w: &[Matrix], pass: &Pass, caches: &mut [LayerCache]) -> Matrix {
+        let layer = |x, index| self.layer(index, w, x, pass, caches.get_mut(index));
+        self.finish(w, (0..self.layers.len()).fold(self.embed(w, pass), layer))
+    }
+
+    pub(crate) fn embed(&self, w: &[Matrix], pass: &Pass) -> Matrix {
+        w[self.embed_tokens].clone().select(0, pass.tokens.clone())
+    }
+
+    pub(crate) fn finish(&self, w: &[Matrix], x: Matrix) -> Matrix {
+        self.normed(w, x, Some(self.norm))
+    }
+
+    pub(crate) fn layer(
+        &self,
+        index: usize,
+        w: &[Matrix],
+        mut x: Matrix,
+        pass: &Pass,
+        cache: Option<&mut LayerCache>,
+    ) -> Matrix {
+        let layer = &self.layers[index];
+        let [q_proj, k_proj, v_proj, o_proj, gate_proj, up_proj, down_proj] =
+            std::array::from_fn(|i| &layer.projections[i]);
+
+        let mut h = self.normed(w, x.clone(), Some(layer.input_layernorm));
+        let k = rope(self.normed(w, k_proj.apply(w, &h), layer.k_norm), pass.all.turns.clone());
+        let v = v_proj.apply(w, &h);
+        let [k, v] = match cache {
+            Some(cache) => cache.append([k, v]),
+            None => [k, v],
+        };
+        let mut queries = &pass.all;
+        if index + 1 == self.layers.len() {
+            [x, h] = [x, h].map(|rows| rows.select(0, pass.wanted_rows.clone()));
+            queries = &pass.wanted;
+        }
+        let q = rope(self.normed(w, q_proj.apply(w, &h), layer.q_norm), queries.turns.clone());
+        let x = x + o_proj.apply(w, &attention(q, k, v, self.config.shape.head, &queries.plan));
+
+        let h = self.normed(w, x.clone(), Some(layer.post_attention_layernorm));
+        x + down_proj.apply(w, &swiglu(gate_proj.apply(w, &h), up_proj.apply(w, &h)))
+    }
+
+    fn normed(&self, w: &[Matrix], x: Matrix, weight: Option<Id>) -> Matrix {
+        match weight {
+            Some(weight) => rms_norm(x, w[weight].clone(), self.config.epsilon),
+            None => x,
+        }
+    }
+}

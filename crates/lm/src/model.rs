@@ -1,0 +1,192 @@
+//! A decoder with its weights on a device.
+
+use std::fs;
+use std::path::Path;
+
+use core_compute::layers::{self, Matrix};
+use core_compute::tensor::{DType, TensorData};
+use core_compute::{Device, Seed};
+use serde::{Deserialize, Serialize};
+
+use crate::decoder::{Decoder, Id};
+use crate::lora::Adapter;
+use crate::source::Origin;
+use crate::tensor_file::{self, Reader};
+use crate::{Error, Source, scratch};
+
+/// The type that a model computes in. Weights that are trained always keep an f32 master copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Precision {
+    /// bf16 on a GPU that has it, otherwise f32.
+    #[default]
+    Auto,
+    /// Single precision.
+    F32,
+    /// Brain floats. On a CPU this is much slower than f32.
+    Bf16,
+}
+
+impl Precision {
+    /// The bytes of one activation on `device`.
+    pub fn bytes(self, device: &Device) -> usize {
+        self.dtype(device).size()
+    }
+
+    fn dtype(self, device: &Device) -> DType {
+        let automatic = self == Self::Auto && !device.is_cpu() && device.supports_bf16();
+        if automatic || self == Self::Bf16 { DType::BF16 } else { DType::F32 }
+    }
+}
+
+/// A language model. A clone shares its weights until one of the two is trained.
+#[derive(Clone)]
+pub struct Model {
+    pub(crate) source: Source,
+    pub(crate) decoder: Decoder,
+    pub(crate) weights: Weights,
+    pub(crate) adapter: Option<Adapter>,
+    pub(crate) value_head: Option<Id>,
+}
+
+/// Three lists, each indexed by `Id`.
+#[derive(Clone)]
+pub(crate) struct Weights {
+    pub names: Vec<String>,
+    /// What a pass computes with. In f32 this is the master itself.
+    pub working: Vec<Matrix>,
+    /// The f32 original of each weight that is trained.
+    pub masters: Vec<Option<Matrix>>,
+    pub device: core_compute::tensor::Device,
+    dtype: DType,
+}
+
+impl Weights {
+    pub(crate) fn add(&mut self, name: String, data: TensorData) -> Id {
+        let master = Matrix::from_data(data, &self.device);
+        self.working.push(master.clone().cast(self.dtype));
+        self.masters.push(Some(master));
+        self.names.push(name);
+        self.names.len() - 1
+    }
+
+    /// Replaces a trained weight by a function of it. `change` gets the only handle, so it can
+    /// work in place.
+    pub(crate) fn change(&mut self, id: Id, change: impl FnOnce(Matrix) -> Matrix) {
+        if let Some(master) = self.masters[id].take() {
+            let master = &mut self.masters[id].insert(master);
+            self.working[id].inplace(|working| {
+                drop(working);
+                master.inplace(change);
+                master.clone().cast(self.dtype)
+            });
+        }
+    }
+
+    /// The weights that are trained.
+    pub(crate) fn trained(&self) -> impl Iterator<Item = (Id, &str, &Matrix)> {
+        let all = self.names.iter().zip(&self.masters).enumerate();
+        all.filter_map(|(id, (name, master))| Some((id, name.as_str(), master.as_ref()?)))
+    }
+}
+
+impl Model {
+    /// Loads the weights. All of them are trained, until an adapter is added.
+    pub fn load(source: &Source, device: &Device, precision: Precision) -> Result<Self, Error> {
+        if precision == Precision::Bf16 && !device.is_cpu() && !device.supports_bf16() {
+            return Err(Error::Request(format!("{device} has no bf16; use f32")));
+        }
+        let (names, working, masters) = Default::default();
+        let (device, dtype) = (device.tensors(), precision.dtype(device));
+        let mut weights = Weights { names, working, masters, device, dtype };
+        let mut add = |data, name| Ok(weights.add(name, data));
+        let config = &source.0.config;
+        let decoder = match &source.0.weights {
+            Origin::Folder(folder) => {
+                let reader = Reader::model(folder)?;
+                Decoder::new(config, |name, shape| add(reader.read(&name, shape)?, name))?
+            }
+            Origin::Random(seed) => Decoder::new(config, |name, shape| {
+                add(scratch::initial(&name, shape, *seed), name)
+            })?,
+        };
+        Ok(Self { source: source.clone(), decoder, weights, adapter: None, value_head: None })
+    }
+
+    /// The model's shape and tokenizer.
+    pub fn source(&self) -> &Source {
+        &self.source
+    }
+
+    /// Adds a trained linear head that gives a value for each position.
+    pub fn add_value_head(&mut self, seed: Seed) {
+        let (name, shape) = ("value_head.weight", [1, self.source.shape().width]);
+        let add = || self.weights.add(name.into(), scratch::initial(name, shape, seed));
+        self.value_head.get_or_insert_with(add);
+    }
+
+    /// Writes the weights that are trained to one safetensors file.
+    pub fn save_trained(&self, file: &Path) -> Result<(), Error> {
+        let tensors = self.weights.trained().map(|(_, name, master)| (name.into(), master.clone()));
+        tensor_file::write(file, tensors, ("format", "pt"))
+    }
+
+    /// Reads what [`Self::save_trained`] wrote for a model set up in the same way.
+    pub fn load_trained(&mut self, file: &Path) -> Result<(), Error> {
+        let reader = Reader::file(file)?;
+        let trained: Vec<_> = self.weights.trained().map(|(id, _, w)| (id, w.dims())).collect();
+        for (id, shape) in trained {
+            let data = reader.read(&self.weights.names[id], shape)?;
+            self.weights.change(id, |old| Matrix::from_data(data, &old.device()));
+        }
+        Ok(())
+    }
+
+    /// Writes a folder that transformers loads or, if the model has an adapter, one that peft
+    /// loads. A value head is left out.
+    pub fn export(&self, folder: &Path) -> Result<(), Error> {
+        fs::create_dir_all(folder).map_err(|error| Error::write(folder, error))?;
+        let trained = self.weights.trained().filter(|&(id, ..)| Some(id) != self.value_head);
+        let tensors = trained.map(|(_, name, master)| (name.to_owned(), master.clone()));
+        let file = match &self.adapter {
+            Some(adapter) => adapter.write_config(folder, &self.source.0.name)?,
+            None => self.source.write_files(folder).map(|()| tensor_file::WHOLE)?,
+        };
+        tensor_file::write(&folder.join(file), tensors, ("format", "pt"))
+    }
+
+    /// The output matrix, or just the rows of `tokens`.
+    pub(crate) fn output_rows(&self, w: &[Matrix], tokens: Option<&[u32]>) -> Matrix {
+        let output = w[self.decoder.lm_head].clone();
+        match tokens {
+            Some(rows) => output.select(0, layers::indices(rows.to_vec(), &self.weights.device)),
+            None => output,
+        }
+    }
+
+    /// A column of values for final states, if there is a value head.
+    pub(crate) fn values(&self, w: &[Matrix], hidden: &Matrix) -> Option<Matrix> {
+        let [hidden, head] = [hidden, &w[self.value_head?]].map(|x| x.clone().cast(DType::F32));
+        Some(layers::linear(hidden, head))
+    }
+
+    pub(crate) fn check_tokens<'a>(
+        &self,
+        tokens: impl IntoIterator<Item = &'a u32>,
+    ) -> Result<(), Error> {
+        let size = self.source.shape().vocabulary;
+        match tokens.into_iter().find(|&&token| token as usize >= size) {
+            Some(token) => Err(Error::Request(format!(
+                "the token {token} is outside the model's vocabulary of {size}; use its own tokenizer"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Brings a tensor's elements to the host.
+pub(crate) fn fetch<const D: usize>(x: core_compute::tensor::Tensor<D>) -> Result<Vec<f32>, Error> {
+    let data = x.try_into_data().map_err(|error| Error::Device(error.to_string()))?;
+    data.try_into_vec_as().map_err(|error| Error::Device(error.to_string()))
+}

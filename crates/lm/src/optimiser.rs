@@ -1,0 +1,158 @@
+//! Gradients, and AdamW with one clip on their global norm.
+
+use std::path::Path;
+
+use core_compute::layers::{self, AdamStep, Matrix};
+use core_compute::tensor::DType;
+
+use crate::model::fetch;
+use crate::tensor_file::{self, Reader};
+use crate::{Error, Model};
+
+const EPSILON: f32 = 1e-8;
+
+/// The f32 gradient of each trained weight of one model.
+pub struct Gradients {
+    /// Indexed like the model's weights.
+    pub(crate) sums: Vec<Option<Matrix>>,
+    pub(crate) tokens: usize,
+}
+
+impl Gradients {
+    pub(crate) fn new(model: &Model) -> Self {
+        Self { sums: vec![None; model.weights.working.len()], tokens: 0 }
+    }
+
+    /// How many tokens went through the model, counting a shared one once.
+    pub fn tokens(&self) -> usize {
+        self.tokens
+    }
+
+    /// The Euclidean norm over all weights.
+    pub fn norm(&self) -> Result<f64, Error> {
+        let squares: Vec<_> =
+            self.sums.iter().flatten().cloned().map(layers::sum_of_squares).collect();
+        if squares.is_empty() {
+            return Ok(0.0);
+        }
+        Ok(fetch(Matrix::cat(squares, 0))?.into_iter().map(f64::from).sum::<f64>().sqrt())
+    }
+
+    /// Adds the gradient of `Σ y · dy` in the weights `w`, and returns its gradient in `input`.
+    pub(crate) fn pull(
+        &mut self,
+        w: &[Matrix],
+        y: Matrix,
+        dy: Matrix,
+        input: Option<&Matrix>,
+    ) -> Option<Matrix> {
+        let mut found = y.is_tracked().then(|| (y * dy).sum().backward())?;
+        for (sum, weight) in self.sums.iter_mut().zip(w) {
+            if let Some(gradient) = weight.grad_remove(&mut found) {
+                let gradient = gradient.cast(DType::F32);
+                *sum = Some(match sum.take() {
+                    Some(sum) => sum + gradient,
+                    None => gradient,
+                });
+            }
+        }
+        input?.grad_remove(&mut found)
+    }
+}
+
+/// The optimiser of one model.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct AdamW {
+    /// `β₁` and `β₂`.
+    pub betas: [f64; 2],
+    /// Decoupled weight decay, applied to every trained weight.
+    pub weight_decay: f64,
+    /// Gradients with a larger global norm are scaled down to this.
+    pub max_norm: f64,
+    steps: i32,
+    /// Indexed like the model's weights, and empty before the first step.
+    moments: Vec<Option<[Matrix; 2]>>,
+}
+
+impl Default for AdamW {
+    fn default() -> Self {
+        Self {
+            betas: [0.9, 0.999],
+            weight_decay: 0.01,
+            max_norm: 1.0,
+            steps: 0,
+            moments: Vec::new(),
+        }
+    }
+}
+
+impl AdamW {
+    /// Updates `model` and returns the gradient's norm before clipping. A gradient that is not
+    /// finite changes nothing, here or in the model, and gives `None`.
+    pub fn step(
+        &mut self,
+        model: &mut Model,
+        gradients: Gradients,
+        rate: f64,
+    ) -> Result<Option<f64>, Error> {
+        let norm = gradients.norm()?;
+        if !norm.is_finite() {
+            return Ok(None);
+        }
+        self.steps = self.steps.saturating_add(1);
+        let [first, second] = self.betas.map(|beta| 1.0 - beta.powi(self.steps));
+        let step = AdamStep {
+            clip: (self.max_norm / (norm + 1e-6)).min(1.0) as f32,
+            betas: self.betas.map(|beta| beta as f32),
+            shrink: (1.0 - rate * self.weight_decay) as f32,
+            rate: (rate / first) as f32,
+            unbias: second.sqrt().recip() as f32,
+            epsilon: EPSILON,
+        };
+        self.moments.resize(gradients.sums.len(), None);
+        for (id, (gradient, moments)) in
+            gradients.sums.into_iter().zip(&mut self.moments).enumerate()
+        {
+            let Some(gradient) = gradient else { continue };
+            model.weights.change(id, |weight| {
+                let [m, v] =
+                    moments.take().unwrap_or_else(|| [(); 2].map(|()| weight.zeros_like()));
+                let [weight, m, v] = layers::adamw(gradient, [weight, m, v], step);
+                *moments = Some([m, v]);
+                weight
+            });
+        }
+        Ok(Some(norm))
+    }
+
+    /// Writes the step count and the moments of `model`'s weights to one safetensors file.
+    pub fn save(&self, model: &Model, file: &Path) -> Result<(), Error> {
+        let present = model.weights.names.iter().zip(&self.moments);
+        let present = present.filter_map(|(name, moments)| Some((name, moments.clone()?)));
+        let tensors =
+            present.flat_map(|(name, moments)| moment_names(name).into_iter().zip(moments));
+        tensor_file::write(file, tensors, ("steps", &self.steps.to_string()))
+    }
+
+    /// Reads what [`Self::save`] wrote.
+    pub fn load(&mut self, model: &Model, file: &Path) -> Result<(), Error> {
+        let reader = Reader::file(file)?;
+        let steps = reader.note("steps").and_then(|steps| steps.parse().ok());
+        self.steps = steps.ok_or_else(|| Error::file(file, "this is not an optimiser's state"))?;
+        self.moments = vec![None; model.weights.names.len()];
+        let stored = reader.names();
+        for (id, name, weight) in model.weights.trained() {
+            let [m, v] = moment_names(name);
+            if stored.contains(&m) {
+                let data = [reader.read(&m, weight.dims())?, reader.read(&v, weight.dims())?];
+                self.moments[id] = Some(data.map(|data| Matrix::from_data(data, &weight.device())));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn moment_names(weight: &str) -> [String; 2] {
+    ["exp_avg", "exp_avg_sq"].map(|moment| format!("{weight}.{moment}"))
+}

@@ -1,0 +1,60 @@
+//! Token sequences with the positions that matter in them.
+
+use std::sync::Arc;
+
+/// Token ids, and the tokens among them that are scored and trained.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// The context and what followed it.
+    pub tokens: Vec<u32>,
+    /// In order of position.
+    pub targets: Vec<Target>,
+}
+
+/// A token that the model chose, or should choose.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Target {
+    /// Its place in the sample, from 1 on: the token before it predicts it.
+    pub position: usize,
+    /// The tokens it was chosen among, sorted, if not the whole vocabulary.
+    pub allowed: Option<Arc<[u32]>>,
+    /// Its log-probability when it was sampled.
+    pub log_prob: Option<f32>,
+    /// The value head's output when it was sampled.
+    pub value: Option<f32>,
+}
+
+impl Sample {
+    /// A context with no targets.
+    pub fn new(tokens: Vec<u32>) -> Self {
+        Self { tokens, targets: Vec::new() }
+    }
+
+    /// Appends `tokens`, each as a target among the whole vocabulary. A sample's very first token
+    /// has nothing to predict it, and is not one.
+    pub fn push_targets(&mut self, tokens: &[u32]) {
+        let positions = self.tokens.len().max(1)..self.tokens.len() + tokens.len();
+        let target = |position| Target { position, allowed: None, log_prob: None, value: None };
+        self.targets.extend(positions.map(target));
+        self.tokens.extend(tokens);
+    }
+
+    /// Appends `tokens` as if they had been sampled under `constraint`: only real choices are
+    /// targets. Returns false, and appends nothing, if the constraint forbids them.
+    pub fn push_constrained(&mut self, tokens: &[u32], constraint: &crate::Constraint) -> bool {
+        let (mut state, mut targets) = (constraint.start(), Vec::new());
+        for (position, token) in (self.tokens.len()..).zip(tokens) {
+            let Ok(choice) = state.tokens.binary_search(token) else { return false };
+            if state.tokens.len() > 1 {
+                let allowed = Some(Arc::clone(&state.tokens));
+                targets.push(Target { position, allowed, log_prob: None, value: None });
+            }
+            state = constraint.after(state, choice);
+        }
+        self.targets.extend(targets);
+        self.tokens.extend(tokens);
+        true
+    }
+}

@@ -1,0 +1,227 @@
+//! Batched, seeded sampling. A sampler keeps every prefix it has seen, so a later turn computes
+//! only its new tokens, and equal replies are computed once.
+
+use std::sync::Arc;
+
+use core_compute::layers::{Matrix, linear, softmax_weights};
+use core_compute::{Seed, Stream};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use crate::cache::LayerCache;
+use crate::constraint::{self, State};
+use crate::model::fetch;
+use crate::tree::{Node, Tree};
+use crate::{Constraint, Error, Model, Sample, Target};
+
+/// What to continue, and how far.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The whole context so far. Its targets are kept, and the new ones follow them.
+    pub sample: Sample,
+    /// The reply depends on this seed and the context, not on the rest of the batch.
+    pub seed: Seed,
+    /// Where a free reply ends if the model gives no end token. A constrained one is never cut.
+    pub max_tokens: usize,
+    /// Ends a free reply once its text contains this.
+    pub stop: Option<&'static str>,
+    /// The only replies allowed.
+    pub constraint: Option<Arc<Constraint>>,
+}
+
+impl Request {
+    /// A free reply to `prompt`.
+    pub fn new(prompt: Vec<u32>, max_tokens: usize, seed: Seed) -> Self {
+        Self { sample: Sample::new(prompt), seed, max_tokens, stop: None, constraint: None }
+    }
+}
+
+/// Samples from one model. Drop it to free its cache.
+pub struct Sampler<'m> {
+    model: &'m Model,
+    temperature: f32,
+    pass_tokens: usize,
+    tree: Tree,
+    caches: Vec<LayerCache>,
+}
+
+/// A reply in progress.
+struct Writer<'r> {
+    request: &'r Request,
+    sample: Sample,
+    rng: Stream,
+    state: Option<&'r State>,
+    /// The last token that is in the tree.
+    node: Option<Node>,
+    /// The node whose final state predicts the next token.
+    query: Node,
+    done: bool,
+}
+
+impl<'m> Sampler<'m> {
+    /// A sampler that divides logits by `temperature`, and computes about `pass_tokens` tokens of
+    /// prompts at a time.
+    pub fn new(model: &'m Model, temperature: f32, pass_tokens: usize) -> Result<Self, Error> {
+        if !(temperature > 0.0 && temperature.is_finite()) {
+            return Err(Error::Request(format!("the temperature {temperature} is not above 0")));
+        }
+        let caches = model.decoder.layers.iter().map(|_| LayerCache::default()).collect();
+        Ok(Self { model, temperature, pass_tokens, tree: Tree::default(), caches })
+    }
+
+    /// Each request's sample with its reply added. Every token that the model chose is a target.
+    pub fn generate(&mut self, requests: &[Request]) -> Result<Vec<Sample>, Error> {
+        for request in requests {
+            if request.sample.tokens.is_empty() {
+                return Err(Error::Request("a prompt needs at least one token".into()));
+            }
+            let allowed = request.constraint.iter().flat_map(|constraint| constraint.tokens());
+            self.model.check_tokens(request.sample.tokens.iter().chain(allowed))?;
+        }
+        let mut writers: Vec<_> = requests.iter().map(Writer::new).collect();
+        while writers.iter().any(|writer| !writer.done) {
+            // Finished replies leave the batch, and the rest go in passes of bounded size.
+            let mut waiting = writers.iter_mut().filter(|writer| !writer.done).peekable();
+            while waiting.peek().is_some() {
+                let (first, mut batch) = (self.tree.len(), Vec::new());
+                while let Some(writer) =
+                    waiting.next_if(|_| self.tree.len() - first < self.pass_tokens.max(1))
+                {
+                    writer.enter(&mut self.tree, first);
+                    batch.push(writer);
+                }
+                self.choose(first, batch)?;
+            }
+        }
+        Ok(writers.into_iter().map(|writer| writer.sample).collect())
+    }
+
+    /// Computes the nodes from `first` on, and draws each writer's next token.
+    fn choose(&mut self, first: usize, batch: Vec<&mut Writer>) -> Result<(), Error> {
+        let (model, w) = (self.model, &self.model.weights.working);
+        let mut wanted: Vec<Node> = batch.iter().map(|writer| writer.query).collect();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let pass = model.decoder.pass(w, &self.tree, first, &wanted);
+        let hidden: Matrix = model.decoder.forward(w, &pass, &mut self.caches);
+        let values = model.values(w, &hidden).map(fetch).transpose()?;
+        let columns =
+            constraint::columns(batch.iter().map(|writer| writer.allowed().map(|a| &**a)));
+        let logits = fetch(linear(hidden, model.output_rows(w, columns.as_deref())))?;
+        let width = logits.len() / wanted.len();
+
+        batch.into_par_iter().try_for_each(|writer| {
+            let row = wanted.partition_point(|&node| node < writer.query);
+            let logits = &logits[row * width..][..width];
+            let logit = |&token| logits[constraint::column(columns.as_deref(), token) as usize];
+            let options =
+                writer.allowed().map_or(logits.to_vec(), |a| a.iter().map(logit).collect());
+            let (choice, log_prob) = draw(options, self.temperature, writer.rng.random())?;
+            writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
+        })
+    }
+}
+
+/// The option at which the cumulative probability passes `uniform`, and its log-probability.
+fn draw(mut logits: Vec<f32>, temperature: f32, uniform: f64) -> Result<(usize, f32), Error> {
+    softmax_weights(&mut logits, temperature);
+    let weights = logits.iter().copied().map(f64::from);
+    let total: f64 = weights.clone().sum();
+    let mut passed = 0.0;
+    let chosen = weights.enumerate().find(|(_, weight)| {
+        passed += weight;
+        passed > uniform * total
+    });
+    // A NaN or +∞ among the logits makes the total NaN, which nothing passes.
+    chosen.map(|(choice, weight)| (choice, (weight / total).ln() as f32)).ok_or(Error::NonFinite)
+}
+
+impl<'r> Writer<'r> {
+    fn new(request: &'r Request) -> Self {
+        let state = request.constraint.as_deref().map(Constraint::start);
+        let (sample, rng) = (request.sample.clone(), request.seed.stream());
+        let done = request.max_tokens == 0 && state.is_none();
+        let mut writer = Self { request, sample, rng, state, node: None, query: 0, done };
+        writer.write_forced();
+        writer
+    }
+
+    fn allowed(&self) -> Option<&'r Arc<[u32]>> {
+        self.state.map(|state| &state.tokens)
+    }
+
+    /// Puts the tokens that the tree lacks into it. Only keys and values are kept of the nodes
+    /// before `first`, so if the last token is among those, a copy of it is computed.
+    fn enter(&mut self, tree: &mut Tree, first: usize) {
+        let entered = self.node.map_or(0, |node| tree.positions[node as usize] as usize + 1);
+        let mut parent = None;
+        for &token in &self.sample.tokens[entered..] {
+            (parent, self.node) = (self.node, Some(tree.step(self.node, token)));
+        }
+        let last = self.node.unwrap_or_default();
+        let is_old = (last as usize) < first;
+        self.query = if is_old { tree.push(parent, tree.tokens[last as usize]) } else { last };
+    }
+
+    fn write(
+        &mut self,
+        choice: usize,
+        log_prob: f32,
+        value: Option<f32>,
+        model: &Model,
+    ) -> Result<(), Error> {
+        let (allowed, position) = (self.allowed().cloned(), self.sample.tokens.len());
+        let token = allowed.as_ref().map_or(choice as u32, |allowed| allowed[choice]);
+        self.sample.tokens.push(token);
+        self.sample.targets.push(Target { position, allowed, log_prob: Some(log_prob), value });
+        if let (Some(constraint), Some(state)) = (&self.request.constraint, self.state) {
+            self.state = Some(constraint.after(state, choice));
+            self.write_forced();
+            return Ok(());
+        }
+        let (tokenizer, reply) =
+            (model.source.tokenizer(), &self.sample.tokens[self.request.sample.tokens.len()..]);
+        self.done = tokenizer.is_end(token) || reply.len() >= self.request.max_tokens;
+        if let Some(stop) = self.request.stop {
+            // Every token has at least one byte, so the text of these covers the stop's.
+            let tail = &reply[reply.len().saturating_sub(stop.len())..];
+            self.done |= tokenizer.decode(tail)?.contains(stop);
+        }
+        Ok(())
+    }
+
+    fn write_forced(&mut self) {
+        let (Some(constraint), Some(mut state)) = (&self.request.constraint, self.state) else {
+            return;
+        };
+        while let [only] = *state.tokens {
+            self.sample.tokens.push(only);
+            state = constraint.after(state, 0);
+        }
+        (self.state, self.done) = (Some(state), state.tokens.is_empty());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_draw_follows_the_tempered_softmax() {
+        // At temperature 0.5 the weights are 1, 0 and 9.
+        let logits = vec![0.0, f32::NEG_INFINITY, 3.0_f32.ln()];
+        for (uniform, choice, p) in [(0.0, 0, 0.1_f32), (0.099, 0, 0.1), (0.101, 2, 0.9)] {
+            let (got, log_prob) = draw(logits.clone(), 0.5, uniform).unwrap();
+            assert_eq!(got, choice);
+            assert!((log_prob - p.ln()).abs() < 1e-6);
+        }
+    }
+
+    #[test]
+    fn non_finite_logits_are_an_error_and_not_a_sample() {
+        for logits in [[0.0, f32::NAN], [f32::INFINITY, 0.0], [f32::NEG_INFINITY; 2]] {
+            assert!(matches!(draw(logits.to_vec(), 1.0, 0.0), Err(Error::NonFinite)));
+        }
+    }
+}

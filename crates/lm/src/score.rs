@@ -1,0 +1,180 @@
+//! Scores samples, and turns a loss on those scores into gradients.
+//!
+//! Every loss in reinforcement learning is a sum over tokens of a function of three numbers. The
+//! caller supplies that function's slopes as plain arithmetic, and never handles a tensor.
+
+use core_compute::layers::{self, Matrix};
+use core_compute::log_prob::{self, Targets};
+use core_compute::tensor::{DType, Tensor, TensorData};
+
+use crate::batch::{self, MicroBatch};
+use crate::constraint::{column, columns};
+use crate::decoder::Pass;
+use crate::model::fetch;
+use crate::{Error, Gradients, Model, Sample};
+
+/// What the model says of one target or, as a slope, how much a loss cares about each part.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Score {
+    /// The target's log-probability among its allowed tokens.
+    pub log_prob: f32,
+    /// The entropy of that choice.
+    pub entropy: f32,
+    /// The value head's output before the choice; 0 if there is no head.
+    pub value: f32,
+}
+
+/// How samples are run. `tokens`, `recompute` and `share_prefixes` change time and memory only.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Passes {
+    /// Divides the logits.
+    pub temperature: f32,
+    /// Distinct tokens in a micro-batch.
+    pub tokens: usize,
+    /// Keeps only each layer's input, and computes the layer again for its gradient.
+    pub recompute: bool,
+    /// Computes a prefix once for all the samples in a micro-batch that begin with it.
+    pub share_prefixes: bool,
+    /// For a critic: skips the output matrix, and leaves log-probabilities and entropies at 0.
+    pub values_only: bool,
+}
+
+impl Default for Passes {
+    fn default() -> Self {
+        Self {
+            temperature: 1.0,
+            tokens: 2048,
+            recompute: false,
+            share_prefixes: true,
+            values_only: false,
+        }
+    }
+}
+
+/// A micro-batch's targets as the rows of one matrix, with a column for each part of a `Score`.
+const PARTS: usize = 3;
+
+impl Model {
+    /// A score for each target of each sample, in order.
+    pub fn score(&self, samples: &[&Sample], passes: &Passes) -> Result<Vec<Score>, Error> {
+        let (w, mut scores) = (&self.weights.working, Vec::new());
+        for batch in batch::split(self, samples, passes)? {
+            let (pass, rows) = self.plan(&batch);
+            let hidden = self.decoder.forward(w, &pass, &mut []);
+            scores.extend(to_scores(self.heads(w, hidden, &rows, &batch, passes)?)?);
+        }
+        Ok(scores)
+    }
+
+    /// The gradient of a loss that is a sum over targets. `slope` gets each target's number, counted
+    /// through all the samples, and its score, and returns the loss's derivative in each part.
+    pub fn gradients(
+        &self,
+        samples: &[&Sample],
+        passes: &Passes,
+        mut slope: impl FnMut(usize, Score) -> Score,
+    ) -> Result<Gradients, Error> {
+        let (mut gradients, mut numbers) = (Gradients::new(self), 0..);
+        for batch in batch::split(self, samples, passes)? {
+            let (pass, rows) = self.plan(&batch);
+            let loss = |w: &[Matrix], hidden| {
+                let scores = self.heads(w, hidden, &rows, &batch, passes)?;
+                let slopes = to_scores(scores.clone())?.into_iter().zip(&mut numbers);
+                let slopes = slopes.map(|(score, number)| slope(number, score));
+                let slopes = slopes.flat_map(|slope| [slope.log_prob, slope.entropy, slope.value]);
+                let slopes = TensorData::new(slopes.collect(), scores.dims());
+                Ok((scores, Tensor::from_data(slopes, &self.weights.device)))
+            };
+            if passes.recompute {
+                self.descend_by_layer(&pass, loss, &mut gradients)?;
+            } else {
+                let w = self.tracked();
+                let (scores, slopes) = { loss }(&w, self.decoder.forward(&w, &pass, &mut []))?;
+                gradients.pull(&w, scores, slopes, None);
+            }
+            gradients.tokens += batch.tree.len();
+        }
+        Ok(gradients)
+    }
+
+    /// Activation checkpointing: only one layer's activations exist at a time.
+    fn descend_by_layer(
+        &self,
+        pass: &Pass,
+        loss: impl FnOnce(&[Matrix], Matrix) -> Result<(Matrix, Matrix), Error>,
+        gradients: &mut Gradients,
+    ) -> Result<(), Error> {
+        let (decoder, plain) = (&self.decoder, &self.weights.working);
+        let (mut inputs, mut x) = (Vec::new(), decoder.embed(plain, pass));
+        for index in 0..decoder.layers.len() {
+            inputs.push(x.clone());
+            x = decoder.layer(index, plain, x, pass, None);
+        }
+        let (w, x) = (self.tracked(), x.autodiff().require_grad());
+        let (scores, slopes) = loss(&w, decoder.finish(&w, x.clone()))?;
+        let mut dx = gradients.pull(&w, scores, slopes, Some(&x));
+        while let Some((x, dy)) = inputs.pop().zip(dx.take()) {
+            let (w, x) = (self.tracked(), x.autodiff().require_grad());
+            let y = decoder.layer(inputs.len(), &w, x.clone(), pass, None);
+            dx = gradients.pull(&w, y, dy.clone(), Some(&x));
+            if let Some(dx) = dx.clone().filter(|_| inputs.is_empty()) {
+                gradients.pull(&w, decoder.embed(&w, pass), dx, None);
+            }
+        }
+        Ok(())
+    }
+
+    /// The working weights, with those that are trained as fresh leaves of the tape.
+    fn tracked(&self) -> Vec<Matrix> {
+        let weights = self.weights.working.iter().zip(&self.weights.masters);
+        weights.map(|(w, master)| w.clone().autodiff().set_require_grad(master.is_some())).collect()
+    }
+
+    /// A pass that wants each predicting node once, and each target's row among those.
+    fn plan(&self, batch: &MicroBatch) -> (Pass, Vec<u32>) {
+        let mut wanted = batch.nodes.clone();
+        wanted.sort_unstable();
+        wanted.dedup();
+        let rows = batch.nodes.iter().map(|&node| column(Some(&wanted), node)).collect();
+        (self.decoder.pass(&self.weights.working, &batch.tree, 0, &wanted), rows)
+    }
+
+    /// Only these rows meet the output matrix, and only its allowed rows if all are constrained.
+    fn heads(
+        &self,
+        w: &[Matrix],
+        hidden: Matrix,
+        rows: &[u32],
+        batch: &MicroBatch,
+        passes: &Passes,
+    ) -> Result<Matrix, Error> {
+        let hidden = hidden.select(0, layers::indices(rows.to_vec(), &self.weights.device));
+        let zeros = || Matrix::zeros([rows.len(), 1], (&hidden.device(), DType::F32));
+        let values = self.values(w, &hidden).unwrap_or_else(zeros);
+        if passes.values_only {
+            return Ok(Tensor::cat(vec![zeros(), zeros(), values], 1));
+        }
+        let columns = columns(batch.allowed.iter().copied());
+        let place = |set: &[u32]| -> Vec<u32> {
+            set.iter().map(|&token| column(columns.as_deref(), token)).collect()
+        };
+        let tokens = place(&batch.tokens);
+        let allowed: Vec<_> = batch.allowed.iter().map(|set| set.map(place)).collect();
+        let allowed: Vec<_> = allowed.iter().map(Option::as_deref).collect();
+        let targets = Targets::new(&tokens).temperature(passes.temperature).allowed(&allowed);
+
+        let chosen =
+            log_prob::from_hidden(hidden, self.output_rows(w, columns.as_deref()), &targets)?;
+        let [log_prob, entropy] =
+            [chosen.log_prob, chosen.entropy].map(|x| x.reshape([rows.len(), 1]));
+        Ok(Tensor::cat(vec![log_prob, entropy, values], 1))
+    }
+}
+
+fn to_scores(scores: Matrix) -> Result<Vec<Score>, Error> {
+    let parts = fetch(scores)?;
+    let score = |&[log_prob, entropy, value]: &[f32; PARTS]| Score { log_prob, entropy, value };
+    Ok(parts.as_chunks().0.iter().map(score).collect())
+}

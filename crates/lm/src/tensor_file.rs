@@ -1,0 +1,141 @@
+//! Safetensors files, whole or sharded.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use core_compute::layers::Matrix;
+use core_compute::tensor::{DType, TensorData};
+use half::{bf16, f16};
+use memmap2::Mmap;
+use safetensors::tensor::{Dtype, Metadata, SafeTensors, View};
+use serde::Deserialize;
+
+use crate::source::read_json;
+use crate::{Error, hub};
+
+pub(crate) const WHOLE: &str = "model.safetensors";
+pub(crate) const INDEX: &str = "model.safetensors.index.json";
+
+/// The files that hold a model's weights.
+pub(crate) fn shard_names(folder: &Path) -> Result<BTreeSet<String>, Error> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let path = folder.join(INDEX);
+    if folder.join(WHOLE).exists() || !path.exists() {
+        return Ok([WHOLE.into()].into());
+    }
+    let names: BTreeSet<_> = read_json::<Index>(&path)?.weight_map.into_values().collect();
+    match names.iter().find(|name| !hub::is_plain(name)) {
+        Some(name) => Err(Error::file(&path, format!("the shard `{name}` is not in this folder"))),
+        None => Ok(names),
+    }
+}
+
+struct Shard {
+    path: PathBuf,
+    bytes: Mmap,
+    start: usize,
+    header: Metadata,
+}
+
+impl Shard {
+    fn open(path: PathBuf) -> Result<Self, Error> {
+        let unreadable =
+            |error| Error::file(&path, format!("{error}; weights must be safetensors"));
+        // SAFETY: the map is only read. As for every reader of weights, the file must not be
+        // rewritten in place while it is loaded.
+        let bytes = unsafe { Mmap::map(&File::open(&path).map_err(unreadable)?) };
+        let bytes = bytes.map_err(unreadable)?;
+        let (length, header) = SafeTensors::read_metadata(&bytes).map_err(|error| {
+            Error::file(&path, format!("damaged or cut short ({error}); get a whole copy"))
+        })?;
+        Ok(Self { path, bytes, start: size_of::<u64>() + length, header })
+    }
+}
+
+/// Named tensors, read one at a time.
+pub(crate) struct Reader {
+    origin: PathBuf,
+    shards: Vec<Shard>,
+}
+
+impl Reader {
+    pub(crate) fn file(path: &Path) -> Result<Self, Error> {
+        Ok(Self { origin: path.to_owned(), shards: vec![Shard::open(path.to_owned())?] })
+    }
+
+    pub(crate) fn model(folder: &Path) -> Result<Self, Error> {
+        let shards = shard_names(folder)?.into_iter().map(|name| Shard::open(folder.join(name)));
+        Ok(Self { origin: folder.to_owned(), shards: shards.collect::<Result<_, _>>()? })
+    }
+
+    pub(crate) fn names(&self) -> BTreeSet<String> {
+        self.shards.iter().flat_map(|shard| shard.header.offset_keys()).collect()
+    }
+
+    /// A note from the header.
+    pub(crate) fn note(&self, key: &str) -> Option<&str> {
+        self.shards.iter().find_map(|s| s.header.metadata().as_ref()?.get(key).map(String::as_str))
+    }
+
+    /// The tensor in f32. A vector serves as a matrix of one row.
+    pub(crate) fn read(&self, name: &str, shape: [usize; 2]) -> Result<TensorData, Error> {
+        let found = self.shards.iter().find_map(|shard| Some((shard, shard.header.info(name)?)));
+        let (shard, info) = found.ok_or_else(|| {
+            Error::file(&self.origin, format!("no tensor `{name}`; is it for another model?"))
+        })?;
+        let refuse = |problem: String| Err(Error::file(&shard.path, format!("`{name}` {problem}")));
+        if info.shape != shape && !(shape[0] == 1 && info.shape == shape[1..]) {
+            return refuse(format!("is {:?}, but the model needs {shape:?}", info.shape));
+        }
+        let bytes = &shard.bytes[shard.start..][info.data_offsets.0..info.data_offsets.1];
+        let halves = bytes.as_chunks().0.iter().copied();
+        let elements: Vec<f32> = match info.dtype {
+            Dtype::F32 => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+            Dtype::BF16 => halves.map(|bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+            Dtype::F16 => halves.map(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
+            other => return refuse(format!("is {other}; use weights in F32, BF16 or F16")),
+        };
+        Ok(TensorData::new(elements, shape))
+    }
+}
+
+/// Leaves its device only while it is being written.
+struct Pending(Matrix, Vec<usize>);
+
+impl View for Pending {
+    fn dtype(&self) -> Dtype {
+        Dtype::F32
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.1
+    }
+
+    fn data(&self) -> Cow<'_, [u8]> {
+        Cow::Owned(self.0.clone().cast(DType::F32).into_data().as_bytes().to_vec())
+    }
+
+    fn data_len(&self) -> usize {
+        self.1.iter().product::<usize>() * size_of::<f32>()
+    }
+}
+
+/// Writes the tensors in f32, norms and biases as vectors, with one note in the header.
+pub(crate) fn write(
+    path: &Path,
+    tensors: impl IntoIterator<Item = (String, Matrix)>,
+    (key, note): (&str, &str),
+) -> Result<(), Error> {
+    let views = tensors.into_iter().map(|(name, tensor)| {
+        let is_vector = name.ends_with("norm.weight") || name.ends_with(".bias");
+        let shape = tensor.dims()[usize::from(is_vector)..].to_vec();
+        (name, Pending(tensor, shape))
+    });
+    let notes = HashMap::from([(key.to_owned(), note.to_owned())]);
+    safetensors::serialize_to_file(views, Some(notes), path).map_err(|e| Error::write(path, e))
+}

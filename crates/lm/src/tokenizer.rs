@@ -1,0 +1,138 @@
+//! A model's own tokenizer and chat template.
+
+use std::fmt::Display;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{Environment, ErrorKind};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use crate::Error;
+
+/// One message of a chat.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// `system`, `user` or `assistant`.
+    pub role: String,
+    /// The text.
+    pub content: String,
+}
+
+impl Message {
+    /// A message from `role`.
+    pub fn new(role: &str, content: impl Into<String>) -> Self {
+        Self { role: role.into(), content: content.into() }
+    }
+}
+
+/// Turns text and chats into a model's token ids, and back.
+pub struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    /// Holds the chat template as `CHAT`, if the model has one.
+    templates: Environment<'static>,
+    /// `bos_token` and the like, which templates mention.
+    named: Map<String, Value>,
+    delimiters: Vec<String>,
+    end_tokens: Vec<u32>,
+}
+
+const CHAT: &str = "chat";
+
+impl Tokenizer {
+    /// `settings` is `tokenizer_config.json`, and `template` the separate file that overrides it.
+    pub(crate) fn new(
+        definition: &str,
+        settings: &Value,
+        template: Option<&str>,
+        mut end_tokens: Vec<u32>,
+    ) -> Result<Self, String> {
+        let mut inner = tokenizers::Tokenizer::from_bytes(definition).map_err(|e| e.to_string())?;
+        inner.with_padding(None).with_truncation(None).map_err(|e| e.to_string())?;
+        let text = |value: &Value| value.as_str().or(value["content"].as_str()).map(Value::from);
+        let named: Map<_, _> = ["bos_token", "eos_token", "pad_token", "unk_token"]
+            .into_iter()
+            .filter_map(|key| Some((key.to_owned(), text(&settings[key])?)))
+            .collect();
+        end_tokens.extend(named.get("eos_token").and_then(|eos| inner.token_to_id(eos.as_str()?)));
+        let added = inner.get_added_tokens_decoder().into_values().filter(|token| token.special);
+        let mut delimiters: Vec<_> = added.map(|token| token.content).collect();
+        delimiters.sort();
+
+        let listed = &settings["chat_template"];
+        let default = listed.as_array().and_then(|all| all.iter().find(|t| t["name"] == "default"));
+        let template = template.or(default.map_or(listed, |entry| &entry["template"]).as_str());
+        let templates = environment(template).map_err(|e| format!("the chat template: {e}"))?;
+        Ok(Self { inner, templates, named, delimiters, end_tokens })
+    }
+
+    /// The ids of `text`, with no tokens added around it.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.ids(text, false)
+    }
+
+    /// The ids of `text` as a document: with the start token, for models that add one.
+    pub fn encode_document(&self, text: &str) -> Result<Vec<u32>, Error> {
+        self.ids(text, true)
+    }
+
+    fn ids(&self, text: &str, wrapped: bool) -> Result<Vec<u32>, Error> {
+        Ok(self.inner.encode_fast(text, wrapped).map_err(failed)?.get_ids().to_vec())
+    }
+
+    /// The text of `tokens`, special ones included.
+    pub fn decode(&self, tokens: &[u32]) -> Result<String, Error> {
+        self.inner.decode(tokens, false).map_err(failed)
+    }
+
+    /// Whether `token` ends a reply.
+    pub fn is_end(&self, token: u32) -> bool {
+        self.end_tokens.contains(&token)
+    }
+
+    /// The chat as the model's template lays it out, up to where the assistant's reply begins.
+    ///
+    /// A message cannot pose as another speaker: a special token's text inside one is broken by a
+    /// zero-width space.
+    pub fn chat(&self, messages: &[Message]) -> Result<String, Error> {
+        let template = self.templates.get_template(CHAT).map_err(|_| {
+            Error::Request("this model has no chat template; use its instruction-tuned form".into())
+        })?;
+        let messages = messages.iter().map(|m| Message::new(&m.role, self.defused(&m.content)));
+        let mut context = self.named.clone();
+        context.insert("messages".into(), json!(messages.collect::<Vec<_>>()));
+        context.insert("add_generation_prompt".into(), true.into());
+        let text = template.render(Serde(&context));
+        text.map_err(|error| {
+            Error::Request(format!("the chat template refuses this chat: {error}"))
+        })
+    }
+
+    fn defused(&self, text: &str) -> String {
+        let present = self.delimiters.iter().filter(|delimiter| text.contains(*delimiter));
+        present.fold(text.to_owned(), |text, delimiter| {
+            let (first, rest) = delimiter.split_at(delimiter.ceil_char_boundary(1));
+            text.replace(delimiter, &format!("{first}\u{200b}{rest}"))
+        })
+    }
+}
+
+fn failed(error: impl Display) -> Error {
+    Error::Request(format!("the tokenizer failed: {error}"))
+}
+
+/// Jinja as transformers sets it up. `strftime_now` is left undefined: templates that ask for it
+/// fall back to a fixed date, and prompts stay the same from day to day.
+fn environment(template: Option<&str>) -> Result<Environment<'static>, minijinja::Error> {
+    let mut environment = Environment::new();
+    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
+    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+    environment.add_function("raise_exception", |message: String| -> Result<String, _> {
+        Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
+    });
+    if let Some(template) = template {
+        environment.add_template_owned(CHAT, template.to_owned())?;
+    }
+    Ok(environment)
+}

@@ -1,0 +1,85 @@
+//! Token sequences merged into a prefix tree, so that a shared prefix is computed once. Sampling
+//! and training use the same tree.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use core_compute::layers::{Plan, Tile};
+
+/// A node's number, which is also its row among the keys and values.
+pub(crate) type Node = u32;
+
+/// A parent always has a lower number than its children.
+#[derive(Default)]
+pub(crate) struct Tree {
+    pub tokens: Vec<u32>,
+    pub positions: Vec<u32>,
+    parents: Vec<Option<Node>>,
+    /// A node's first child usually follows it directly, and is not listed here.
+    branches: HashMap<(Option<Node>, u32), Node>,
+}
+
+impl Tree {
+    pub(crate) fn len(&self) -> usize {
+        self.tokens.len()
+    }
+
+    fn child(&self, parent: Option<Node>, token: u32) -> Option<Node> {
+        let next = parent.map_or(0, |node| node as usize + 1);
+        if self.tokens.get(next) == Some(&token) && self.parents[next] == parent {
+            return Some(next as Node);
+        }
+        self.branches.get(&(parent, token)).copied()
+    }
+
+    /// Adds a node, even if an equal one exists.
+    pub(crate) fn push(&mut self, parent: Option<Node>, token: u32) -> Node {
+        let node = self.len() as Node;
+        if parent.map_or(0, |parent| parent + 1) != node {
+            self.branches.entry((parent, token)).or_insert(node);
+        }
+        self.tokens.push(token);
+        self.positions.push(parent.map_or(0, |parent| self.positions[parent as usize] + 1));
+        self.parents.push(parent);
+        node
+    }
+
+    /// The node for `token` after `parent`, added if it is new.
+    pub(crate) fn step(&mut self, parent: Option<Node>, token: u32) -> Node {
+        self.child(parent, token).unwrap_or_else(|| self.push(parent, token))
+    }
+
+    /// How many nodes `tokens` would add.
+    pub(crate) fn missing(&self, tokens: &[u32]) -> usize {
+        let known = tokens.iter().scan(None, |node, &token| {
+            *node = self.child(*node, token);
+            *node
+        });
+        tokens.len() - known.count()
+    }
+
+    /// Lets each of `queries` see itself and its ancestors.
+    pub(crate) fn plan(&self, queries: &[Node], tile_size: usize) -> Arc<Plan> {
+        // For each node, its place among the current tile's keys, counted from 1.
+        let mut places = vec![0_u32; self.len()];
+        let tiles = queries.chunks(tile_size).enumerate().map(|(index, queries)| {
+            let (mut keys, mut seen_by) = (Vec::new(), Vec::new());
+            for (bit, &query) in queries.iter().enumerate() {
+                for node in std::iter::successors(Some(query), |&node| self.parents[node as usize])
+                {
+                    let place = &mut places[node as usize];
+                    if *place == 0 {
+                        keys.push(node);
+                        seen_by.push(0);
+                        *place = keys.len() as u32;
+                    }
+                    seen_by[*place as usize - 1] |= 1 << bit;
+                }
+            }
+            keys.iter().for_each(|&node| places[node as usize] = 0);
+            let start = index * tile_size;
+            Tile { queries: start..start + queries.len(), keys, seen_by }
+        });
+        Arc::new(Plan::new(tiles.collect()))
+    }
+}
