@@ -1,1 +1,42 @@
-//! A policy playing environments: transcripts, the reply parser and rollouts.
+//! A policy playing environments over several turns.
+//!
+//! An [`Episode`] holds the token ids that were sampled, in the context they were sampled in. Its
+//! text is derived from them, never the reverse.
+//!
+//! ```
+//! use agent::{Policy, Rules, Start};
+//! use core_compute::{Device, Seed};
+//! use envs::{Instance, Spec};
+//! use lm::{Model, Precision, Scratch, Source};
+//!
+//! let source = Source::scratch(&Scratch::default(), &[], Seed::new(1))?;
+//! let model = Model::load(&source, &Device::cpu(), Precision::Auto)?;
+//! let task = Spec::Bandit(Default::default()).build()?;
+//! let mut rules = Rules::default();
+//! (rules.prompt.think, rules.prompt.constrained) = (false, true);
+//!
+//! let start = Start::new(&*task, Instance::Validation(0), Seed::new(2));
+//! let episodes = agent::play(&Policy::model(&model, 1.0, 2048), &rules, &[start])?;
+//! assert_eq!(episodes[0].turns[0].actions.len(), 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod answers;
+mod baseline;
+mod context;
+mod episode;
+mod policy;
+mod prompt;
+mod reply;
+mod rollout;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+pub use baseline::{Baseline, Outcome};
+pub use context::supervised_samples;
+pub use episode::{End, Episode, Start, Turn};
+pub use policy::{Policy, Script};
+pub use reply::{TAGS, write_reply};
+pub use rollout::{opening_tokens, play};
+pub use rules::{Context, Prompting, Rules, Style};

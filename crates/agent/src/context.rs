@@ -1,0 +1,80 @@
+//! Builds a turn's context as tokens.
+//!
+//! A conversation is only ever extended. Rendering and encoding it afresh would change ids that the
+//! model split in its own way, and some templates rewrite earlier turns.
+
+use lm::{Error, Message, Sample, Tokenizer};
+
+/// Stands in for a reply, to find what the template puts after one.
+const MARK: &str = "\u{e000}reply\u{e000}";
+
+/// The tokens of a new conversation, up to where the model writes after `prefill`.
+pub(crate) fn begin(
+    tokenizer: &Tokenizer,
+    chat: &[Message],
+    prefill: &str,
+) -> Result<Vec<u32>, Error> {
+    tokenizer.encode(&(tokenizer.chat(chat)? + prefill))
+}
+
+/// `sampled`, which ends in a reply, followed by more messages and the start of the next reply.
+pub(crate) fn extend(
+    tokenizer: &Tokenizer,
+    sampled: &[u32],
+    more: &[Message],
+    prefill: &str,
+) -> Result<Vec<u32>, Error> {
+    let joint = joint(tokenizer, more, prefill)?;
+    // The template closes the reply, unless the model did so itself.
+    let closed = joint
+        .first()
+        .is_some_and(|first| tokenizer.is_end(*first) && sampled.last() == Some(first));
+    Ok([sampled, &joint[usize::from(closed)..]].concat())
+}
+
+/// The token with which the template closes a reply, if it is one that ends sampling.
+pub(crate) fn closing(tokenizer: &Tokenizer) -> Result<Option<u32>, Error> {
+    let joint = joint(tokenizer, &[Message::new("user", "-")], "")?;
+    Ok(joint.first().copied().filter(|&token| tokenizer.is_end(token)))
+}
+
+fn joint(tokenizer: &Tokenizer, more: &[Message], prefill: &str) -> Result<Vec<u32>, Error> {
+    let chat = [&[Message::new("user", "-"), Message::new("assistant", MARK)], more].concat();
+    let text = tokenizer.chat(&chat)?;
+    let (_, after) = text.split_once(MARK).ok_or_else(|| {
+        Error::Request("the chat template drops replies; show the model one turn at a time".into())
+    })?;
+    tokenizer.encode(&format!("{after}{prefill}"))
+}
+
+/// A sample for each assistant message of a chat, with that message's tokens as its targets. The
+/// tokens are laid out as they would be in play, where an opening tag is written for the model.
+pub fn supervised_samples(tokenizer: &Tokenizer, chat: &[Message]) -> Result<Vec<Sample>, Error> {
+    let mut samples: Vec<Sample> = Vec::new();
+    for exchange in chat.split_inclusive(|message| message.role == "assistant") {
+        let Some((reply, asked)) =
+            exchange.split_last().filter(|(last, _)| last.role == "assistant")
+        else {
+            break;
+        };
+        let tag = crate::TAGS.into_iter().find(|tag| reply.content.starts_with(tag)).unwrap_or("");
+        let mut sample = Sample::new(match samples.last() {
+            Some(earlier) => extend(tokenizer, &earlier.tokens, asked, tag)?,
+            None => begin(tokenizer, asked, tag)?,
+        });
+        push_reply(tokenizer, &mut sample, &reply.content[tag.len()..])?;
+        samples.push(sample);
+    }
+    Ok(samples)
+}
+
+/// Appends a free reply and its end token as targets.
+pub(crate) fn push_reply(
+    tokenizer: &Tokenizer,
+    sample: &mut Sample,
+    text: &str,
+) -> Result<(), Error> {
+    sample.push_targets(&tokenizer.encode(text)?);
+    sample.push_targets(closing(tokenizer)?.as_slice());
+    Ok(())
+}

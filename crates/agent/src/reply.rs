@@ -1,0 +1,111 @@
+//! The form of a reply: `<think>…</think><answer>Up || Left</answer>`.
+
+pub(crate) const THINK: &str = "<think>";
+pub(crate) const THINK_END: &str = "</think>";
+pub(crate) const ANSWER: &str = "<answer>";
+pub(crate) const ANSWER_END: &str = "</answer>";
+pub(crate) const SEPARATOR: &str = "||";
+
+/// The tags of a reply. A new tokenizer should give each a token of its own.
+pub const TAGS: [&str; 4] = [THINK, THINK_END, ANSWER, ANSWER_END];
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Parsed {
+    pub thought: String,
+    pub actions: Vec<String>,
+}
+
+/// The tag that is written for the model.
+pub(crate) fn opening(think: bool) -> &'static str {
+    if think { THINK } else { ANSWER }
+}
+
+/// A well-formed reply.
+pub fn write_reply(thought: Option<&str>, actions: &[String]) -> String {
+    let thought = thought.map_or(String::new(), |thought| format!("{THINK}{thought}{THINK_END}"));
+    format!("{thought}{ANSWER}{}{ANSWER_END}", actions.join(&format!(" {SEPARATOR} ")))
+}
+
+/// Reads the first shortest match, with only white space between its blocks. Text around it is
+/// ignored, and no match means no actions.
+pub(crate) fn parse(text: &str, think: bool) -> Parsed {
+    let blocks = || {
+        let (_, rest) = text.split_once(opening(think))?;
+        let after = |(at, _)| {
+            Some((&rest[..at], rest[at + THINK_END.len()..].trim_start().strip_prefix(ANSWER)?))
+        };
+        let (thought, rest) =
+            if think { rest.match_indices(THINK_END).find_map(after)? } else { ("", rest) };
+        Some((thought, rest.split_once(ANSWER_END)?.0))
+    };
+    let (thought, answer) = blocks().unwrap_or_default();
+    let answer = without_markup(answer);
+    let actions = answer.split(SEPARATOR).map(str::trim).filter(|action| !action.is_empty());
+    Parsed {
+        thought: without_markup(thought).trim().into(),
+        actions: actions.map(Into::into).collect(),
+    }
+}
+
+/// Removes nested tags, and chat delimiters such as `<|im_end|>`.
+fn without_markup(text: &str) -> String {
+    let (mut clean, mut rest) = (String::new(), text);
+    while let Some(at) = rest.find('<') {
+        clean += &rest[..at];
+        rest = &rest[at..];
+        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let delimiter = || rest.strip_prefix("<|")?.trim_start_matches(in_name).strip_prefix("|>");
+        rest =
+            TAGS.iter().find_map(|tag| rest.strip_prefix(tag)).or_else(delimiter).unwrap_or_else(
+                || {
+                    clean.push('<');
+                    &rest[1..]
+                },
+            );
+    }
+    clean + rest
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn replies_are_read_as_the_paper_reads_them() {
+        for (text, think, thought, actions) in [
+            ("<think> go\nup </think>\n<answer>Up || Left</answer>", true, "go\nup", "Up,Left"),
+            ("x<think>a</think><answer>Up</answer><answer>Down</answer>", true, "a", "Up"),
+            ("<think>a</think>b</think> <answer>Up</answer>", true, "ab", "Up"),
+            ("<think>a</think> so <answer>Up</answer>", true, "", ""),
+            ("<think>a</think><answer>Up", true, "", ""),
+            ("<answer>Up</answer>", true, "", ""),
+            ("<answer> || <answer>Up<|im_end|> |||| 1 < 2 </answer>", false, "", "Up,1 < 2"),
+        ] {
+            let parsed = parse(text, think);
+            assert_eq!(
+                (&*parsed.thought, &*parsed.actions.join(",")),
+                (thought, actions),
+                "{text}"
+            );
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_gives_trimmed_actions(
+            text in "(<think>|</think>|<answer>|</answer>|<\\||\\|>|\\|\\|| |é|a){0,30}",
+            think: bool,
+        ) {
+            for action in parse(&text, think).actions {
+                prop_assert!(!action.is_empty() && action.trim() == action);
+            }
+        }
+
+        #[test]
+        fn a_written_reply_is_read_back(thought in "[a-z]{0,9}", actions in prop::collection::vec("[A-Z]{1,5}", 0..4)) {
+            prop_assert_eq!(parse(&write_reply(Some(&thought), &actions), true), Parsed { thought, actions });
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! How long an episode may be, and what the model is shown.
+
+use serde::{Deserialize, Serialize};
+
+/// The terms on which episodes are played. The defaults are the RAGEN paper's.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Rules {
+    /// Replies in an episode.
+    pub turns: usize,
+    /// Actions taken from one reply. Further ones are ignored, without penalty.
+    pub actions_per_turn: usize,
+    /// Actions executed in an episode.
+    pub actions_per_episode: usize,
+    /// What the model is shown, and how it replies.
+    pub prompt: Prompting,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            turns: 5,
+            actions_per_turn: 5,
+            actions_per_episode: 10,
+            prompt: Prompting::default(),
+        }
+    }
+}
+
+/// What the model is shown, and how it replies.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Prompting {
+    /// How much is said around each observation.
+    pub style: Style,
+    /// The system message; none if empty.
+    pub system: String,
+    /// Whether a reply has a `<think>` block before its answer.
+    pub think: bool,
+    /// Whether the prompt says which claims in a thought the environment can check.
+    pub claims: bool,
+    /// Limits answers to the environment's actions, where it lists them.
+    pub constrained: bool,
+    /// Which earlier turns the model sees.
+    pub context: Context,
+    /// How many turns, the current one included, unless the context is `full`.
+    pub context_turns: usize,
+    /// Where a free reply or thought is cut.
+    pub reply_tokens: usize,
+    /// An episode whose prompt reaches this many tokens ends there.
+    pub context_tokens: usize,
+}
+
+impl Default for Prompting {
+    fn default() -> Self {
+        Self {
+            style: Style::Paper,
+            system: "You are a helpful assistant.".into(),
+            think: true,
+            claims: false,
+            constrained: false,
+            context: Context::Full,
+            context_turns: 1,
+            reply_tokens: 400,
+            context_tokens: 3600,
+        }
+    }
+}
+
+/// How much is said around each observation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Style {
+    /// The rules, the actions, the budget, the last reward and the reply's format.
+    Paper,
+    /// The environment's instructions once, then its observations.
+    Plain,
+    /// Observations alone, for a model that cannot read.
+    Bare,
+}
+
+/// Which earlier turns the model sees. The episode's record always keeps them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Context {
+    /// All of them, as the very tokens that were sampled.
+    Full,
+    /// The last few, as chat messages.
+    LimitedMultiTurn,
+    /// The last few, folded into one user message.
+    SingleTurn,
+}
