@@ -144,3 +144,11 @@ pub(crate) struct Span {
     /// Whether the loss covers these tokens.
     pub trained: bool,
 }
+
+impl UpdateRecord {
+    /// JSON has no NaN, and a failed measurement is not a number.
+    pub(crate) fn is_finite(&self) -> bool {
+        let optional = [self.value_loss, self.kl, self.sampler_gap].into_iter().flatten();
+        optional.chain([self.entropy, self.policy_loss, self.drift]).all(f64::is_finite)
+    }
+}

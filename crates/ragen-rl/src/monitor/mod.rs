@@ -23,7 +23,7 @@ const WINDOWS: RangeInclusive<usize> = 5..=1000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct MonitorSettings {
+pub(crate) struct MonitorSettings {
     /// What to do about a collapse. Early signs only ever warn.
     pub on_collapse: OnCollapse,
     /// The steps over which a sign is judged: 5 to 1,000.
@@ -47,7 +47,7 @@ impl Default for MonitorSettings {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum OnCollapse {
+pub(crate) enum OnCollapse {
     /// Say so and go on.
     #[default]
     Warn,

@@ -1,0 +1,49 @@
+//! What each turn earns.
+
+use std::collections::HashSet;
+
+use agent::Episode;
+use envs::Claims;
+
+use crate::settings::Reward;
+
+/// A thought needs this many claims for the whole reasoning reward. More earn nothing further.
+const ENOUGH_CLAIMS: usize = 3;
+
+/// Each turn's reward: the environment's, less the format penalty, plus the reasoning reward, with
+/// the judge's `verdict` (0 to 1) on the last turn; all times `scale`.
+pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, settings: &Reward) -> Vec<f64> {
+    let mut thoughts = HashSet::new();
+    let turns = episode.turns.iter().enumerate().map(|(index, turn)| {
+        let is_new = thoughts.insert(turn.thought.as_deref().map(words));
+        let reasoning = turn.claims.filter(|_| is_new).map_or(0.0, reasoning);
+        let verdict = if index + 1 == episode.turns.len() { verdict } else { 0.0 };
+        let penalty = if turn.well_formed { 0.0 } else { settings.format_penalty };
+        settings.scale
+            * (turn.reward - penalty + settings.reasoning * reasoning + settings.judge * verdict)
+    });
+    turns.collect()
+}
+
+/// From 0 to 1. A false claim cancels a true one, so guessing widely earns nothing; the floor of 0
+/// keeps silence from being safer than trying.
+fn reasoning(Claims { right, wrong, .. }: Claims) -> f64 {
+    right.saturating_sub(wrong) as f64 / (right + wrong).max(ENOUGH_CLAIMS) as f64
+}
+
+/// A thought is a repeat if only its case, spacing or punctuation is new.
+fn words(thought: &str) -> String {
+    thought.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_more_true_than_false_claims_earn() {
+        let earned = [(0, 0), (1, 0), (3, 0), (9, 0), (3, 1), (2, 2), (1, 5)];
+        let earned = earned.map(|(right, wrong)| reasoning(Claims::new(right, wrong)));
+        assert_eq!(earned, [0.0, 1.0 / 3.0, 1.0, 1.0, 0.5, 0.0, 0.0]);
+    }
+}

@@ -1,0 +1,106 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+/// Trains language-model agents by multi-turn reinforcement learning.
+#[derive(Parser)]
+#[command(name = "ragen", version, after_help = "Example:\n  ragen train sokoban-tiny")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: files::cli::Common,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Train a model, and write a run folder
+    #[command(after_help = "Example:\n  ragen train sokoban-tiny seed=2 --out runs/second")]
+    Train {
+        /// A preset or a TOML file; with --resume, also a run folder
+        #[arg(value_name = "PRESET|FILE")]
+        settings: String,
+        /// Settings to change
+        #[arg(value_name = "KEY=VALUE")]
+        overrides: Vec<String>,
+        /// The run folder [default: runs/NAME]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// Go on from the folder's latest checkpoint
+        #[arg(long)]
+        resume: bool,
+    },
+    /// Measure success on held-out instances
+    #[command(after_help = "Example:\n  ragen eval runs/sokoban-tiny validation.episodes=2000")]
+    Eval {
+        /// A preset, a TOML file or a run folder
+        #[arg(value_name = "PRESET|FILE|RUN")]
+        settings: String,
+        /// Settings to change
+        #[arg(value_name = "KEY=VALUE")]
+        overrides: Vec<String>,
+        /// Who plays
+        #[arg(long, default_value = "model")]
+        policy: Policy,
+    },
+    /// Print the log-probability of each token of some texts
+    #[command(
+        after_help = "Example:\n  ragen score --model HuggingFaceTB/SmolLM2-135M-Instruct texts.jsonl --json"
+    )]
+    Score {
+        /// A Hugging Face name or a folder
+        #[arg(long)]
+        model: String,
+        /// A peft folder
+        #[arg(long, value_name = "DIR")]
+        adapter: Option<PathBuf>,
+        /// Records with a `text` field
+        file: PathBuf,
+    },
+    /// Write a run's model for transformers, or its adapter for peft
+    #[command(after_help = "Example:\n  ragen export runs/bandit-rev --to my-model")]
+    Export {
+        /// A run folder
+        run: PathBuf,
+        /// A new folder
+        #[arg(long, value_name = "DIR")]
+        to: PathBuf,
+    },
+    /// Write one page for some runs, overlaid
+    #[command(after_help = "Example:\n  ragen report runs/first runs/second --out both.html")]
+    Report {
+        /// Run folders
+        #[arg(value_name = "RUN", required = true)]
+        runs: Vec<PathBuf>,
+        /// The page [default: report.html, in the run's folder if there is only one]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Train a grid of settings over seeds; run it again to resume
+    #[command(after_help = "Example:\n  ragen sweep estimators.toml steps=100")]
+    Sweep {
+        /// A TOML file with `base`, `seeds`, and [set], [arms.NAME] or [grid] tables
+        file: PathBuf,
+        /// Settings to change in every run
+        #[arg(value_name = "KEY=VALUE")]
+        overrides: Vec<String>,
+        /// The folder for the runs and their report [default: runs/NAME]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
+    /// List the built-in settings, or print one to edit
+    #[command(after_help = "Example:\n  ragen presets sokoban-tiny > mine.toml")]
+    Presets {
+        /// The preset to print
+        name: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Policy {
+    Model,
+    Random,
+    Optimal,
+}

@@ -1,0 +1,137 @@
+//! The `ragen` program.
+
+mod args;
+mod output;
+mod score;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use args::{Args, Command, Policy};
+use clap::Parser;
+use core_compute::DeviceChoice;
+use files::cli::{self, Failure};
+use output::{Output, Screen};
+use ragen_rl::{Error, Job, PRESETS, Player, Settings};
+use serde_json::json;
+
+/// Keeps freed blocks, so that each step's large tensors do not fault their pages in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+static STOP: AtomicBool = AtomicBool::new(false);
+
+fn main() -> ExitCode {
+    let Args { command, common } = Args::parse();
+    cli::run(|| {
+        common.apply_threads()?;
+        let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
+        let screen = Screen::default();
+        let listener = |event: ragen_rl::Event| screen.show(event);
+        let mut job = Job::new(choice.open().map_err(Failure::input)?);
+        (job.listener, job.stop) = (&listener, &STOP);
+        if !matches!(command, Command::Presets { .. } | Command::Report { .. }) {
+            cli::note(format_args!("device: {}", job.device));
+        }
+        let (output, verdict) = run(&job, command).map_err(|error| match error {
+            Error::Input(_) => Failure::input(error),
+            Error::Interrupted => Failure::other(
+                "interrupted; `train --resume` or the same `sweep` goes on from here",
+            ),
+            _ => Failure::other(error),
+        })?;
+        if common.json { cli::print(output.json) } else { cli::print(output.text) }?;
+        verdict
+    })
+}
+
+/// What to print, and how to exit after printing it.
+fn run(job: &Job, command: Command) -> Result<(Output, Result<(), Failure>), Error> {
+    let output = match command {
+        Command::Train { settings, overrides, out, resume } => {
+            let own = (resume && Path::new(&settings).is_dir()).then(|| PathBuf::from(&settings));
+            let out = out.or(own).unwrap_or_else(|| default_folder(Path::new(&settings)));
+            let settings = Settings::load(&settings, &overrides)?;
+            stop_on_interrupt()?;
+            let outcome = ragen_rl::train(job, &settings, &out, resume)?;
+            let stopped = |step| {
+                Err(Failure::other(format!("training collapsed, and was stopped at step {step}")))
+            };
+            let output =
+                Output::validation(&outcome.validation).wrote("report", &out.join("report.html"));
+            return Ok((output, outcome.collapsed_at.map_or(Ok(()), stopped)));
+        }
+        Command::Eval { settings, overrides, policy } => {
+            let is_run =
+                Path::new(&settings).is_dir() && !PRESETS.iter().any(|(name, _)| *name == settings);
+            let player = match policy {
+                Policy::Model if is_run => Player::Trained(Path::new(&settings)),
+                Policy::Model => Player::Model,
+                Policy::Random => Player::Random,
+                Policy::Optimal => Player::Optimal,
+            };
+            Output::validation(&ragen_rl::evaluate(
+                job,
+                &Settings::load(&settings, &overrides)?,
+                player,
+            )?)
+        }
+        Command::Score { model, adapter, file } => {
+            Output::scores(&score::score(&job.device, &model, adapter.as_deref(), &file)?)
+        }
+        Command::Export { run, to } => {
+            ragen_rl::export(job, &run, &to)?;
+            Output::empty().wrote("export", &to)
+        }
+        Command::Report { runs, out } => {
+            let folder = if let [run] = &runs[..] { run.as_path() } else { Path::new("") };
+            let out = out.unwrap_or_else(|| folder.join("report.html"));
+            files::write_atomic(&out, ragen_rl::report(&runs)?)?;
+            Output::empty().wrote("report", &out)
+        }
+        Command::Sweep { file, overrides, out } => {
+            let out = out.unwrap_or_else(|| default_folder(&file));
+            stop_on_interrupt()?;
+            Output::sweep(&ragen_rl::sweep(job, &file, &overrides, &out)?)
+                .wrote("report", &out.join("report.html"))
+        }
+        Command::Presets { name } => presets(name.as_deref())?,
+    };
+    Ok((output, Ok(())))
+}
+
+fn default_folder(settings: &Path) -> PathBuf {
+    Path::new("runs").join(settings.file_stem().unwrap_or("run".as_ref()))
+}
+
+fn presets(name: Option<&str>) -> Result<Output, Error> {
+    let about =
+        |text: &'static str| text.lines().next().unwrap_or_default().trim_start_matches("# ");
+    let Some(name) = name else {
+        let text =
+            PRESETS.iter().map(|(name, text)| format!("{name:22}{}\n", about(text))).collect();
+        let list = PRESETS.iter().map(|(name, text)| json!({"name": name, "about": about(text)}));
+        return Ok(Output { text, json: json!({"presets": list.collect::<Vec<_>>()}) });
+    };
+    match PRESETS.iter().find(|(preset, _)| *preset == name) {
+        Some(&(_, text)) => {
+            Ok(Output { text: text.into(), json: json!({"name": name, "toml": text}) })
+        }
+        None => {
+            Err(Error::Input(format!("there is no preset `{name}`; `ragen presets` lists them")))
+        }
+    }
+}
+
+/// The first Ctrl-C or SIGTERM lets the run save its place. A second ends it at once, which is safe.
+fn stop_on_interrupt() -> Result<(), Error> {
+    let handler = || {
+        if STOP.swap(true, Ordering::Relaxed) {
+            std::process::exit(1);
+        }
+        cli::note("saving and stopping; interrupt again to stop at once");
+    };
+    ctrlc::set_handler(handler)
+        .map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))
+}

@@ -1,0 +1,84 @@
+//! Results as text for people and as JSON for programs, and progress on standard error.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use files::cli::{self, Progress};
+use ragen_rl::{Event, SweepRun, Validations};
+use serde_json::{Value, json};
+
+use crate::score::Row;
+
+pub(crate) struct Output {
+    pub text: String,
+    pub json: Value,
+}
+
+impl Output {
+    pub(crate) fn validation(results: &Validations) -> Self {
+        let text = results.iter().map(|(name, result)| format!("{name}: {result}\n")).collect();
+        Self { text, json: json!({"validation": results}) }
+    }
+
+    pub(crate) fn scores(rows: &[Row]) -> Self {
+        let line = |(row, number): (&Row, usize)| {
+            let total = row.logprobs.iter().fold(0.0, |total, &x| total + f64::from(x));
+            format!("text {number}: {} tokens, log-probability {total:.4}\n", row.tokens.len())
+        };
+        Self { text: rows.iter().zip(1..).map(line).collect(), json: json!({"rows": rows}) }
+    }
+
+    /// A line for each cell and environment, with each seed's success.
+    pub(crate) fn sweep(runs: &[SweepRun]) -> Self {
+        let mut cells = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for run in runs {
+            for (env, result) in &run.validation {
+                cells.entry((&run.cell, env)).or_default().push(result);
+            }
+        }
+        let width = runs.iter().map(|run| run.cell.chars().count()).max().unwrap_or(0);
+        let lines = cells.iter().map(|((cell, env), results)| {
+            let seeds: Vec<_> =
+                results.iter().map(|r| format!("{:.1}", 100.0 * r.success)).collect();
+            let mean =
+                100.0 * results.iter().map(|r| r.success).sum::<f64>() / results.len() as f64;
+            let random = results[0].random.map(|share| format!("; random {:.1}%", 100.0 * share));
+            format!(
+                "{cell:width$}  {env}: {mean:.1}% (seeds {}{})\n",
+                seeds.join(", "),
+                random.unwrap_or_default()
+            )
+        });
+        Self { text: lines.collect(), json: json!({"runs": runs}) }
+    }
+
+    /// Adds that `path` was written.
+    pub(crate) fn wrote(mut self, key: &str, path: &Path) -> Self {
+        self.text += &format!("{key}: {}\n", path.display());
+        self.json[key] = path.to_string_lossy().into();
+        self
+    }
+
+    pub(crate) fn empty() -> Self {
+        Self { text: String::new(), json: json!({}) }
+    }
+}
+
+/// Shows a job's events: one bar at a time, with notes above it.
+#[derive(Default)]
+pub(crate) struct Screen(RefCell<Option<Progress>>);
+
+impl Screen {
+    pub(crate) fn show(&self, event: Event) {
+        let mut bar = self.0.borrow_mut();
+        match (event, &*bar) {
+            (Event::Note(line), Some(bar)) => bar.note(line),
+            (Event::Note(line), None) => cli::note(line),
+            (Event::Progress { label, done, total, status }, _) => {
+                bar.get_or_insert_with(|| Progress::new(total, label)).set(done, status);
+                bar.take_if(|_| done == total).inspect(Progress::finish);
+            }
+            _ => (),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What every long job needs from its caller: a device, a listener and a way to be stopped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use core_compute::Device;
+
+use crate::Error;
+
+/// Where a job runs, and how it talks to its caller.
+#[non_exhaustive]
+pub struct Job<'a> {
+    /// Where models compute.
+    pub device: Device,
+    /// Told of progress and warnings.
+    pub listener: &'a dyn Fn(Event),
+    /// Set this to end the job with [`Error::Interrupted`] at the next safe point.
+    pub stop: &'a AtomicBool,
+}
+
+/// Something that a job reports as it goes.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// A line worth keeping: a download, a validation, a warning.
+    Note(&'a str),
+    /// One more unit of work is done.
+    Progress {
+        /// What is being counted.
+        label: &'a str,
+        /// Units done.
+        done: usize,
+        /// Units in all.
+        total: usize,
+        /// The latest figures.
+        status: &'a str,
+    },
+}
+
+impl Job<'_> {
+    /// A silent job that nothing stops.
+    pub fn new(device: Device) -> Self {
+        static NEVER: AtomicBool = AtomicBool::new(false);
+        Self { device, listener: &|_| (), stop: &NEVER }
+    }
+
+    pub(crate) fn note(&self, line: &str) {
+        (self.listener)(Event::Note(line));
+    }
+
+    pub(crate) fn progress(&self, label: &str, done: usize, total: usize, status: &str) {
+        (self.listener)(Event::Progress { label, done, total, status });
+    }
+
+    pub(crate) fn check_stop(&self) -> Result<(), Error> {
+        if self.stop.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,152 @@
+//! A run folder: claiming one for training, and reading one afterwards.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use lm::Model;
+
+use super::checkpoint::{Checkpoints, names_in};
+use super::{Nothing, log, read_versioned, write_versioned};
+use crate::settings::{Config, leaves};
+use crate::tasks::Tasks;
+use crate::{Error, Job, Settings, learner, page};
+
+pub(crate) const CONFIG: &str = "config.toml";
+pub(crate) const REPORT: &str = "report.html";
+const MARKER: &str = "run.json";
+
+/// The settings that a resumed run may change. None alters what has been learnt so far.
+const CHANGEABLE: [&str; 5] = ["steps", "checkpoint.", "memory.", "monitor.", "validation.every"];
+
+pub(crate) struct Run {
+    pub path: PathBuf,
+    pub checkpoints: Checkpoints,
+}
+
+impl Run {
+    fn at(path: &Path) -> Self {
+        Self { path: path.to_owned(), checkpoints: Checkpoints(path.join("checkpoints")) }
+    }
+
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        if !path.join(MARKER).exists() {
+            return Err(files::Error::at(
+                path,
+                None,
+                "not a run folder; give one that `ragen train` wrote",
+            )
+            .into());
+        }
+        let Nothing {} = read_versioned(&path.join(MARKER), "it should read {\"format\": 1}")?;
+        Ok(Self::at(path))
+    }
+
+    /// The folder that `config` may train in: a new or empty one or, to `resume`, its own. Nothing
+    /// is written yet, so a run that fails to start leaves no folder in the way of the next try.
+    pub(crate) fn choose(path: &Path, config: &Config, resume: bool) -> Result<Self, Error> {
+        let names = if path.exists() {
+            names_in(path).map_err(Error::io(path, "read"))?
+        } else {
+            Vec::new()
+        };
+        if names.iter().all(|name| name.starts_with('.')) {
+            return Ok(Self::at(path));
+        }
+        if !resume {
+            let problem = "not empty; choose another --out, or go on with its run by --resume";
+            return Err(files::Error::at(path, None, problem).into());
+        }
+        let run = Self::open(path)?;
+        if path.join(CONFIG).exists() {
+            run.check_same(config)?;
+        }
+        Ok(run)
+    }
+
+    fn check_same(&self, config: &Config) -> Result<(), Error> {
+        let list = |config: &Config| {
+            toml::Table::try_from(config).map(|table| leaves(&table)).unwrap_or_default()
+        };
+        let (stored, given) = (list(&self.settings()?.0), list(config));
+        let differs = |entry: &&(String, toml::Value)| {
+            let free = CHANGEABLE.iter().any(|prefix| entry.0.starts_with(prefix));
+            !(free || stored.contains(entry) && given.contains(entry))
+        };
+        let Some((key, _)) = stored.iter().chain(&given).find(differs) else { return Ok(()) };
+        let [was, now] = [&stored, &given].map(|list| {
+            list.iter()
+                .find(|(other, _)| other == key)
+                .map_or("unset".into(), |(_, value)| value.to_string())
+        });
+        let problem = format!(
+            "this run has `{key}` {was}, not {now}; resume it as it was, or choose another --out"
+        );
+        Err(files::Error::at(self.path.join(CONFIG), None, problem).into())
+    }
+
+    /// Takes the folder for as long as the returned lock lives.
+    pub(crate) fn lock(&self) -> Result<File, Error> {
+        fs::create_dir_all(&self.path).map_err(Error::io(&self.path, "create"))?;
+        let path = self.path.join(".lock");
+        let lock = File::create(&path).map_err(Error::io(&path, "create"))?;
+        // A file system without locks is no reason to refuse a run.
+        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
+            return Err(files::Error::at(
+                &self.path,
+                None,
+                "another process is training here; wait for it",
+            )
+            .into());
+        }
+        Ok(lock)
+    }
+
+    pub(crate) fn write_settings(&self, config: &Config) -> Result<(), Error> {
+        write_versioned(&self.path.join(MARKER), Nothing {})?;
+        Ok(files::write_atomic(self.path.join(CONFIG), config.to_toml()?)?)
+    }
+
+    fn settings(&self) -> Result<Settings, Error> {
+        Settings::load(&self.path.join(CONFIG).to_string_lossy(), &[""; 0])
+    }
+
+    /// The policy at the latest checkpoint.
+    pub(crate) fn policy(&self, job: &Job) -> Result<Model, Error> {
+        let step = self.checkpoints.steps()?.pop().ok_or_else(|| {
+            files::Error::at(&self.path, None, "no checkpoint yet; train further with --resume")
+        })?;
+        let (config, (folder, _)) = (self.settings()?.0, self.checkpoints.open(step)?);
+        let source =
+            learner::source(job, &config, || Tasks::build(&config).map(|tasks| tasks.words()))?;
+        let mut model = learner::initial_policy(job, &config, &source)?;
+        model.load_trained(&folder.join(learner::POLICY))?;
+        job.note(&format!("using the checkpoint of step {step}"));
+        Ok(model)
+    }
+
+    /// What the report shows of this run.
+    pub(crate) fn page(&self, name: String, group: Option<String>) -> Result<page::Run, Error> {
+        let settings = files::read_text(self.path.join(CONFIG))?;
+        let steps = log::read(&self.path.join(log::METRICS))?;
+        let transcripts = log::read(&self.path.join(log::TRANSCRIPTS))?;
+        Ok(page::Run { name, group, settings, steps, transcripts })
+    }
+}
+
+/// Writes a run's latest policy to the new folder `to`: a model that transformers loads or, if the
+/// run trained an adapter, one that peft loads.
+pub fn export(job: &Job, run: &Path, to: &Path) -> Result<(), Error> {
+    if names_in(to).is_ok_and(|names| !names.is_empty()) || to.is_file() {
+        return Err(files::Error::at(to, None, "not empty; choose a new folder").into());
+    }
+    Ok(Run::open(run)?.policy(job)?.export(to)?)
+}
+
+/// One self-contained HTML page for these runs, overlaid.
+pub fn report(runs: &[impl AsRef<Path>]) -> Result<String, Error> {
+    let page = |path: &Path| Run::open(path)?.page(path.display().to_string(), None);
+    let runs = runs.iter().map(|path| page(path.as_ref())).collect::<Result<Vec<_>, _>>()?;
+    let title =
+        if let [run] = &runs[..] { run.name.clone() } else { format!("{} runs", runs.len()) };
+    Ok(page::render(&title, &runs))
+}

@@ -1,0 +1,97 @@
+//! The files that grow by a line a step: metrics, transcripts and TensorBoard's events.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::records::{StepRecord, TranscriptRecord};
+use crate::{Error, tensorboard};
+
+pub(super) const METRICS: &str = "metrics.jsonl";
+pub(super) const TRANSCRIPTS: &str = "transcripts.jsonl";
+const EVENTS: &str = "events.out.tfevents.ragen";
+
+pub(crate) struct Log {
+    metrics: Lines,
+    transcripts: Lines,
+    events: (PathBuf, tensorboard::Writer),
+}
+
+impl Log {
+    /// Opens the log just after `step`, and returns the records up to there. Later lines are
+    /// dropped, since those steps will be taken again.
+    pub(crate) fn open(folder: &Path, step: usize) -> Result<(Self, Vec<StepRecord>), Error> {
+        let mut records: Vec<StepRecord> = read(&folder.join(METRICS))?;
+        let mut transcripts: Vec<TranscriptRecord> = read(&folder.join(TRANSCRIPTS))?;
+        records.retain(|record| record.step <= step as u64);
+        transcripts.retain(|transcript| transcript.step <= step as u64);
+        let events = folder.join(EVENTS);
+        let writer = tensorboard::write(&events, &records).map_err(Error::io(&events, "write"))?;
+        let metrics = Lines::rewrite(folder.join(METRICS), &records)?;
+        let transcripts = Lines::rewrite(folder.join(TRANSCRIPTS), &transcripts)?;
+        Ok((Self { metrics, transcripts, events: (events, writer) }, records))
+    }
+
+    pub(crate) fn append(
+        &mut self,
+        record: &StepRecord,
+        transcripts: &[TranscriptRecord],
+    ) -> Result<(), Error> {
+        self.metrics.append(std::slice::from_ref(record))?;
+        self.transcripts.append(transcripts)?;
+        self.events.1.append(record).map_err(Error::io(&self.events.0, "write"))
+    }
+
+    /// Called before a checkpoint, so that the log never ends before it.
+    pub(crate) fn sync(&self) -> Result<(), Error> {
+        [&self.metrics, &self.transcripts]
+            .iter()
+            .try_for_each(|lines| lines.file.sync_all().map_err(Error::io(&lines.path, "write")))
+    }
+}
+
+struct Lines {
+    path: PathBuf,
+    file: File,
+}
+
+impl Lines {
+    fn rewrite(path: PathBuf, records: &[impl Serialize]) -> Result<Self, Error> {
+        files::write_atomic(&path, to_lines(records).map_err(Error::io(&path, "write"))?)?;
+        let file = File::options().append(true).open(&path).map_err(Error::io(&path, "write"))?;
+        Ok(Self { path, file })
+    }
+
+    fn append(&mut self, records: &[impl Serialize]) -> Result<(), Error> {
+        to_lines(records)
+            .and_then(|lines| self.file.write_all(&lines))
+            .map_err(Error::io(&self.path, "write"))
+    }
+}
+
+fn to_lines(records: &[impl Serialize]) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    for record in records {
+        serde_json::to_writer(&mut lines, record)?;
+        lines.push(b'\n');
+    }
+    Ok(lines)
+}
+
+/// The whole lines of a log. A last line without its end was cut short by a kill, or is being
+/// written.
+pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, Error> {
+    let bytes =
+        if path.exists() { fs::read(path).map_err(Error::io(path, "read"))? } else { Vec::new() };
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let parse = |(line, number)| {
+        serde_json::from_slice(line).map_err(|error| {
+            files::Error::at(path, Some(number), format!("damaged ({error}); remove this line"))
+                .into()
+        })
+    };
+    lines.zip(1..).map(parse).collect()
+}

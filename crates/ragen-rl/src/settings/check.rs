@@ -1,0 +1,152 @@
+//! The limits of each setting, and the combinations that make no sense.
+
+use core_compute::advantage::Normalisation;
+
+use super::{Config, Estimator, SCRATCH};
+use crate::algorithm::filter::Method;
+
+/// The most episodes in a step, a validation or a warm start.
+const MOST_EPISODES: usize = 1 << 20;
+
+/// The first key that is wrong, and why.
+pub(super) fn check(c: &Config) -> Result<(), (&'static str, String)> {
+    counts(c)?;
+    numbers(c)?;
+    match conflicts(c).into_iter().find(|&(_, wrong, _)| wrong) {
+        Some((key, _, problem)) => Err((key, problem.into())),
+        None => Ok(()),
+    }
+}
+
+fn counts(c: &Config) -> Result<(), (&'static str, String)> {
+    let limits = [
+        ("steps", c.steps, 0..=10_000_000),
+        ("lora.rank", c.lora.rank, 0..=4096),
+        ("rollout.groups", c.rollout.groups, 1..=MOST_EPISODES),
+        ("rollout.group_size", c.rollout.group_size, 1..=MOST_EPISODES / c.rollout.groups.max(1)),
+        ("rollout.turns", c.rollout.turns, 1..=1000),
+        ("rollout.actions_per_turn", c.rollout.actions_per_turn, 1..=1000),
+        ("rollout.actions_per_episode", c.rollout.actions_per_episode, 1..=100_000),
+        ("rollout.reuse", c.rollout.reuse, 1..=1000),
+        ("prompt.context_turns", c.prompt.context_turns, 1..=1000),
+        ("prompt.reply_tokens", c.prompt.reply_tokens, 1..=1 << 20),
+        ("prompt.context_tokens", c.prompt.context_tokens, 2..=1 << 20),
+        ("optimiser.minibatch", c.optimiser.minibatch, 1..=MOST_EPISODES),
+        ("optimiser.epochs", c.optimiser.epochs, 1..=1000),
+        ("warm_start.steps", c.warm_start.steps, 0..=10_000_000),
+        ("warm_start.episodes", c.warm_start.episodes, 1..=MOST_EPISODES),
+        ("warm_start.batch", c.warm_start.batch, 1..=MOST_EPISODES),
+        ("memory.wave", c.memory.wave, 1..=MOST_EPISODES),
+        ("memory.micro_batch_tokens", c.memory.micro_batch_tokens, 1..=1 << 24),
+        ("validation.episodes", c.validation.episodes, 1..=MOST_EPISODES),
+        ("checkpoint.keep", c.checkpoint.keep, 1..=1_000_000),
+    ];
+    match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
+        Some((key, _, range)) => {
+            Err((key, format!("must be from {} to {}", range.start(), range.end())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
+    let (share, size, unbounded) = (0.0..=1.0, 0.0..=1e6, 0.0..=f64::INFINITY);
+    let (temperature, beta) = (0.001..=100.0, 0.0..=0.999_999);
+    let keep = if c.filter.method == Method::TopCount { 1.0..=1e6 } else { share.clone() };
+    let limits = [
+        ("lora.alpha", c.lora.alpha, &size),
+        ("rollout.temperature", c.rollout.temperature, &temperature),
+        ("reward.scale", c.reward.scale, &size),
+        ("reward.format_penalty", c.reward.format_penalty, &size),
+        ("reward.reasoning", c.reward.reasoning, &size),
+        ("reward.judge", c.reward.judge, &size),
+        ("filter.keep", c.filter.keep, &keep),
+        ("advantage.gamma", c.advantage.gamma, &share),
+        ("advantage.lambda", c.advantage.lambda, &share),
+        ("advantage.turn_gamma", c.advantage.turn_gamma, &share),
+        ("advantage.step_weight", c.advantage.step_weight, &size),
+        ("loss.clip_low", c.loss.clip_low, &share),
+        ("loss.clip_high", c.loss.clip_high, &unbounded),
+        ("loss.dual_clip", c.loss.dual_clip, &(1.0..=f64::INFINITY)),
+        ("loss.entropy", c.loss.entropy, &size),
+        ("loss.value", c.loss.value, &size),
+        ("loss.value_clip", c.loss.value_clip, &unbounded),
+        ("kl.coefficient", c.kl.coefficient, &size),
+        ("kl.target", c.kl.target, &size),
+        ("optimiser.learning_rate", c.optimiser.learning_rate, &share),
+        ("optimiser.critic_learning_rate", c.optimiser.critic_learning_rate, &share),
+        ("optimiser.betas", c.optimiser.betas[0], &beta),
+        ("optimiser.betas", c.optimiser.betas[1], &beta),
+        ("optimiser.weight_decay", c.optimiser.weight_decay, &share),
+        ("optimiser.gradient_norm", c.optimiser.gradient_norm, &(1e-6..=f64::INFINITY)),
+        ("warm_start.learning_rate", c.warm_start.learning_rate, &share),
+        ("memory.limit_gib", c.memory.limit_gib, &unbounded),
+        ("validation.temperature", c.validation.temperature, &temperature),
+    ];
+    match limits.into_iter().find(|(_, value, range)| !range.contains(value)) {
+        Some((key, _, range)) => {
+            Err((key, format!("must be from {} to {}", range.start(), range.end())))
+        }
+        None => Ok(()),
+    }
+}
+
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 12] {
+    let by_turn = c.advantage.turn_rewards && c.advantage.estimator == Estimator::Gae
+        || c.advantage.estimator == Estimator::BiLevelGae;
+    let alone = c.rollout.group_size == 1;
+    let compares_in_group = c.advantage.estimator == Estimator::Gigpo
+        || c.advantage.normalise_over == super::Peers::Group
+            && c.normalisation() != Normalisation::Identity;
+    let adapted = c.lora.rank > 0 || c.adapter.is_some();
+    [
+        ("env", c.env.0.is_empty(), "name at least one environment, such as [env.sokoban]"),
+        ("seed", i64::try_from(c.seed).is_err(), "must be below 2^63"),
+        (
+            "validation.env",
+            c.validation.env.0.keys().any(|name| c.env.0.contains_key(name)),
+            "has the name of a training environment; rename it and set its `kind`",
+        ),
+        (
+            "rollout.groups",
+            c.rollout.groups < c.env.0.len(),
+            "must be at least the number of environments",
+        ),
+        ("model", c.model == SCRATCH && adapted, "a model from scratch cannot have an adapter"),
+        (
+            "lora.rank",
+            c.lora.rank > 0 && c.adapter.is_some(),
+            "would add a second adapter; set it to 0 to go on training `adapter`",
+        ),
+        (
+            "advantage.normalise",
+            by_turn && c.normalisation() != Normalisation::Identity,
+            "applies to an episode's return, and here each turn keeps its own reward; remove it",
+        ),
+        (
+            "rollout.group_size",
+            alone && compares_in_group,
+            "a group of one has nothing to be compared with; raise it, or use the gae estimator",
+        ),
+        (
+            "rollout.group_size",
+            alone && (c.filter.method != Method::None || c.filter.drop_zero),
+            "a group of one has no spread to filter by; raise it, or set filter.method=none",
+        ),
+        (
+            "reward.reasoning",
+            c.reward.reasoning > 0.0 && !c.prompt.think,
+            "needs thoughts to check; set prompt.think=true",
+        ),
+        (
+            "reward.judge",
+            (c.reward.judge > 0.0) != c.judge.is_some(),
+            "needs both a weight above 0 and a [judge] table with `url` and `model`",
+        ),
+        (
+            "checkpoint.every",
+            !c.checkpoint.every.is_multiple_of(c.rollout.reuse),
+            "must be a multiple of rollout.reuse, since rollouts are not saved",
+        ),
+    ]
+}

@@ -1,0 +1,127 @@
+//! Settings: where they come from, and what follows from them.
+
+mod check;
+mod envs;
+mod tables;
+
+use std::path::Path;
+
+use core_compute::advantage::Normalisation;
+pub(crate) use tables::*;
+
+use crate::Error;
+use crate::algorithm::loss::KlForm;
+use crate::run::folder::CONFIG;
+
+/// The `model` that is not a name or a folder, but random weights of the `[scratch]` sizes.
+pub(crate) const SCRATCH: &str = "scratch";
+
+macro_rules! presets {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*] };
+}
+
+/// The built-in settings, as names and TOML texts. Each text opens with a line that describes it.
+pub const PRESETS: &[(&str, &str)] = presets![
+    "bandit",
+    "bandit-rev",
+    "sokoban-tiny",
+    "sokoban-small",
+    "sokoban-vanilla",
+    "sokoban-vanilla-grpo",
+    "sokoban-starpo-s",
+];
+
+/// Checked settings for training and evaluation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings(pub(crate) Config);
+
+impl Settings {
+    /// Reads a preset, a TOML file or a run folder's settings, and applies `key.path=value`
+    /// overrides.
+    pub fn load(name: &str, overrides: &[impl AsRef<str>]) -> Result<Self, Error> {
+        let path = Path::new(name);
+        let mut source = match PRESETS.iter().find(|(preset, _)| *preset == name) {
+            Some((_, text)) => files::Settings::from_toml(name, text)?,
+            None if path.is_dir() => files::Settings::from_file(path.join(CONFIG))?,
+            None if path.exists() => files::Settings::from_file(path)?,
+            None => {
+                let names: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
+                let names = names.join(", ");
+                return Err(Error::Input(format!("`{name}` is not a file or a preset ({names})")));
+            }
+        };
+        overrides.iter().try_for_each(|argument| source.set(argument.as_ref()))?;
+        resolve_paths(&mut source, "", "");
+        let config: Config = source.parse()?;
+        check::check(&config).map_err(|(key, problem)| source.error(key, problem))?;
+        Ok(Self(config))
+    }
+}
+
+/// Makes absolute the settings that are paths, where they lie between `prefix` and `suffix`.
+pub(crate) fn resolve_paths(source: &mut files::Settings, prefix: &str, suffix: &str) {
+    let in_envs = ::envs::Spec::PATH_KEYS
+        .iter()
+        .flat_map(|key| ["env", "validation.env"].map(|table| format!("{table}.*.{key}")));
+    for key in in_envs.chain(["adapter", "warm_start.transcripts"].map(String::from)) {
+        source.resolve_paths(&[&format!("{prefix}{key}{suffix}")]);
+    }
+    // A folder that happens to be called "scratch" is given as "./scratch".
+    if source.table().get("model").and_then(toml::Value::as_str) != Some(SCRATCH) {
+        source.resolve_if_exists(&[&format!("{prefix}model{suffix}")]);
+    }
+}
+
+impl Config {
+    pub(crate) fn rules(&self) -> agent::Rules {
+        let mut rules = agent::Rules::default();
+        rules.turns = self.rollout.turns;
+        rules.actions_per_turn = self.rollout.actions_per_turn;
+        rules.actions_per_episode = self.rollout.actions_per_episode;
+        rules.prompt = self.prompt.clone();
+        rules
+    }
+
+    pub(crate) fn passes(&self) -> lm::Passes {
+        let mut passes = lm::Passes::default();
+        passes.temperature = self.rollout.temperature as f32;
+        passes.tokens = self.memory.micro_batch_tokens;
+        passes.recompute = self.memory.recompute;
+        passes.share_prefixes = self.memory.share_prefixes;
+        passes
+    }
+
+    pub(crate) fn critic(&self) -> Option<Critic> {
+        let has_one = matches!(self.advantage.estimator, Estimator::Gae | Estimator::BiLevelGae);
+        has_one.then_some(self.advantage.critic)
+    }
+
+    /// Returns are normalised once: as the estimator's name says, unless a setting says otherwise.
+    pub(crate) fn normalisation(&self) -> Normalisation {
+        self.advantage.normalise.unwrap_or(match self.advantage.estimator {
+            Estimator::Gae | Estimator::BiLevelGae => Normalisation::Identity,
+            Estimator::Grpo | Estimator::Gigpo => Normalisation::MeanStd,
+            Estimator::DrGrpo => Normalisation::Mean,
+            Estimator::Rloo => Normalisation::LeaveOneOut,
+        })
+    }
+
+    /// As a loss, k1 has an expected gradient of zero, so the default there is k3.
+    pub(crate) fn kl_form(&self) -> KlForm {
+        self.kl.form.unwrap_or(if self.kl.place == KlPlace::Loss { KlForm::K3 } else { KlForm::K1 })
+    }
+
+    pub(crate) fn to_toml(&self) -> Result<String, Error> {
+        toml::to_string(self)
+            .map_err(|e| Error::Input(format!("the settings cannot be saved: {e}")))
+    }
+}
+
+/// Every value in `table`, by its dotted key.
+pub(crate) fn leaves(table: &toml::Table) -> Vec<(String, toml::Value)> {
+    let within = |(key, value): (&String, &toml::Value)| match value.as_table() {
+        Some(inner) => leaves(inner).into_iter().map(|(k, v)| (format!("{key}.{k}"), v)).collect(),
+        None => vec![(key.clone(), value.clone())],
+    };
+    table.iter().flat_map(within).collect()
+}

@@ -1,0 +1,156 @@
+//! A grid of settings over seeds, as a folder of ordinary runs with one report.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use crate::run::folder::{REPORT, Run};
+use crate::settings::{leaves, resolve_paths};
+use crate::{Error, Job, PRESETS, Settings, Validations, page, train};
+
+const MOST_RUNS: usize = 10_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    /// A preset or a settings file.
+    base: String,
+    #[serde(default = "three_seeds")]
+    seeds: Vec<u64>,
+    /// Settings for every run.
+    #[serde(default)]
+    set: Table,
+    /// Named alternatives, each a table of settings.
+    #[serde(default)]
+    arms: BTreeMap<String, Table>,
+    /// Settings with a list of values each; every arm meets every combination.
+    #[serde(default)]
+    grid: Table,
+}
+
+fn three_seeds() -> Vec<u64> {
+    vec![1, 2, 3]
+}
+
+/// One run of a sweep.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SweepRun {
+    /// Its arm and its values from the grid.
+    pub cell: String,
+    /// Its seed.
+    pub seed: u64,
+    /// The final policy's results.
+    pub validation: Validations,
+    /// The step at which the monitor stopped it, if it did.
+    pub collapsed_at: Option<usize>,
+}
+
+/// Trains every run of the sweep in `file` under `out`, and writes `report.html` there. Runs that
+/// are finished are not repeated, and one that was cut short is resumed. `overrides` apply to every
+/// run, over the file's own settings.
+pub fn sweep(
+    job: &Job,
+    file: &Path,
+    overrides: &[impl AsRef<str>],
+    out: &Path,
+) -> Result<Vec<SweepRun>, Error> {
+    let plan = Plan::read(file)?;
+    // Every run's settings are checked before the first is trained.
+    let (cells, mut runs, mut folders) = (plan.cells(file)?, Vec::new(), HashSet::new());
+    for &seed in &plan.seeds {
+        for (cell, arguments) in &cells {
+            let given = overrides.iter().map(|argument| argument.as_ref().to_owned());
+            let arguments: Vec<_> =
+                arguments.iter().cloned().chain(given).chain([format!("seed={seed}")]).collect();
+            let settings = Settings::load(&plan.base, &arguments);
+            let settings = settings
+                .map_err(|error| files::Error::at(file, None, format!("in `{cell}`: {error}")))?;
+            let folder = out.join(folder_name(cell)).join(format!("seed-{seed}"));
+            if !folders.insert(folder.clone()) {
+                let problem = format!(
+                    "two runs would share {}; remove the repeated seed or value",
+                    folder.display()
+                );
+                return Err(files::Error::at(file, None, problem).into());
+            }
+            runs.push((cell, seed, settings, folder));
+        }
+    }
+    let (count, mut results, mut pages) = (runs.len(), Vec::new(), Vec::new());
+    for (cell, seed, settings, folder) in runs {
+        let name = format!("{cell}, seed {seed}");
+        job.note(&format!("run {} of {count}: {name}", results.len() + 1));
+        let crate::Outcome { validation, collapsed_at } = train(job, &settings, &folder, true)?;
+        results.push(SweepRun { cell: cell.clone(), seed, validation, collapsed_at });
+        pages.push(Run::open(&folder)?.page(name, Some(cell.clone()))?);
+        files::write_atomic(out.join(REPORT), page::render(&out.display().to_string(), &pages))?;
+    }
+    Ok(results)
+}
+
+impl Plan {
+    fn read(file: &Path) -> Result<Self, Error> {
+        let mut source = files::Settings::from_file(file)?;
+        for (prefix, suffix) in [("set.", ""), ("arms.*.", ""), ("grid.", ".*")] {
+            resolve_paths(&mut source, prefix, suffix);
+        }
+        let base = source.table().get("base").and_then(Value::as_str);
+        if !PRESETS.iter().any(|(name, _)| Some(*name) == base) {
+            source.resolve_if_exists(&["base"]);
+        }
+        let plan: Self = source.parse()?;
+        if plan.seeds.is_empty() {
+            return Err(source.error("seeds", "list at least one").into());
+        }
+        Ok(plan)
+    }
+
+    /// Each cell's name, and its `key=value` arguments.
+    fn cells(&self, file: &Path) -> Result<Vec<(String, Vec<String>)>, Error> {
+        let arguments =
+            |table: &Table| leaves(table).into_iter().map(|(key, value)| format!("{key}={value}"));
+        let arm = |name: &str, table| {
+            (name.to_owned(), arguments(&self.set).chain(arguments(table)).collect())
+        };
+        let mut cells: Vec<(String, Vec<String>)> =
+            self.arms.iter().map(|(name, table)| arm(name, table)).collect();
+        if cells.is_empty() {
+            cells.push(arm(if self.grid.is_empty() { "base" } else { "" }, &self.set));
+        }
+        for (key, values) in leaves(&self.grid) {
+            let refuse =
+                |problem: String| files::Error::at(file, None, format!("`grid.{key}` {problem}"));
+            let values = values.as_array().filter(|values| !values.is_empty());
+            let values =
+                values.ok_or_else(|| refuse("must be a list of values, such as [1, 2]".into()))?;
+            if cells.len() * values.len() * self.seeds.len() > MOST_RUNS {
+                return Err(
+                    refuse(format!("takes the sweep past {MOST_RUNS} runs; split it")).into()
+                );
+            }
+            let with = |(name, arguments): &(String, Vec<String>), value: &Value| {
+                let shown = value.as_str().map_or_else(|| value.to_string(), Into::into);
+                let name = format!("{name} {key}={shown}").trim_start().to_owned();
+                (name, [&arguments[..], &[format!("{key}={value}")]].concat())
+            };
+            cells = cells
+                .iter()
+                .flat_map(|cell| values.iter().map(|value| with(cell, value)))
+                .collect();
+        }
+        Ok(cells)
+    }
+}
+
+/// A cell's name as one plain path component of bounded length.
+fn folder_name(cell: &str) -> String {
+    let plain = cell.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.=".contains(c), "_");
+    let faithful = plain == cell.replace(' ', "_")
+        && plain.len() <= 120
+        && plain.starts_with(char::is_alphanumeric);
+    let mark = core_compute::Seed::new(0).named(cell).bits() as u32;
+    if faithful { plain } else { format!("{mark:08x}-{}", &plain[..plain.len().min(120)]) }
+}

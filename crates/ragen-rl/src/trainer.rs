@@ -1,0 +1,345 @@
+//! The StarPO loop: roll out, filter, estimate advantages, update, validate, record.
+
+use std::path::Path;
+use std::time::Instant;
+
+use lm::Model;
+
+use crate::algorithm::loss::{KlForm, adapted_kl_coefficient};
+use crate::judge::Judge;
+use crate::learner::{self, Learner};
+use crate::monitor::{Monitor, OnCollapse};
+use crate::records::StepRecord;
+use crate::rollouts::{Rollout, Rollouts};
+use crate::run::checkpoint::State;
+use crate::run::folder::{REPORT, Run};
+use crate::run::log::Log;
+use crate::settings::{Config, KlPlace};
+use crate::tasks::Tasks;
+use crate::update::{self, Pace, Token};
+use crate::validate::{Validations, Validator};
+use crate::{Error, Job, Settings, memory, metrics, warm_start};
+
+/// Steps between measurements of template collapse.
+const INFORMATION_EVERY: usize = 5;
+/// After this many returns to a good checkpoint, the next collapse stops the run.
+const MOST_ROLLBACKS: usize = 3;
+
+/// How a run ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The final policy's results.
+    pub validation: Validations,
+    /// The step at which the monitor stopped the run, if it did.
+    pub collapsed_at: Option<usize>,
+}
+
+/// Trains in the run folder `out`, which must be new or empty unless `resume` is set.
+///
+/// On the CPU, a resumed run ends with the weights of an unbroken one, wherever it was killed.
+pub fn train(job: &Job, settings: &Settings, out: &Path, resume: bool) -> Result<Outcome, Error> {
+    train_on(job, &settings.0, &Tasks::build(&settings.0)?, out, resume)
+}
+
+pub(crate) fn train_on(
+    job: &Job,
+    config: &Config,
+    tasks: &Tasks,
+    out: &Path,
+    resume: bool,
+) -> Result<Outcome, Error> {
+    if config.endpoint.is_some() {
+        return Err(Error::Input(
+            "a model behind [endpoint] can be evaluated, not trained; remove that table".into(),
+        ));
+    }
+    if config.kl.coefficient > 0.0
+        && config.kl.place == KlPlace::Loss
+        && config.kl_form() == KlForm::K1
+    {
+        job.note("warning: as a loss, k1 has an expected gradient of zero; set kl.form=k3 or kl.place=reward");
+    }
+    let run = Run::choose(out, config, resume)?;
+    let judge = config.judge.as_ref().map(Judge::new).transpose()?;
+    let source = learner::source(job, config, || Ok(tasks.words()))?;
+    memory::check(job, config, tasks, &source)?;
+    let policy = learner::initial_policy(job, config, &source)?;
+    let validator = Validator::new(job, config, tasks)?;
+
+    let (_lock, learner, state) = match run.checkpoints.steps()?.pop() {
+        Some(step) => {
+            let lock = run.lock()?;
+            let (learner, state) = restore(job, config, &run, policy, step)?;
+            (lock, learner, state)
+        }
+        None => {
+            let lessons = warm_start::lessons(job, config, tasks, source.tokenizer())?;
+            let before = validator.model(job, &policy)?;
+            before.iter().for_each(|(name, result)| job.note(&format!("step 0: {name} {result}")));
+            let before = before.into_iter().map(|(name, result)| (name, result.success)).collect();
+            let lock = run.lock()?;
+            let policy = warm_start::train(job, config, policy, &lessons)?;
+            let state = State { before, kl_coefficient: config.kl.coefficient, ..State::default() };
+            (lock, Learner::new(policy, config), state)
+        }
+    };
+    run.write_settings(config)?;
+    let (log, records) = Log::open(&run.path, state.step)?;
+    let mut monitor = Monitor::new(&config.monitor);
+    let since = state.rollbacks.last().map_or(0, |&step| step as u64);
+    records
+        .iter()
+        .filter(|record| record.step > since)
+        .for_each(|record| _ = monitor.observe(record));
+    let validation =
+        records.into_iter().next_back().map(|record| record.validation).unwrap_or_default();
+    Trainer { job, config, tasks, judge, validator, run, log, monitor, learner, state, validation }
+        .run()
+}
+
+fn restore(
+    job: &Job,
+    config: &Config,
+    run: &Run,
+    mut policy: Model,
+    step: usize,
+) -> Result<(Learner, State), Error> {
+    if step > config.steps {
+        return Err(Error::Input(format!(
+            "this run is already at step {step}; set `steps` to that or more"
+        )));
+    }
+    if config.warm_start.steps > 0 && config.kl.coefficient > 0.0 {
+        // The reference is the policy as the warm start left it.
+        policy.load_trained(&run.checkpoints.open(0)?.0.join(learner::POLICY))?;
+    }
+    let (mut learner, (folder, state)) =
+        (Learner::new(policy, config), run.checkpoints.open(step)?);
+    learner.load(&folder)?;
+    job.note(&format!("resuming after step {step}"));
+    Ok((learner, state))
+}
+
+struct Trainer<'a> {
+    job: &'a Job<'a>,
+    config: &'a Config,
+    tasks: &'a Tasks,
+    judge: Option<Judge>,
+    validator: Validator<'a>,
+    run: Run,
+    log: Log,
+    monitor: Monitor,
+    learner: Learner,
+    state: State,
+    /// Of the current weights; empty if they have not been validated.
+    validation: Validations,
+}
+
+impl Trainer<'_> {
+    fn run(mut self) -> Result<Outcome, Error> {
+        let config = self.config;
+        if config.warm_start.steps > 0 || config.monitor.on_collapse == OnCollapse::Rollback {
+            self.save()?;
+        }
+        let mut collapsed_at = None;
+        while self.state.step < config.steps && collapsed_at.is_none() {
+            let started = Instant::now();
+            let at = (&self.learner.policy.model, self.state.step);
+            let rollouts =
+                match Rollouts::collect(self.job, config, self.tasks, self.judge.as_ref(), at) {
+                    // Until the update begins, the weights are those of a whole step.
+                    Err(Error::Interrupted) => return self.save().and(Err(Error::Interrupted)),
+                    rollouts => rollouts?,
+                };
+            if self.learn_from(&rollouts, started)? && !self.roll_back()? {
+                collapsed_at = Some(self.state.step);
+            }
+            if is_due(self.state.step, config.checkpoint.every) {
+                self.save()?;
+            }
+        }
+        self.save()?;
+        if self.validation.is_empty() {
+            self.validation = self.validate()?;
+        }
+        Ok(Outcome { validation: self.validation, collapsed_at })
+    }
+
+    /// Takes `rollout.reuse` steps on these episodes. Returns whether to act on a collapse.
+    fn learn_from(&mut self, rollouts: &Rollouts, started: Instant) -> Result<bool, Error> {
+        let (config, mut clock) = (self.config, Clock { started, lap: started });
+        let (summary, kept) = (metrics::of_rollouts(rollouts, self.tasks), rollouts.kept());
+        let mut record = summary.clone();
+        clock.lap("rollout", &mut record);
+        if config.prompt.think && self.state.step.is_multiple_of(INFORMATION_EVERY) {
+            record.information =
+                metrics::information(config, &self.learner.policy.model, rollouts)?;
+            clock.lap("information", &mut record);
+        }
+        let tokens = update::prepare(
+            &self.job.device,
+            config,
+            &self.learner,
+            &kept,
+            self.state.kl_coefficient,
+        )?;
+        clock.lap("advantages", &mut record);
+
+        let mut collapsed = false;
+        for round in 0..config.rollout.reuse.min(config.steps - self.state.step) {
+            if !kept.is_empty() {
+                self.update((&kept, &tokens), round == 0, &mut record)?;
+            }
+            self.state.step += 1;
+            clock.lap("update", &mut record);
+            collapsed |= self.finish_step(
+                std::mem::replace(&mut record, summary.clone()),
+                rollouts,
+                &mut clock,
+            )?;
+        }
+        Ok(collapsed && config.monitor.on_collapse != OnCollapse::Warn)
+    }
+
+    fn update(
+        &mut self,
+        batch: (&[&Rollout], &[Token]),
+        fresh: bool,
+        record: &mut StepRecord,
+    ) -> Result<(), Error> {
+        let (config, state) = (self.config, &mut self.state);
+        let rate = update::schedule(
+            state.step,
+            config.steps,
+            config.optimiser.warmup,
+            config.optimiser.schedule,
+        );
+        let pace = Pace {
+            rate: rate * 0.5_f64.powi(state.rollbacks.len() as i32),
+            kl_coefficient: state.kl_coefficient,
+        };
+        let update = update::update(config, &mut self.learner, batch, pace, fresh)?;
+        if update.skipped > 0 {
+            record.faults.insert("gradient not finite".into(), update.skipped);
+        }
+        record.update = Some(update).filter(|update| update.is_finite());
+        if let Some(kl) =
+            record.update.as_ref().and_then(|update| update.kl).filter(|_| config.kl.target > 0.0)
+        {
+            state.kl_coefficient =
+                adapted_kl_coefficient(state.kl_coefficient, kl, config.kl.target, batch.0.len());
+        }
+        Ok(())
+    }
+
+    /// Validates if that is due, consults the monitor and writes the step's lines. Returns whether
+    /// the monitor saw a collapse.
+    fn finish_step(
+        &mut self,
+        mut record: StepRecord,
+        rollouts: &Rollouts,
+        clock: &mut Clock,
+    ) -> Result<bool, Error> {
+        let (config, step) = (self.config, self.state.step);
+        let milestone = is_due(step, config.validation.every) || step == config.steps;
+        self.validation.clear();
+        if milestone {
+            self.validation = match self.validate() {
+                // The next rollout sees the same request, and saves this step first.
+                Err(Error::Interrupted) => Validations::new(),
+                validation => validation?,
+            };
+            clock.lap("validation", &mut record);
+        }
+        (record.step, record.seconds, record.validation) =
+            (step as u64, clock.restart(), self.validation.clone());
+        let alarms = self.monitor.observe(&record);
+        record.warnings = alarms.iter().map(|alarm| alarm.message.clone()).collect();
+
+        let tokenizer = self.learner.policy.model.source().tokenizer();
+        let shown = (milestone || step == 1)
+            .then(|| metrics::transcripts(record.step, rollouts, self.tasks, tokenizer));
+        self.log.append(&record, &shown.transpose()?.unwrap_or_default())?;
+        let faults = record.faults.iter().map(|(reason, count)| format!(", {count} × {reason}"));
+        let status = format!("success {:.1}%, reward {:.2}", 100.0 * record.success, record.reward);
+        self.job.progress("step", step, config.steps, &(status + &faults.collect::<String>()));
+        record
+            .validation
+            .iter()
+            .for_each(|(name, result)| self.job.note(&format!("step {step}: {name} {result}")));
+        record
+            .warnings
+            .iter()
+            .for_each(|warning| self.job.note(&format!("warning: step {step}: {warning}")));
+        Ok(alarms.iter().any(|alarm| alarm.collapse))
+    }
+
+    fn validate(&self) -> Result<Validations, Error> {
+        let mut results = self.validator.model(self.job, &self.learner.policy.model)?;
+        results
+            .iter_mut()
+            .for_each(|(name, result)| result.before = self.state.before.get(name).copied());
+        Ok(results)
+    }
+
+    /// Returns to the last good weights, if that is the setting and there are any. Steps go on
+    /// being counted, so the episodes are new ones, and the learning rates are halved.
+    fn roll_back(&mut self) -> Result<bool, Error> {
+        let allowed = self.config.monitor.on_collapse == OnCollapse::Rollback
+            && self.state.rollbacks.len() < MOST_ROLLBACKS;
+        let Some(good) = self.state.last_good.filter(|_| allowed) else { return Ok(false) };
+        let (folder, then) = self.run.checkpoints.open(good)?;
+        self.learner.load(&folder)?;
+        self.state.kl_coefficient = then.kl_coefficient;
+        self.state.rollbacks.push(self.state.step);
+        self.monitor = Monitor::new(&self.config.monitor);
+        self.validation.clear();
+        self.job
+            .note(&format!("returning to the weights of step {good}, at half the learning rate"));
+        Ok(true)
+    }
+
+    /// Takes a checkpoint, unless this step has one, and brings the report up to date.
+    fn save(&mut self) -> Result<(), Error> {
+        let (config, checkpoints) = (self.config, &self.run.checkpoints);
+        if !checkpoints.steps()?.contains(&self.state.step) {
+            if self.monitor.healthy() {
+                self.state.last_good = Some(self.state.step);
+            }
+            self.log.sync()?;
+            checkpoints.save(&self.state, &self.learner)?;
+            let good =
+                self.state.last_good.filter(|_| config.monitor.on_collapse != OnCollapse::Warn);
+            checkpoints.prune(
+                config.checkpoint.keep,
+                &[good, (config.warm_start.steps > 0).then_some(0)],
+            )?;
+        }
+        Ok(files::write_atomic(self.run.path.join(REPORT), crate::report(&[&self.run.path])?)?)
+    }
+}
+
+/// An interval of 0 means never.
+fn is_due(step: usize, every: usize) -> bool {
+    every > 0 && step.is_multiple_of(every)
+}
+
+/// Times a step and its phases.
+struct Clock {
+    started: Instant,
+    lap: Instant,
+}
+
+impl Clock {
+    fn lap(&mut self, phase: &str, record: &mut StepRecord) {
+        let began = std::mem::replace(&mut self.lap, Instant::now());
+        record.phases.insert(phase.into(), (self.lap - began).as_secs_f64());
+    }
+
+    /// The step's seconds.
+    fn restart(&mut self) -> f64 {
+        self.lap = Instant::now();
+        (self.lap - std::mem::replace(&mut self.started, self.lap)).as_secs_f64()
+    }
+}

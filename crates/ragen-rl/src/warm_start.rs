@@ -1,0 +1,129 @@
+//! Supervised training before reinforcement learning, on a solver's play or on given chats.
+
+use std::path::Path;
+
+use agent::{Baseline, Policy, Start};
+use core_compute::Seed;
+use envs::{Env, Instance};
+use lm::{Message, Model, Sample, Score, Tokenizer};
+use rand::seq::IndexedRandom;
+use rayon::prelude::*;
+use serde::Deserialize;
+
+use crate::learner::Trained;
+use crate::settings::{Config, Schedule};
+use crate::tasks::{self, Tasks};
+use crate::update::schedule;
+use crate::{Error, Job};
+
+const WARMUP_STEPS: usize = 20;
+
+/// Episodes to imitate, each a sample for every reply. Empty if there is no warm start.
+pub(crate) fn lessons(
+    job: &Job,
+    config: &Config,
+    tasks: &Tasks,
+    tokenizer: &Tokenizer,
+) -> Result<Vec<Vec<Sample>>, Error> {
+    match &config.warm_start.transcripts {
+        _ if config.warm_start.steps == 0 => Ok(Vec::new()),
+        Some(path) => from_file(path, tokenizer, config.prompt.context_tokens),
+        None => from_solver(job, config, tasks, tokenizer),
+    }
+}
+
+/// Minimises the mean cross-entropy of the replies' tokens.
+pub(crate) fn train(
+    job: &Job,
+    config: &Config,
+    model: Model,
+    lessons: &[Vec<Sample>],
+) -> Result<Model, Error> {
+    let (settings, mut student) = (&config.warm_start, Trained::new(model, config));
+    let (mut rng, mut passes) =
+        (Seed::new(config.seed).named("lesson order").stream(), config.passes());
+    passes.temperature = 1.0;
+    for step in 0..settings.steps {
+        job.check_stop()?;
+        let samples: Vec<_> = lessons.sample(&mut rng, settings.batch).flatten().collect();
+        let share = 1.0 / samples.iter().map(|sample| sample.targets.len()).sum::<usize>() as f32;
+        let (mut slope, mut loss) = (Score::default(), 0.0);
+        slope.log_prob = -share;
+        let gradients = student.model.gradients(&samples, &passes, |_, score| {
+            loss -= share * score.log_prob;
+            slope
+        })?;
+        let rate =
+            settings.learning_rate * schedule(step, settings.steps, WARMUP_STEPS, Schedule::Linear);
+        if student.optimiser.step(&mut student.model, gradients, rate)?.is_none() {
+            job.note(
+                "warning: a warm-start gradient was not finite; lower warm_start.learning_rate",
+            );
+        }
+        job.progress("warm start", step + 1, settings.steps, &format!("loss {loss:.3}"));
+    }
+    Ok(student.model)
+}
+
+/// The solver plays training instances, and its successes are replayed as replies. A thought is
+/// the environment's own true description of the state.
+fn from_solver(
+    job: &Job,
+    config: &Config,
+    tasks: &Tasks,
+    tokenizer: &Tokenizer,
+) -> Result<Vec<Vec<Sample>>, Error> {
+    let (rules, seed) = (config.rules(), Seed::new(config.seed).named("lessons"));
+    let solved = (0..config.warm_start.episodes).into_par_iter().filter_map(|index| {
+        let (task, seed) = (&*tasks.all[index % tasks.trained].1, seed.at(index as u64));
+        let start = Start::new(task, Instance::Train(seed.named("instance")), seed);
+        let outcome = Baseline::Optimal.play(&rules, &start).ok()??;
+        outcome.success.then_some((start, outcome.actions))
+    });
+    let solved: Vec<_> = solved.collect();
+    if solved.is_empty() {
+        let problem =
+            "no solver wins here within the budget of actions; set warm_start.transcripts";
+        return Err(Error::Input(problem.into()));
+    }
+    let mut lessons = Vec::new();
+    for wave in solved.chunks(config.memory.wave) {
+        let script = |episode: usize, turn: usize, env: &dyn Env| {
+            let thought = rules.prompt.think.then(|| env.describe().unwrap_or_default());
+            let actions = wave[episode].1.chunks(rules.actions_per_turn).nth(turn);
+            agent::write_reply(thought.as_deref(), actions.unwrap_or_default())
+        };
+        let starts: Vec<_> = wave.iter().map(|(start, _)| *start).collect();
+        let episodes = tasks::play(job, config, &Policy::script(tokenizer, &script), &starts)?;
+        lessons
+            .extend(episodes.into_iter().map(|e| e.turns.into_iter().map(|t| t.sample).collect()));
+    }
+    Ok(lessons)
+}
+
+fn from_file(path: &Path, tokenizer: &Tokenizer, limit: usize) -> Result<Vec<Vec<Sample>>, Error> {
+    #[derive(Deserialize)]
+    struct Chat {
+        messages: Vec<Message>,
+    }
+    let lesson = |record: files::Record<Chat>| {
+        let refuse = |problem: String| files::Error::at(path, Some(record.line), problem);
+        let samples = agent::supervised_samples(tokenizer, &record.value.messages);
+        let samples = samples.map_err(|error| refuse(error.to_string()))?;
+        match samples.last().map(|sample| sample.tokens.len()) {
+            None => Err(refuse(
+                "no message has the role `assistant`, so there is nothing to learn".into(),
+            )),
+            Some(tokens) if tokens > limit => Err(refuse(format!(
+                "{tokens} tokens; shorten the chat or raise prompt.context_tokens"
+            ))),
+            Some(_) => Ok(samples),
+        }
+    };
+    let lessons: Vec<_> =
+        files::read_records(path)?.into_iter().map(lesson).collect::<Result<_, _>>()?;
+    if lessons.is_empty() {
+        return Err(files::Error::at(path, None, "no chats; give records with `messages`").into());
+    }
+    Ok(lessons)
+}

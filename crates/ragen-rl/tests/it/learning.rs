@@ -1,0 +1,122 @@
+//! Whole runs that must learn, and agreement with the real transformers and peft.
+
+use serde_json::json;
+
+use crate::{Desk, QUICK, gap};
+
+const SMOL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+fn assert_same_scores(desk: &Desk, model: &str, adapter: Option<&str>) {
+    let long = "Push the box at (2, 3) left; déjà vu √ 推箱子.\n  Then go up, twice. ".repeat(12);
+    let texts =
+        [&long, "<|im_start|>user\nChoose Dragon or Phoenix.<|im_end|>", "#_PXO#\n<answer>Right"];
+    desk.write("texts.jsonl", texts.map(|text| json!({"text": text}).to_string()).join("\n"));
+    let option = adapter.map_or(String::new(), |folder| format!("--adapter {folder}"));
+    let ours = desk.json(&format!("score --model {model} {option} texts.jsonl"));
+    let theirs = desk.peer(&[&["texts.jsonl", model], adapter.as_slice()].concat());
+    let worst = (0..texts.len())
+        .map(|row| gap(&ours["rows"][row], &theirs["rows"][row]))
+        .fold(0.0, f64::max);
+    println!("{model} {option}: largest gap {worst:.1e}");
+    assert!(worst < 1e-3);
+}
+
+#[test]
+#[ignore = "needs SmolLM2, and Python with transformers"]
+fn smollm2_scores_as_in_transformers() {
+    assert_same_scores(&Desk::new(), SMOL, None);
+}
+
+#[test]
+#[ignore = "needs Python with transformers"]
+fn exported_models_score_the_same_in_transformers() {
+    for model in ["scratch", "FIXTURES/qwen2"] {
+        let desk = Desk::new();
+        desk.json(&format!("{QUICK} model={model} optimiser.warmup=0 --out run"));
+        desk.json("export run --to model");
+        assert_same_scores(&desk, "model", None);
+    }
+}
+
+#[test]
+#[ignore = "trains for a minute or two"]
+fn sokoban_is_learnt_from_scratch() {
+    let result = Desk::new().json("train sokoban-tiny")["validation"]["sokoban"].take();
+    println!("{result}");
+    assert!(result["success"].as_f64() >= Some(0.55) && result["random"].as_f64().unwrap() < 0.2);
+}
+
+fn assert_bandit_is_learnt(desk: &Desk, overrides: &str) {
+    let result =
+        desk.json(&format!("train bandit-rev {overrides} --out run"))["validation"]["bandit"]
+            .take();
+    println!("{result}");
+    assert!(result["before"].as_f64().unwrap() < 0.2 && result["success"].as_f64() >= Some(0.9));
+}
+
+#[test]
+#[ignore = "needs SmolLM2"]
+fn smollm2_learns_the_reversed_bandit() {
+    assert_bandit_is_learnt(&Desk::new(), "");
+}
+
+#[test]
+#[ignore = "needs SmolLM2, and Python with peft"]
+fn an_adapter_learns_the_reversed_bandit_and_chooses_the_same_in_peft() {
+    let desk = Desk::new();
+    assert_bandit_is_learnt(&desk, "lora.rank=64 optimiser.learning_rate=1e-4");
+    desk.json("export run --to adapter");
+    let prompt = |order| {
+        format!(
+            "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\nPull one arm of a \
+             bandit. Each arm's name hints at its reward. Choose {order}.<|im_end|>\n<|im_start|>assistant\n<answer>"
+        )
+    };
+    let choices = ["Dragon or Phoenix", "Phoenix or Dragon"]
+        .map(|order| ["Dragon", "Phoenix"].map(|arm| prompt(order) + arm));
+    let lines = choices.as_flattened().iter().map(|text| json!({"text": text}).to_string());
+    desk.write("choices.jsonl", lines.collect::<Vec<_>>().join("\n"));
+    let ours = desk.json(&format!("score --model {SMOL} --adapter adapter choices.jsonl"));
+    let theirs = desk.peer(&["choices.jsonl", SMOL, "adapter"]);
+    assert!((0..4).all(|row| gap(&ours["rows"][row], &theirs["rows"][row]) < 1e-3));
+    for pair in theirs["rows"].as_array().unwrap().chunks(2) {
+        // The arm is chosen at the first token in which the two texts differ.
+        let at = (0..).find(|&at| pair[0]["tokens"][at + 1] != pair[1]["tokens"][at + 1]).unwrap();
+        assert!(pair[1]["logprobs"][at].as_f64() > pair[0]["logprobs"][at].as_f64());
+    }
+}
+
+/// One step on `device` gives the CPU's episodes, losses and gradient, within rounding.
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+fn assert_trains_as_the_cpu_does(device: &str) {
+    let desk = Desk::new();
+    let line = "train sokoban-tiny steps=2 rollout.groups=2 rollout.turns=2 prompt.context=full validation.episodes=1 \
+        scratch.width=16 scratch.heads=2 scratch.mlp=16 optimiser.warmup=0 memory.precision=f32";
+    for name in ["cpu", device] {
+        desk.json(&format!("{line} --device {name} --out {name}"));
+    }
+    for (cpu, gpu) in desk.metrics("cpu").iter().zip(desk.metrics(device)) {
+        for figure in ["entropy", "gradient_norm", "value_loss"] {
+            let [cpu, gpu] = [cpu, &gpu].map(|record| record["update"][figure].as_f64().unwrap());
+            assert!((gpu / cpu - 1.0).abs() < 1e-2, "{figure}: {gpu} against {cpu}");
+        }
+    }
+}
+
+#[cfg(feature = "wgpu")]
+mod wgpu {
+    #[test]
+    #[ignore = "needs a wgpu adapter"]
+    fn trains_as_the_cpu_does() {
+        super::assert_trains_as_the_cpu_does("wgpu");
+    }
+}
+
+#[cfg(feature = "cuda")]
+mod cuda {
+    #[test]
+    #[ignore = "needs an NVIDIA GPU"]
+    fn trains_as_the_cpu_does() {
+        super::assert_trains_as_the_cpu_does("cuda");
+    }
+}
