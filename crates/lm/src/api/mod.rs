@@ -212,8 +212,10 @@ fn completions_uri(url: &str) -> Result<Uri, Error> {
 /// An HTTP agent that trusts the platform's certificates. `timeout` bounds a whole call; without
 /// one, a call may take any time, but fails after a minute of silence.
 pub(crate) fn agent(timeout: Option<Duration>) -> ureq::Agent {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
+    let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .unversioned_rustls_crypto_provider(Arc::new(provider))
         .root_certs(RootCerts::PlatformVerifier);
     let silence = timeout.is_none().then_some(Duration::from_secs(60));
     let config = ureq::Agent::config_builder()

@@ -35,6 +35,7 @@ pub(super) struct History {
     /// Optimal play's success on the training environments.
     optimal: f64,
     has_varied: bool,
+    std_is_down: bool,
     /// Entropy's level and jitter before it went wrong, held for as long as it stays so.
     entropy_before: Option<f64>,
     jitter_before: Option<f64>,
@@ -59,6 +60,7 @@ impl History {
             information: Trace::new(INFORMATION_WINDOW),
             optimal: 1.0,
             has_varied: false,
+            std_is_down: false,
             entropy_before: None,
             jitter_before: None,
             nothing_kept: 0,
@@ -154,11 +156,12 @@ impl History {
         })
     }
 
-    fn std_drop(&self) -> Option<Alarm> {
+    fn std_drop(&mut self) -> Option<Alarm> {
         let (peak, now) = (self.std.peak().filter(|&peak| peak > NO_SPREAD)?, self.std.level()?);
         let is_gone = self.std.recent()?.iter().all(|&std| std < self.settings.std_floor * peak);
         let is_low = now < 0.35 * peak && self.std.z_score(peak)? < -FALL;
-        let shows = (is_gone || (is_low && !self.has_learnt())) && !self.is_gaining();
+        let shows = (is_gone || (is_low && !self.has_learnt())) && !self.excuses(self.std_is_down);
+        self.std_is_down = shows;
         let collapse = is_gone && !self.has_learnt();
         alarm(Sign::StdDrop, collapse, shows, || {
             format!(

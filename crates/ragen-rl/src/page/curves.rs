@@ -152,7 +152,7 @@ fn validation(runs: &[Run], env: &str) -> LinePlot {
 }
 
 fn plot(title: &str) -> LinePlot {
-    LinePlot::new(title, "Step")
+    LinePlot::new(title, "Step").include_x(0.0)
 }
 
 fn add_averaged(section: &mut Section, runs: &[Run], plot: LinePlot, note: &str, metric: Metric) {
@@ -167,6 +167,8 @@ fn add_averaged(section: &mut Section, runs: &[Run], plot: LinePlot, note: &str,
 fn add(section: &mut Section, runs: &[Run], plot: LinePlot, stretch: usize, metric: Metric) {
     if runs.iter().flat_map(|run| &run.steps).any(|record| metric(record).is_some()) {
         let line = |run: &Run| Series::new(run.label(), points(&run.steps, stretch, metric));
+        let last_step = runs.iter().map(Run::last_step).max().unwrap_or(0);
+        let plot = plot.include_x(last_step as f64);
         section.plot(&runs.iter().map(line).fold(plot, LinePlot::series));
     }
 }

@@ -51,6 +51,10 @@ impl Run {
         self.group.as_deref().unwrap_or(&self.name)
     }
 
+    fn last_step(&self) -> u64 {
+        self.steps.last().map_or(0, |record| record.step)
+    }
+
     fn validations(&self, env: &str) -> impl DoubleEndedIterator<Item = (u64, Validation)> {
         self.steps
             .iter()

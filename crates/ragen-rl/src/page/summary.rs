@@ -17,7 +17,7 @@ pub(super) fn headline(section: &mut Section, run: &Run) {
     let episodes = run.steps.iter().flat_map(|it| it.envs.values()).map(|env| env.episodes);
     let seconds = run.steps.iter().fold(0.0, |sum, record| sum + record.seconds);
     figures.extend([
-        ("Steps".into(), last_step(run).to_string().into()),
+        ("Steps".into(), run.last_step().to_string().into()),
         ("Training episodes".into(), episodes.sum::<usize>().to_string().into()),
         ("Time".into(), duration(seconds).into()),
     ]);
@@ -81,7 +81,7 @@ fn row(group: &[&Run], env: &str, has_seeds: bool) -> [Text; 9] {
         }
         _ => percent(None),
     };
-    let lengths = group.iter().map(|run| last_step(run));
+    let lengths = group.iter().map(|run| run.last_step());
     let steps = match (lengths.clone().min().unwrap_or(0), lengths.max().unwrap_or(0)) {
         (least, most) if least == most => most.to_string(),
         (least, most) => format!("{least} to {most}"),
@@ -127,10 +127,6 @@ pub(super) fn baselines<'a>(
     let optimal = mean(results.iter().filter_map(|result| result.optimal));
     let named = [("random play", random), ("optimal play", optimal)];
     named.into_iter().filter_map(|(name, share)| Some((name, share?)))
-}
-
-fn last_step(run: &Run) -> u64 {
-    run.steps.last().map_or(0, |record| record.step)
 }
 
 fn percent(share: Option<f64>) -> String {

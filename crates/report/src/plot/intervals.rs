@@ -10,7 +10,7 @@ const RIGHT: f64 = WIDTH - 100.0;
 const TOP: f64 = 24.0;
 const ROW: f64 = 22.0;
 /// Names are cut to this many characters, each taken to be this wide.
-const NAME_LENGTH: usize = 32;
+const NAME_LENGTH: usize = 45;
 const CHARACTER: f64 = 8.0;
 
 /// A row for each name, with a dot at its value and a bar over its interval.
@@ -117,9 +117,12 @@ impl Row {
     }
 }
 
+/// Long names tend to differ at their ends, so the middle goes.
 fn shortened(name: &str) -> String {
-    match name.char_indices().nth(NAME_LENGTH) {
-        Some((end, _)) => format!("{}…", &name[..end]),
-        None => name.to_owned(),
+    let characters: Vec<char> = name.chars().collect();
+    if characters.len() <= NAME_LENGTH {
+        return name.to_owned();
     }
+    let (start, end) = (NAME_LENGTH / 3, characters.len() - 2 * NAME_LENGTH / 3);
+    characters[..start].iter().chain(&['…']).chain(&characters[end..]).collect()
 }

@@ -51,6 +51,7 @@ pub struct LinePlot {
     note: String,
     x_scale: Scale,
     y_scale: Scale,
+    included_x: Vec<f64>,
     included: Vec<f64>,
     series: Vec<Series>,
     references: Vec<(String, f64)>,
@@ -98,6 +99,13 @@ impl LinePlot {
         self
     }
 
+    /// Makes the x axis reach this value, whatever the data.
+    #[must_use]
+    pub fn include_x(mut self, x: f64) -> Self {
+        self.included_x.push(x);
+        self
+    }
+
     /// Writes the y axis in per cent, with 1 as 100%.
     #[must_use]
     pub fn percent(self) -> Self {
@@ -131,7 +139,9 @@ impl LinePlot {
     fn axes(&self) -> Option<(Axis, Axis)> {
         let points = self.series.iter().flat_map(|series| series.points.iter().copied());
         points.clone().find(|&point| self.shows(point))?;
-        let xs = points.clone().map(|(x, _)| x).chain(self.marks.iter().map(|mark| mark.1));
+        let xs = (points.clone().map(|(x, _)| x))
+            .chain(self.marks.iter().map(|mark| mark.1))
+            .chain(self.included_x.iter().copied());
         let bands = self.series.iter().flat_map(|series| &series.band);
         let ys = (points.map(|(_, y)| y))
             .chain(bands.flat_map(|&(_, lower, upper)| [lower, upper]))
