@@ -30,6 +30,7 @@ mod prompt;
 mod reply;
 mod rollout;
 mod rules;
+mod speaker;
 #[cfg(test)]
 mod tests;
 

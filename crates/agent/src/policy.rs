@@ -3,11 +3,12 @@
 use core_compute::Seed;
 use envs::Env;
 use lm::api::Client;
-use lm::{Error, Message, Model, Request, Sample, Sampler, Tokenizer};
+use lm::{Error, Message, Model, Sample, Tokenizer};
 use rayon::prelude::*;
 
 use crate::answers::Answers;
 use crate::reply::{self, ANSWER, THINK, THINK_END};
+use crate::speaker::Speaker;
 use crate::{End, Prompting, context};
 
 /// Writes a whole reply, given the episode's place in the batch, the turn and the environment.
@@ -54,6 +55,17 @@ pub(crate) struct Ask<'a> {
     pub scripted: String,
 }
 
+impl Ask<'_> {
+    /// The context, up to where the model writes.
+    pub(crate) fn tokens(&self, tokenizer: &Tokenizer, think: bool) -> Result<Vec<u32>, Error> {
+        let (opening, last) = (reply::opening(think), &self.messages[self.messages.len() - 1..]);
+        match self.earlier {
+            Some(earlier) => context::extend(tokenizer, earlier, last, opening),
+            None => context::begin(tokenizer, &self.messages, opening),
+        }
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Reply {
     pub text: String,
@@ -64,33 +76,19 @@ pub(crate) struct Reply {
 /// A reply, or why this episode gets none.
 pub(crate) type Answer = Result<Reply, End>;
 
-/// A policy during one batch of episodes. A model's cache lives as long as this does.
+/// A policy during one batch of episodes.
 pub(crate) enum Player<'a> {
-    Model {
-        sampler: Box<Sampler<'a>>,
-        tokenizer: &'a Tokenizer,
-        answers: Answers<'a>,
-        limit: usize,
-    },
-    Endpoint {
-        client: &'a Client,
-        temperature: f32,
-    },
-    Script {
-        tokenizer: &'a Tokenizer,
-        answers: Answers<'a>,
-    },
+    Model(Box<Speaker<'a>>),
+    Endpoint { client: &'a Client, temperature: f32 },
+    Script { tokenizer: &'a Tokenizer, answers: Answers<'a> },
 }
 
 impl<'a> Player<'a> {
-    pub(crate) fn new(policy: &Policy<'a>, prompt: &Prompting) -> Result<Self, Error> {
+    pub(crate) fn new(policy: &Policy<'a>, prompt: &'a Prompting) -> Result<Self, Error> {
         Ok(match policy.0 {
-            Kind::Model { model, temperature, pass_tokens } => Self::Model {
-                sampler: Box::new(Sampler::new(model, temperature, pass_tokens)?),
-                tokenizer: model.source().tokenizer(),
-                answers: Answers::new(model.source().tokenizer()),
-                limit: prompt.context_tokens.min(model.source().shape().positions),
-            },
+            Kind::Model { model, temperature, pass_tokens } => {
+                Self::Model(Box::new(Speaker::new(model, temperature, pass_tokens, prompt)?))
+            }
             Kind::Endpoint { client, temperature } => Self::Endpoint { client, temperature },
             Kind::Script { tokenizer, .. } => {
                 Self::Script { tokenizer, answers: Answers::new(tokenizer) }
@@ -100,9 +98,7 @@ impl<'a> Player<'a> {
 
     pub(crate) fn reply(&mut self, asks: &[Ask], prompt: &Prompting) -> Result<Vec<Answer>, Error> {
         match self {
-            Self::Model { sampler, tokenizer, answers, limit } => {
-                sample(sampler, tokenizer, answers, *limit, asks, prompt)
-            }
+            Self::Model(speaker) => speaker.reply(asks),
             Self::Endpoint { client, temperature } => {
                 Ok(asks.par_iter().map(|ask| call(client, *temperature, ask, prompt)).collect())
             }
@@ -113,76 +109,6 @@ impl<'a> Player<'a> {
     }
 }
 
-impl Ask<'_> {
-    pub(crate) fn tokens(&self, tokenizer: &Tokenizer, think: bool) -> Result<Vec<u32>, Error> {
-        let (opening, last) = (reply::opening(think), &self.messages[self.messages.len() - 1..]);
-        match self.earlier {
-            Some(earlier) => context::extend(tokenizer, earlier, last, opening),
-            None => context::begin(tokenizer, &self.messages, opening),
-        }
-    }
-}
-
-/// Samples in two stages: free text (a whole reply, or only the thought), then constrained answers.
-fn sample(
-    sampler: &mut Sampler,
-    tokenizer: &Tokenizer,
-    answers: &mut Answers,
-    limit: usize,
-    asks: &[Ask],
-    prompt: &Prompting,
-) -> Result<Vec<Answer>, Error> {
-    let contexts = asks.par_iter().map(|ask| ask.tokens(tokenizer, prompt.think));
-    let free = |(ask, tokens): (&Ask, Vec<u32>)| {
-        let has_text = ask.names.is_none() || prompt.think;
-        let room =
-            if has_text { prompt.reply_tokens.min(limit.saturating_sub(tokens.len())) } else { 0 };
-        let mut request = Request::new(tokens, room, ask.seed);
-        request.stop = ask.names.map(|_| THINK_END);
-        request
-    };
-    let requests: Vec<_> =
-        asks.iter().zip(contexts.collect::<Result<Vec<_>, _>>()?).map(free).collect();
-    let mut replies = Vec::new();
-    for (request, sample) in requests.iter().zip(sampler.generate(&requests)?) {
-        let start = request.sample.tokens.len();
-        let written = &sample.tokens[start..];
-        let written = written
-            .strip_suffix(written.last().filter(|&&t| tokenizer.is_end(t)).copied().as_slice());
-        let text =
-            reply::opening(prompt.think).to_owned() + &tokenizer.decode(written.unwrap_or(&[]))?;
-        replies.push(if start < limit {
-            Ok(Reply { text, sample, start })
-        } else {
-            Err(End::TooLong)
-        });
-    }
-
-    let (mut requests, mut waiting) = (Vec::new(), Vec::new());
-    for (ask, reply) in asks.iter().zip(&mut replies) {
-        let (Some((names, most)), Ok(reply)) = (ask.names, reply) else { continue };
-        if prompt.think {
-            let closed = reply.text.find(THINK_END);
-            let joint =
-                if closed.is_some() { ANSWER.into() } else { format!("{THINK_END}{ANSWER}") };
-            reply.sample.tokens.extend(tokenizer.encode(&joint)?);
-            reply.text =
-                format!("{}{THINK_END}{ANSWER}", &reply.text[..closed.unwrap_or(reply.text.len())]);
-        }
-        let mut request = Request::new(Vec::new(), 0, ask.seed.named("answer"));
-        request.sample = std::mem::take(&mut reply.sample);
-        request.constraint = Some(answers.constraint(names, most)?);
-        requests.push(request);
-        waiting.push(reply);
-    }
-    for ((request, sample), reply) in requests.iter().zip(sampler.generate(&requests)?).zip(waiting)
-    {
-        reply.text += &tokenizer.decode(&sample.tokens[request.sample.tokens.len()..])?;
-        reply.sample = sample;
-    }
-    Ok(replies)
-}
-
 fn call(client: &Client, temperature: f32, ask: &Ask, prompt: &Prompting) -> Answer {
     let messages: Vec<_> = ask.messages.iter().map(|m| (&*m.role, &*m.content)).collect();
     match client.chat(&messages, temperature, prompt.reply_tokens, ask.seed.bits()) {
@@ -191,7 +117,7 @@ fn call(client: &Client, temperature: f32, ask: &Ask, prompt: &Prompting) -> Ans
     }
 }
 
-/// Lays a script's reply out as `sample` would have.
+/// Lays a script's reply out as a `Speaker` would have.
 fn record(
     tokenizer: &Tokenizer,
     answers: &mut Answers,

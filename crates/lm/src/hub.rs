@@ -1,7 +1,7 @@
 //! Finds a Hugging Face model in the standard cache, and downloads what is missing.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+
 use std::{env, fs, io};
 
 use serde::Deserialize;
@@ -100,15 +100,8 @@ impl Hub {
 
     fn get(&self, name: &str, path: &str) -> Result<impl io::Read + use<>, Error> {
         let url = format!("{}/{path}", self.endpoint.trim_end_matches('/'));
-        let wait = Some(Duration::from_secs(300));
-        let mut request = api::agent(None)
-            .get(&url)
-            .config()
-            .http_status_as_error(true)
-            .max_redirects(10)
-            .timeout_connect(wait)
-            .timeout_recv_response(wait)
-            .build();
+
+        let mut request = api::agent(None).get(&url).config().http_status_as_error(true).build();
         if let Some(token) = &self.token {
             request = request.header("Authorization", format!("Bearer {}", token.trim()));
         }

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use crate::Error;
 
 /// One message of a chat.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
     /// `system`, `user` or `assistant`.

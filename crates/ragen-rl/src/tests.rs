@@ -204,7 +204,7 @@ fn a_warm_start_learns_from_a_solver_and_from_transcripts() {
     std::fs::write(&file, format!("{}\n{{\"messages\": []}}\n", chat(""))).unwrap();
     let error =
         train(&job(), &load("bandit-rev", &from_file).unwrap(), &folder.path().join("run"), false);
-    assert!(error.unwrap_err().to_string().contains("chats.jsonl:2"));
+    assert!(error.unwrap_err().to_string().contains("chats.jsonl, line 2"));
     assert!(!folder.path().join("run").exists());
 }
 
@@ -318,7 +318,10 @@ fn a_constant_reward_gets_a_plain_warning() {
     let (_, out) = train_scripted("steps=12 advantage.estimator=grpo", |_, _| 0.2, usize::MAX);
     let warnings: Vec<_> =
         records(out.path()).into_iter().flat_map(|record| record.warnings).collect();
-    assert!(warnings.iter().any(|warning| warning.contains("same reward")), "{warnings:?}");
+    assert!(
+        warnings.iter().any(|warning| warning.contains("nothing to learn from")),
+        "{warnings:?}"
+    );
 }
 
 /// For twenty steps `Left` pays, and then nothing does.
@@ -402,11 +405,11 @@ fn a_served_model_is_evaluated_without_its_failed_requests() {
     let url =
         serve(|number| if number == 0 { (429, "") } else { (200, "<answer>phoenix</answer>") });
     let settings =
-        load("bandit-rev", &format!("endpoint.url={url} endpoint.model=m endpoint.retries=0"))
+        load("bandit-rev", &format!("endpoint.url={url} endpoint.model=m endpoint.retries=0 validation.env.usual.kind=bandit"))
             .unwrap();
     let results = evaluate(&job(), &settings, Player::Model).unwrap();
     assert_eq!((results["bandit"].episodes, results["bandit"].success), (3, 1.0));
-    assert_eq!((results["professions"].episodes, results["professions"].success), (4, 0.0));
+    assert_eq!((results["usual"].episodes, results["usual"].success), (4, 0.0));
 }
 
 #[test]

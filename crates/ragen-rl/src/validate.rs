@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use agent::{Baseline, End, Policy};
+use agent::{Baseline, End, Policy, Start};
 use envs::Task;
 use rayon::prelude::*;
 
@@ -12,6 +12,10 @@ use crate::run::folder::Run;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
 use crate::{Error, Job, Settings, Validation, judge, learner};
+
+/// Random play is cheap, so it meets each instance several times: the floor that a result is held
+/// against should not be lucky or unlucky itself.
+const RANDOM_TRIES: u64 = 8;
 
 /// Results by environment.
 pub type Validations = BTreeMap<String, Validation>;
@@ -126,8 +130,14 @@ impl<'a> Validator<'a> {
 }
 
 /// The share of successes among the episodes that could be played.
-fn baseline(config: &Config, task: &dyn Task, baseline: Baseline) -> Option<f64> {
-    let (rules, starts) = (config.rules(), Tasks::validation(task, config.validation.episodes));
+fn baseline<'t>(config: &Config, task: &'t dyn Task, baseline: Baseline) -> Option<f64> {
+    let (rules, instances) = (config.rules(), Tasks::validation(task, config.validation.episodes));
+    let tries = if baseline == Baseline::Random { RANDOM_TRIES } else { 1 };
+    let again =
+        |start: &Start<'t>, attempt| Start::new(task, start.instance, start.choices.at(attempt));
+    let more =
+        instances.iter().flat_map(|start| (1..tries).map(move |attempt| again(start, attempt)));
+    let starts: Vec<_> = instances.iter().copied().chain(more).collect();
     let outcomes: Vec<_> =
         starts.par_iter().filter_map(|start| baseline.play(&rules, start).ok()?).collect();
     mean(outcomes.iter().map(|outcome| outcome.success.into()))

@@ -74,13 +74,13 @@ fn bad_input_exits_with_two_and_names_the_cause() {
     desk.write("gpt/config.json", "{\"model_type\": \"gpt2\"}");
     desk.write("long.jsonl", format!("{}\n", json!({"text": "z ".repeat(5000)})));
     for (line, said) in [
-        ("train typo.toml", "typo.toml:4"),
+        ("train typo.toml", "typo.toml, line 4"),
         ("train sokoban-tony", "sokoban-tiny"),
         ("train sokoban-tiny model=gpt", "`gpt2` is not supported"),
         ("train sokoban-tiny scratch.heads=3", "multiple of 8"),
         ("train sokoban-tiny prompt.context_tokens=9", "prompt.context_tokens"),
         ("train sokoban-tiny --device cuda:99", "cuda"),
-        ("score --model FIXTURES/qwen2 long.jsonl", "long.jsonl:1"),
+        ("score --model FIXTURES/qwen2 long.jsonl", "long.jsonl, line 1"),
         ("export gpt --to there", "not a run folder"),
         ("presets nothing", "ragen presets"),
     ] {

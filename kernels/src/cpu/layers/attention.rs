@@ -11,7 +11,7 @@ use std::ops::Range;
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::vectorised;
+use super::{load, store, vectorised};
 use crate::cpu::simd::exp;
 
 /// Independent sums in flight, to cover the latency of a multiply-add. Divides a head's size.
@@ -63,7 +63,7 @@ impl Attention<'_> {
                     for first in (0..tile.queries.len() * layer.group).step_by(S::F32_LANES) {
                         work.attend(tile, kv_head, first);
                         work.mix(layer.v, tile, kv_head, false);
-                        work.store(|at| at - origin, 1.0, out);
+                        work.put(|at| at - origin, 1.0, out);
                     }
                 }
             });
@@ -109,13 +109,13 @@ impl Attention<'_> {
             for tile in tiles {
                 for first in (0..tile.queries.len() * layer.group).step_by(S::F32_LANES) {
                     work.attend(tile, kv_head, first);
-                    work.load(dy, 1.0);
+                    work.take(dy, 1.0);
                     work.score(layer.v, tile, kv_head, true);
                     work.softmax_backward();
                     work.scatter(dy, 1.0, tile, false, &mut dv);
                     work.scatter(layer.q, layer.scale(), tile, true, &mut dk);
                     work.mix(layer.k, tile, kv_head, true);
-                    work.store(
+                    work.put(
                         |at| (at / width - start) * columns + at % columns,
                         layer.scale(),
                         &mut dq,
@@ -174,7 +174,7 @@ impl<'a, S: Simd> Lanes<'a, S> {
             *bit = 1 << query;
             self.starts.push((tile.queries.start + query) * layer.q_width() + head * layer.head);
         }
-        self.load(layer.q, layer.scale());
+        self.take(layer.q, layer.scale());
         self.score(layer.k, tile, kv_head, false);
 
         let hidden = simd.splat_f32s(f32::NEG_INFINITY);
@@ -200,7 +200,7 @@ impl<'a, S: Simd> Lanes<'a, S> {
 
     /// Transposes each lane's head of `rows` into `self.head`.
     #[inline(always)]
-    fn load(&mut self, rows: &[f32], scale: f32) {
+    fn take(&mut self, rows: &[f32], scale: f32) {
         self.head.fill(self.simd.splat_f32s(0.0));
         let flat: &mut [f32] = bytemuck::cast_slice_mut(&mut self.head);
         for (lane, &start) in self.starts.iter().enumerate() {
@@ -210,9 +210,9 @@ impl<'a, S: Simd> Lanes<'a, S> {
         }
     }
 
-    /// The reverse of `load`. `place` maps an offset in `q` to one in `rows`.
+    /// The reverse of `take`. `place` maps an offset in `q` to one in `rows`.
     #[inline(always)]
-    fn store(&self, place: impl Fn(usize) -> usize, scale: f32, rows: &mut [f32]) {
+    fn put(&self, place: impl Fn(usize) -> usize, scale: f32, rows: &mut [f32]) {
         let flat: &[f32] = bytemuck::cast_slice(&self.head);
         for (lane, &start) in self.starts.iter().enumerate() {
             for (vector, x) in flat.chunks_exact(S::F32_LANES).zip(&mut rows[place(start)..]) {
@@ -287,17 +287,17 @@ impl<'a, S: Simd> Lanes<'a, S> {
             let to = head.min(from + S::F32_LANES);
             let mut heads = [simd.splat_f32s(0.0); MOST_LANES];
             for (x, &start) in heads.iter_mut().zip(&self.starts) {
-                let piece = simd.partial_load_f32s(&rows[start + from..start + to]);
+                let piece = load(simd, &rows[start + from..start + to]);
                 *x = simd.mul_f32s(piece, simd.splat_f32s(scale));
             }
             for (&key, weights) in tile.keys.iter().zip(weights.chunks_exact(S::F32_LANES)) {
                 let row = &mut total[key as usize * head..][from..to];
-                let mut sums = [simd.partial_load_f32s(row), simd.splat_f32s(0.0)];
+                let mut sums = [load(simd, row), simd.splat_f32s(0.0)];
                 for (lane, (&weight, &x)) in weights.iter().zip(&heads).enumerate() {
                     sums[lane % 2] =
                         simd.mul_add_e_f32s(simd.splat_f32s(weight), x, sums[lane % 2]);
                 }
-                simd.partial_store_f32s(row, simd.add_f32s(sums[0], sums[1]));
+                store(simd, row, simd.add_f32s(sums[0], sums[1]));
             }
         }
     }

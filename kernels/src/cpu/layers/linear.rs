@@ -40,12 +40,13 @@ impl<'a> View<'a> {
 fn product(a: View, b: View) -> Vec<f32> {
     let ([m, k], [inner, n]) = (a.shape, b.shape);
     assert_eq!(k, inner, "the inner sizes of a matrix product differ");
-    let mut out = vec![0.0; m * n];
+    let mut out = Vec::with_capacity(m * n);
     let threads = match rayon::current_num_threads() {
         1 => Parallelism::None,
         threads => Parallelism::Rayon(threads),
     };
-    // SAFETY: a view's shape and strides stay inside its slice, and `out` holds `m` rows of `n`.
+    // SAFETY: a view's shape and strides stay inside its slice, and `out` has room for `m` rows of
+    // `n`. Told not to read its destination, `gemm` writes every one of those, even if `k` is 0.
     unsafe {
         #[rustfmt::skip]
         gemm::gemm(
@@ -55,6 +56,7 @@ fn product(a: View, b: View) -> Vec<f32> {
             b.data.as_ptr(), b.strides[1], b.strides[0],
             0.0, 1.0, false, false, false, threads,
         );
+        out.set_len(m * n);
     }
     out
 }

@@ -41,10 +41,29 @@ macro_rules! vectorised {
 }
 use vectorised;
 
+/// The first vector of `x`, padded with zeros. `pulp`'s partial load is a call, so it is kept for
+/// the ragged ends.
+#[inline(always)]
+fn load<S: Simd>(simd: S, x: &[f32]) -> S::f32s {
+    match S::as_simd_f32s(x).0.first() {
+        Some(&whole) => whole,
+        None => simd.partial_load_f32s(x),
+    }
+}
+
+/// Writes as much of `vector` as fits at the start of `x`.
+#[inline(always)]
+fn store<S: Simd>(simd: S, x: &mut [f32], vector: S::f32s) {
+    match S::as_mut_simd_f32s(x) {
+        ([whole, ..], _) => *whole = vector,
+        (_, rest) => simd.partial_store_f32s(rest, vector),
+    }
+}
+
 #[inline(always)]
 fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (S::as_simd_f32s(a), S::as_simd_f32s(b));
-    let mut sum = simd.mul_f32s(simd.partial_load_f32s(a_rest), simd.partial_load_f32s(b_rest));
+    let mut sum = simd.mul_f32s(load(simd, a_rest), load(simd, b_rest));
     for (&a, &b) in a.iter().zip(b) {
         sum = simd.mul_add_e_f32s(a, b, sum);
     }

@@ -3,7 +3,7 @@
 
 use rayon::prelude::*;
 
-use super::{task_len, vectorised};
+use super::{load, store, task_len, vectorised};
 
 /// Rotates every head in each row of `x`, which is `width` wide.
 ///
@@ -26,16 +26,16 @@ pub fn rotate(x: &[f32], width: usize, turns: &[f32], head: usize, direction: f3
                 for start in (0..half).step_by(lanes) {
                     let low = start..half.min(start + lanes);
                     let high = low.start + half..low.end + half;
-                    let cos = simd.partial_load_f32s(&turn[low.clone()]);
-                    let sin = simd.partial_load_f32s(&turn[high.clone()]);
+                    let cos = load(simd, &turn[low.clone()]);
+                    let sin = load(simd, &turn[high.clone()]);
                     let sin = simd.mul_f32s(sin, simd.splat_f32s(direction));
                     for (y, x) in y.chunks_exact_mut(head).zip(x.chunks_exact(head)) {
-                        let a = simd.partial_load_f32s(&x[low.clone()]);
-                        let b = simd.partial_load_f32s(&x[high.clone()]);
+                        let a = load(simd, &x[low.clone()]);
+                        let b = load(simd, &x[high.clone()]);
                         let first = simd.negate_mul_add_e_f32s(b, sin, simd.mul_f32s(a, cos));
                         let second = simd.mul_add_e_f32s(a, sin, simd.mul_f32s(b, cos));
-                        simd.partial_store_f32s(&mut y[low.clone()], first);
-                        simd.partial_store_f32s(&mut y[high.clone()], second);
+                        store(simd, &mut y[low.clone()], first);
+                        store(simd, &mut y[high.clone()], second);
                     }
                 }
             }

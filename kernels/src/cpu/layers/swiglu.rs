@@ -3,7 +3,7 @@
 use pulp::Simd;
 use rayon::prelude::*;
 
-use super::{TASK, vectorised};
+use super::{TASK, load, store, vectorised};
 use crate::cpu::simd::exp;
 
 /// `σ(g)`, from `e^−|g|` so that nothing overflows.
@@ -21,9 +21,9 @@ pub fn forward(gate: &[f32], up: &[f32]) -> Vec<f32> {
     tasks.into_par_iter().for_each(|(y, gate, up)| {
         vectorised!(|simd, y: &'a mut [f32], gate: &'a [f32], up: &'a [f32]| {
             for i in (0..y.len()).step_by(S::F32_LANES) {
-                let (g, u) = (simd.partial_load_f32s(&gate[i..]), simd.partial_load_f32s(&up[i..]));
+                let (g, u) = (load(simd, &gate[i..]), load(simd, &up[i..]));
                 let gated = simd.mul_f32s(simd.mul_f32s(g, sigmoid(simd, g)), u);
-                simd.partial_store_f32s(&mut y[i..], gated);
+                store(simd, &mut y[i..], gated);
             }
         });
     });
@@ -43,15 +43,12 @@ pub fn backward(gate: &[f32], up: &[f32], dy: &[f32]) -> (Vec<f32>, Vec<f32>) {
                      up: &'a [f32],
                      dy: &'a [f32]| {
             for i in (0..dg.len()).step_by(S::F32_LANES) {
-                let (g, u) = (simd.partial_load_f32s(&gate[i..]), simd.partial_load_f32s(&up[i..]));
+                let (g, u) = (load(simd, &gate[i..]), load(simd, &up[i..]));
                 let s = sigmoid(simd, g);
-                let scaled = simd.mul_f32s(simd.partial_load_f32s(&dy[i..]), s);
+                let scaled = simd.mul_f32s(load(simd, &dy[i..]), s);
                 let bend = simd.negate_mul_add_e_f32s(g, s, simd.add_f32s(simd.splat_f32s(1.0), g));
-                simd.partial_store_f32s(
-                    &mut dg[i..],
-                    simd.mul_f32s(simd.mul_f32s(scaled, u), bend),
-                );
-                simd.partial_store_f32s(&mut du[i..], simd.mul_f32s(scaled, g));
+                store(simd, &mut dg[i..], simd.mul_f32s(simd.mul_f32s(scaled, u), bend));
+                store(simd, &mut du[i..], simd.mul_f32s(scaled, g));
             }
         });
     });

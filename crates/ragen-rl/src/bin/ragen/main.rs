@@ -25,7 +25,10 @@ static STOP: AtomicBool = AtomicBool::new(false);
 fn main() -> ExitCode {
     let Args { command, common } = Args::parse();
     cli::run(|| {
-        common.apply_threads()?;
+        // A step is thousands of short parallel loops. With this thread in the pool, none of them
+        // waits for a sleeping worker to start it.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0));
+        pool.use_current_thread().build_global().map_err(Failure::other)?;
         let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
         let screen = Screen::default();
         let listener = |event: ragen_rl::Event| screen.show(event);

@@ -1,0 +1,129 @@
+//! A local model replying, in two stages: free text, then constrained answers.
+
+use std::collections::{HashMap, HashSet};
+
+use lm::{Error, Message, Model, Request, Sampler, Tokenizer};
+use rayon::prelude::*;
+
+use crate::answers::Answers;
+use crate::policy::{Answer, Ask, Reply};
+use crate::reply::{self, ANSWER, THINK_END};
+use crate::{End, Prompting, context};
+
+/// Lives for one batch of episodes, and so does its cache.
+pub(crate) struct Speaker<'a> {
+    sampler: Sampler<'a>,
+    tokenizer: &'a Tokenizer,
+    prompt: &'a Prompting,
+    answers: Answers<'a>,
+    /// A group meets the same chats again and again. For a small model, encoding one costs as much
+    /// as answering it.
+    encoded: HashMap<Vec<Message>, Vec<u32>>,
+    context_tokens: usize,
+}
+
+impl<'a> Speaker<'a> {
+    pub(crate) fn new(
+        model: &'a Model,
+        temperature: f32,
+        pass_tokens: usize,
+        prompt: &'a Prompting,
+    ) -> Result<Self, Error> {
+        let tokenizer = model.source().tokenizer();
+        Ok(Self {
+            sampler: Sampler::new(model, temperature, pass_tokens)?,
+            tokenizer,
+            prompt,
+            answers: Answers::new(tokenizer),
+            encoded: HashMap::new(),
+            context_tokens: prompt.context_tokens.min(model.source().shape().positions),
+        })
+    }
+
+    pub(crate) fn reply(&mut self, asks: &[Ask]) -> Result<Vec<Answer>, Error> {
+        let contexts = self.contexts(asks)?;
+        let mut replies = self.write_freely(asks, contexts)?;
+        self.choose_actions(asks, &mut replies)?;
+        Ok(replies)
+    }
+
+    fn contexts(&mut self, asks: &[Ask]) -> Result<Vec<Vec<u32>>, Error> {
+        let (tokenizer, think) = (self.tokenizer, self.prompt.think);
+        let chats = asks.iter().filter(|ask| ask.earlier.is_none()).map(|ask| &ask.messages);
+        let new: HashSet<_> = chats.filter(|chat| !self.encoded.contains_key(*chat)).collect();
+        let encode = |chat: &Vec<Message>| {
+            Ok((chat.clone(), context::begin(tokenizer, chat, reply::opening(think))?))
+        };
+        self.encoded.extend(new.into_par_iter().map(encode).collect::<Result<Vec<_>, Error>>()?);
+        let encoded = &self.encoded;
+        let tokens = |ask: &Ask| match ask.earlier {
+            None => Ok(encoded[&ask.messages].clone()),
+            Some(_) => ask.tokens(tokenizer, think),
+        };
+        asks.par_iter().map(tokens).collect()
+    }
+
+    /// Samples each whole reply or, where the answer is constrained, only its thought.
+    fn write_freely(
+        &mut self,
+        asks: &[Ask],
+        contexts: Vec<Vec<u32>>,
+    ) -> Result<Vec<Answer>, Error> {
+        let request = |(ask, context): (&Ask, Vec<u32>)| {
+            let wanted =
+                if ask.names.is_none() || self.prompt.think { self.prompt.reply_tokens } else { 0 };
+            let room = self.context_tokens.saturating_sub(context.len());
+            let mut request = Request::new(context, wanted.min(room), ask.seed);
+            request.stop = ask.names.map(|_| THINK_END);
+            request
+        };
+        let requests: Vec<_> = asks.iter().zip(contexts).map(request).collect();
+        let mut replies = Vec::new();
+        for (request, sample) in requests.iter().zip(self.sampler.generate(&requests)?) {
+            let start = request.sample.tokens.len();
+            let written = match &sample.tokens[start..] {
+                [text @ .., last] if self.tokenizer.is_end(*last) => text,
+                text => text,
+            };
+            let text =
+                reply::opening(self.prompt.think).to_owned() + &self.tokenizer.decode(written)?;
+            let fits = start < self.context_tokens;
+            replies.push(if fits { Ok(Reply { text, sample, start }) } else { Err(End::TooLong) });
+        }
+        Ok(replies)
+    }
+
+    fn choose_actions(&mut self, asks: &[Ask], replies: &mut [Answer]) -> Result<(), Error> {
+        let (mut requests, mut waiting) = (Vec::new(), Vec::new());
+        for (ask, reply) in asks.iter().zip(replies) {
+            let (Some((names, most)), Ok(reply)) = (ask.names, reply) else { continue };
+            if self.prompt.think {
+                self.close_thought(reply)?;
+            }
+            let mut request = Request::new(Vec::new(), 0, ask.seed.named("answer"));
+            request.sample = std::mem::take(&mut reply.sample);
+            request.constraint = Some(self.answers.constraint(names, most)?);
+            requests.push(request);
+            waiting.push(reply);
+        }
+        let samples = self.sampler.generate(&requests)?;
+        for ((request, sample), reply) in requests.iter().zip(samples).zip(waiting) {
+            reply.text += &self.tokenizer.decode(&sample.tokens[request.sample.tokens.len()..])?;
+            reply.sample = sample;
+        }
+        Ok(())
+    }
+
+    /// Ends the thought, if the model did not, and opens the answer.
+    fn close_thought(&self, reply: &mut Reply) -> Result<(), Error> {
+        let closed = reply.text.find(THINK_END);
+        let joint = format!("{THINK_END}{ANSWER}");
+        reply.sample.tokens.extend(self.tokenizer.encode(if closed.is_some() {
+            ANSWER
+        } else {
+            &joint
+        })?);
+        reply.text.replace_range(closed.unwrap_or(reply.text.len()).., &joint);
+        Ok(())
+    }
+}
