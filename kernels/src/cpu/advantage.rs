@@ -126,10 +126,10 @@ struct Sweep<'a> {
 }
 
 impl WithSimd for Sweep<'_> {
-    type Output = ();
+    type Output = Self;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) {
+    fn with_simd<S: Simd>(mut self, simd: S) -> Self {
         let len = self.targets.len();
         let whole = len - len % S::F32_LANES;
         let mut carry = 0.0;
@@ -139,6 +139,7 @@ impl WithSimd for Sweep<'_> {
         for vector in (0..len / S::F32_LANES).rev() {
             carry = self.step(simd, vector * S::F32_LANES, carry);
         }
+        self
     }
 }
 
@@ -239,5 +240,37 @@ impl Measure<'_> {
             squares = simd.mul_add_e_f64s(distance, distance, squares);
         }
         [simd.reduce_sum_f64s(count), simd.reduce_sum_f64s(sum), simd.reduce_sum_f64s(squares)]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::simd::on_every_width;
+    use crate::twin::advantage as twin;
+
+    #[test]
+    fn every_vector_width_matches_the_twin() {
+        let values: Vec<_> = (0..77).map(|t| (t as f32).sin()).collect();
+        let mask: Vec<_> = (0..77).map(|t| t % 7 > 1).collect();
+        let episodes =
+            Episodes { rewards: &[0.1; 77], values: &values, mask: &mask, offsets: &[0, 77] };
+        let close = |(&found, expected): (&f32, f64)| (f64::from(found) - expected).abs() < 2e-6;
+
+        let scan = Scan::new(&episodes, 0..77, 0.875, 0.75);
+        let fresh = || vec![f32::NAN; 77];
+        on_every_width!(
+            Sweep { scan, advantages: &mut fresh(), targets: &mut fresh() },
+            |done: Sweep| {
+                let [advantages, targets] = twin::gae(&episodes, 0.875, 0.75);
+                assert!(done.advantages.iter().zip(advantages).all(close));
+                assert!(done.targets.iter().zip(targets).all(close));
+            }
+        );
+        on_every_width!(Measure { values: &values, mask: &mask }, |spread: Spread| {
+            let scale = |(&x, &on)| if on { spread.whitening().apply(x) } else { 0.0 };
+            let found: Vec<_> = values.iter().zip(&mask).map(scale).collect();
+            assert!(found.iter().zip(twin::whiten(&values, &mask)).all(close));
+        });
     }
 }

@@ -263,3 +263,33 @@ impl<'a> WithSimd for Write<'a> {
         unsafe { out.assume_init_mut() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::simd::on_every_width;
+    use crate::twin::log_prob::Row;
+
+    #[test]
+    fn every_vector_width_matches_the_twin() {
+        let mut logits: Vec<_> = (0..BLOCK + 77).map(|i| (i as f32).sin() * 6.0).collect();
+        logits[5] = f32::NEG_INFINITY;
+        let wide: Vec<_> = logits.iter().map(|&x| f64::from(x)).collect();
+        let twin = Row { logits: &wide, target: 0, temperature: 1.0, allowed: None };
+        let close = |(&found, expected): (&f32, f64)| (f64::from(found) - expected).abs() < 2e-6;
+
+        let softmax = Softmax::of(&[], 1.0);
+        on_every_width!(Absorb { softmax, logits: &logits }, |softmax: Softmax| {
+            assert!(softmax.stats(logits[0]).iter().zip(twin.forward()).all(close));
+        });
+        let stats = Softmax::of(&logits, 1.0).stats(logits[0]);
+        let slope = Slope::new(stats, [0.0, 1.0, 0.0, 0.0], 1.0);
+        let fresh = || vec![MaybeUninit::new(f32::NAN); logits.len()];
+        on_every_width!(
+            Write { slope, logits: &logits, out: &mut fresh() },
+            |out: &mut [f32]| {
+                assert!(out.iter().zip(twin.backward([0.0, 1.0])).all(close));
+            }
+        );
+    }
+}

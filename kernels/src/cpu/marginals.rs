@@ -158,3 +158,21 @@ impl<'a> Leaders<'a> {
         )
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpu::simd::on_every_width;
+    use crate::twin::marginals as twin;
+
+    #[test]
+    fn every_vector_width_gives_the_same_bits() {
+        let words: Vec<_> = (1..=50_u64).map(|i| i.wrapping_mul(0x9e37_79b9_7f4a_7c15)).collect();
+        let numbers: Vec<_> = (0..75).map(|i| f64::from(i).sin()).collect();
+        let (masks, utilities) = (&Masks { players: 128, words: &words }, &numbers[..25]);
+        let weights = &Weights { members: &numbers[25..50], others: &numbers[50..] };
+        on_every_width!(MaskSums { masks, utilities, weights, rows: 0..25 }, |sums: Sums| {
+            assert_eq!(sums, twin::from_masks(masks, utilities, weights));
+        });
+    }
+}

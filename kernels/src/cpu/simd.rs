@@ -40,6 +40,7 @@ pub(crate) fn exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
 #[inline(always)]
 pub(super) fn exp2_in_range<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     // The least relative error from `2^r` on `|r| ≤ 1/2` among quintics that are exact at 0.
+    #[allow(clippy::approx_constant, reason = "the fit is near ln 2, and not equal to it")]
     const SERIES: [f32; 6] =
         [1.326_472_7e-3, 9.671_513e-3, 5.550_733_6e-2, 0.240_222_42, 0.693_147, 1.0];
 
@@ -89,6 +90,24 @@ pub(crate) fn load_or<S: Simd>(simd: S, tail: &[f32], fill: f32) -> S::f32s {
     let loaded = simd.mask_between_m32s(0, tail.len() as u32).mask();
     simd.select_f32s(loaded, simd.partial_load_f32s(tail), simd.splat_f32s(fill))
 }
+
+/// Runs a fresh operation on this processor's widest vectors, and on the narrower ones of others.
+#[cfg(test)]
+macro_rules! on_every_width {
+    ($operation:expr, $then:expr) => {{
+        use pulp::Simd;
+
+        $then(pulp::Arch::new().dispatch($operation));
+        $then(pulp::Scalar.vectorize($operation));
+        $then(pulp::Scalar128b.vectorize($operation));
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = pulp::x86::V3::try_new() {
+            $then(Simd::vectorize(avx2, $operation));
+        }
+    }};
+}
+#[cfg(test)]
+pub(super) use on_every_width;
 
 #[cfg(test)]
 mod tests {
