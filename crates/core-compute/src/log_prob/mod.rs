@@ -58,6 +58,7 @@ impl<'a> Targets<'a> {
 
     fn checked(&self, check: Check, rows: usize, vocabulary: usize) -> Result<Checked, Error> {
         let Self { tokens, temperature, allowed } = *self;
+        check.that(vocabulary > 0, || "the vocabulary is empty".into())?;
         check.length("targets", tokens.len(), rows)?;
         check.length("allowed", allowed.map_or(rows, <[_]>::len), rows)?;
         check.that(temperature > 0.0 && temperature.is_normal(), || {
@@ -96,7 +97,7 @@ pub fn from_logits(logits: Tensor<2>, targets: &Targets) -> Result<LogProbs, Err
     let [rows, vocabulary] = logits.dims();
     let targets = targets.checked(Check("from_logits"), rows, vocabulary)?;
     if rows == 0 {
-        return Ok(LogProbs::empty(&logits));
+        return Ok(LogProbs::empty(logits));
     }
     let stats = Dispatch::logit_stats(logits.into_dispatch(), targets);
     Ok(LogProbs::unpack(Tensor::from_dispatch(stats)))
@@ -121,7 +122,7 @@ pub fn from_hidden(
     })?;
     let targets = targets.checked(check, rows, vocabulary)?;
     if rows == 0 {
-        return Ok(LogProbs::empty(&hidden));
+        return Ok(LogProbs::empty(hidden));
     }
     let hidden =
         if hidden.dtype() == output.dtype() { hidden } else { hidden.cast(output.dtype()) };
@@ -136,8 +137,9 @@ impl LogProbs {
         Self { log_prob: column(0), entropy: column(1) }
     }
 
-    fn empty(beside: &Tensor<2>) -> Self {
-        let none = Tensor::empty([0], (&beside.device(), DType::F32));
+    /// No rows, derived from the input so that a loss on them can still be differentiated.
+    fn empty(input: Tensor<2>) -> Self {
+        let none = input.sum_dim(1).squeeze_dim(1).cast(DType::F32);
         Self { log_prob: none.clone(), entropy: none }
     }
 }

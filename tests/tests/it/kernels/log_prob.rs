@@ -182,6 +182,14 @@ fn an_untracked_input_gets_no_gradient(device: &Device) {
         assert_close("gradient", &found, &expected[tracked], TOLERANCE);
         assert!(inputs[1 - tracked].grad(&grads).is_none());
     }
+    // A frozen matrix need not be on the autodiff device at all.
+    let hidden = matrix(device, &factors[0], 5).require_grad();
+    let output = matrix(device, &factors[1], 5).inner();
+    let out = case.score(|t| from_hidden(hidden.clone(), output, t).unwrap());
+    let [expected, _] =
+        twin::factor_grads(&h, &w, 5, &case.compare(&out, &twin::logits(&h, &w, 5)));
+    let found = read(hidden.grad(&case.loss(&out).backward()).unwrap());
+    assert_close("gradient", &found, &expected, TOLERANCE);
 }
 
 fn extreme_logits_stay_exact(device: &Device) {
@@ -207,9 +215,12 @@ fn extreme_logits_stay_exact(device: &Device) {
 fn an_empty_batch_gives_empty_results(device: &Device) {
     let (none, output) = (matrix(device, &[], 4).require_grad(), matrix(device, &[0.0; 8], 4));
     let targets = Targets::new(&[]);
-    for out in [from_logits(none.clone(), &targets), from_hidden(none, output, &targets)] {
+    for out in [from_logits(none.clone(), &targets), from_hidden(none.clone(), output, &targets)] {
         let LogProbs { log_prob, entropy, .. } = out.unwrap();
         assert_eq!((log_prob.dims(), entropy.dims()), ([0], [0]));
+        let loss = log_prob.sum();
+        assert_eq!(read(loss.clone()), [0.0]);
+        assert_eq!(none.grad(&loss.backward()).unwrap().dims(), [0, 4]);
     }
 }
 
