@@ -31,6 +31,7 @@ mod oracle;
 mod plan;
 mod settings;
 mod stop;
+mod surrogate;
 pub mod top_k;
 mod valuation;
 

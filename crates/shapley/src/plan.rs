@@ -111,7 +111,7 @@ fn check_guarantee(method: Method, settings: &Settings) -> Result<(), Error> {
         _ => None,
     };
     obstacle.map_or(Ok(()), |obstacle| {
-        let problem = format!("cannot be distribution-free with {obstacle}; use the defaults");
+        let problem = format!("cannot be distribution-free with {obstacle}; use s3val's default allocation, or permutation");
         Err(Error::setting("intervals", problem))
     })
 }

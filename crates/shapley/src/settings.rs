@@ -207,8 +207,8 @@ pub enum Stop {
 pub enum Allocation {
     /// By a rule that ignores the utilities. Unbiased.
     Fixed,
-    /// Towards the sizes where the earliest calls were hardest to predict. Those calls then only
-    /// train the surrogate, so the estimate stays unbiased.
+    /// From about 20 calls a player, towards the sizes where the first sixteenth of the calls were
+    /// hardest to predict. Those calls then stand for themselves alone, so it stays unbiased.
     Pilot,
     /// In batches, towards the sizes that most widen the intervals that are wide or near the
     /// payment boundary. Every call both steers and counts, so it is not exactly unbiased.

@@ -1,6 +1,7 @@
 //! Enumeration of every coalition.
 
-use super::{BLOCK, LayerGame, add_to, binomial};
+use super::{BLOCK, LayerGame, add_to};
+use crate::algebra::binomial;
 use crate::intervals::Estimate;
 use crate::{Coalitions, Error};
 

@@ -10,17 +10,21 @@ use crate::intervals::{Estimate, Spread};
 use crate::{Coalitions, Error};
 
 /// Values are an equal split plus the least-squares coefficients of `x_i − s/n`. Those columns sum
-/// to 0, so efficiency is exact, and nothing is regularised.
+/// to 0, so efficiency is exact, and nothing is regularised. As is usual, size 1 is enumerated.
 pub(super) fn estimate(game: &mut LayerGame, pairs: usize) -> Result<Estimate, Error> {
     let n = game.players();
     let mut rng = game.seed.named("kernel").stream();
-    let kernel = (1..n).map(|s| 1.0 / (s as f64 * (n - s) as f64));
-    let sizes = WeightedIndex::new(kernel).expect("a game too large to enumerate has sizes");
+    let kernel = |s: usize| 1.0 / (s as f64 * (n - s) as f64);
+    let sizes = WeightedIndex::new((2..n - 1).map(kernel)).expect("more than three players");
     let mut drawn = Coalitions::new(n);
-    for _ in 0..pairs {
-        let size = sizes.sample(&mut rng) + 1;
+    (0..n).for_each(|player| drawn.push([player]));
+    for _ in n..pairs {
+        let size = sizes.sample(&mut rng) + 2;
         drawn.push_words(&random_mask(n, size.min(n - size), &mut rng));
     }
+    // The weight of an enumerated row, where a sampled one has 1.
+    let single = 2.0 * kernel(1) / n as f64 * (pairs - n) as f64 / sizes.total_weight();
+    let weight = |row: usize| if row < n { single } else { 1.0 };
     let share: Vec<f64> = drawn.iter().map(|s| s.len() as f64 / n as f64).collect();
     let total = game.full - game.empty;
     let odd = game.paired(&drawn)?;
@@ -33,7 +37,8 @@ pub(super) fn estimate(game: &mut LayerGame, pairs: usize) -> Result<Estimate, E
         rows.map(|(s, p)| s.members().map(|i| beta[i]).sum::<f64>() - p * sum).collect()
     };
     let gather = |terms: &[f64]| {
-        let mut out = vec![-dot(terms, &share); n];
+        let terms: Vec<f64> = terms.iter().enumerate().map(|(row, t)| weight(row) * t).collect();
+        let mut out = vec![-dot(&terms, &share); n];
         drawn.iter().zip(terms).for_each(|(s, term)| s.members().for_each(|i| out[i] += term));
         out
     };
@@ -45,9 +50,10 @@ pub(super) fn estimate(game: &mut LayerGame, pairs: usize) -> Result<Estimate, E
     // The sandwich variance, with the design's expected diagonal. Fitting n − 1 coefficients both
     // shrinks the residuals and adds noise, each by the same factor.
     let residual: Vec<f64> = target.iter().zip(predict(&beta)).map(|(y, fit)| y - fit).collect();
-    let scores = game.sums(&drawn, &residual, |row| (1.0 - share[row], -share[row]))?;
+    let sampled = |row: usize| if row < n { (0.0, 0.0) } else { (1.0 - share[row], -share[row]) };
+    let scores = game.sums(&drawn, &residual, sampled)?;
     let freedom = (pairs - (n - 1)) as f64;
-    let diagonal: f64 = share.iter().map(|p| p * (1.0 - p)).sum();
+    let diagonal: f64 = share.iter().enumerate().map(|(row, p)| weight(row) * p * (1.0 - p)).sum();
     let scale = (pairs as f64 / freedom / diagonal).powi(2);
     let variance: Vec<f64> = scores.squares.iter().map(|q| q * scale).collect();
     Ok(Estimate {

@@ -6,6 +6,7 @@ mod exact;
 mod kernel_shap;
 mod leave_one_out;
 mod permutation;
+mod s3val;
 mod ucb;
 
 use core_compute::Seed;
@@ -112,7 +113,8 @@ pub(crate) fn estimate(
         Method::Banzhaf => banzhaf::estimate(game, calls / 2),
         Method::Exact => exact::shapley(game),
         _ if enumerable => exact::shapley(game),
-        Method::Auto | Method::S3Val | Method::Permutation => {
+        Method::S3Val => s3val::estimate(game, calls / 2),
+        Method::Auto | Method::Permutation => {
             permutation::estimate(game, calls / (game.players() - 1))
         }
         Method::ShapleyUcb => ucb::estimate(game, calls / 2),
@@ -128,9 +130,4 @@ fn odd_part(&[inside, outside]: &[f64; 2]) -> f64 {
 
 fn add_to(total: &mut [f64], part: &[f64]) {
     total.iter_mut().zip(part).for_each(|(total, part)| *total += part);
-}
-
-/// C(n, k), exact while it is below 2^53 / n, and infinite past the range of f64.
-fn binomial(n: usize, k: usize) -> f64 {
-    (0..k.min(n - k)).fold(1.0, |c, j| c * (n - j) as f64 / (j + 1) as f64)
 }
