@@ -20,8 +20,7 @@ const MAX_TITLE_ROWS: usize = 20;
 struct Row {
     line: usize,
     cells: StringRecord,
-    /// An open quote swallows the rows below it, and the CSV reader does not object.
-    has_open_quote: bool,
+    has_stray_quote: bool,
 }
 
 pub(super) fn read<T: DeserializeOwned>(
@@ -73,10 +72,18 @@ fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
         reader.read_record(&mut cells).ok().filter(|&more| more)?;
         let raw = &text[start.byte() as usize..reader.position().byte() as usize];
         let blank_lines = raw.len() - raw.trim_start_matches('\n').len();
-        let has_open_quote = raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1;
-        Some(Row { line: start.line() as usize + blank_lines, cells, has_open_quote })
+        let has_stray_quote = has_stray_quote(raw, &cells);
+        Some(Row { line: start.line() as usize + blank_lines, cells, has_stray_quote })
     });
     every_row.filter(|row| row.cells.iter().any(|cell| !cell.is_empty()))
+}
+
+/// The CSV reader does not object to a quote that stays open and swallows the rows below, nor to
+/// one that closes in mid-cell and is dropped from the text.
+fn has_stray_quote(raw: &str, cells: &StringRecord) -> bool {
+    let quotes = raw.matches('"').count();
+    let is_intact = |cell: &str| raw.contains(cell) || raw.contains(&cell.replace('"', "\"\""));
+    quotes % 2 == 1 && raw.trim().contains('\n') || quotes > 0 && !cells.iter().all(is_intact)
 }
 
 /// Without field names, the header is the first row, under the separator that splits it most.
@@ -94,9 +101,9 @@ fn find_header(text: &str, usual_separator: u8, fields: &[&str]) -> Option<(u8, 
 }
 
 fn check_shape(row: &Row, header: &Row, separator: u8) -> Result<(), String> {
-    if row.has_open_quote {
-        return Err("a quote opens here and never closes; close it, and write a quote inside a \
-                    cell as \"\""
+    if row.has_stray_quote {
+        return Err("a cell starts with a quote and does not end with one; put quotes around the \
+                    whole cell, and write each quote inside it as \"\""
             .to_owned());
     }
     // Counted from the last named column, so that `12,5` cannot spill into an unnamed one.

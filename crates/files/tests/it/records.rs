@@ -73,13 +73,14 @@ fn files_as_people_save_them_give_the_clean_result() {
 
 #[test]
 fn a_doubtful_file_gets_its_line_and_cause() {
-    let cases: [(&str, &[u8], &str); 11] = [
+    let cases: [(&str, &[u8], &str); 12] = [
         ("a.csv", b"client_id;cost\na;1.234\n", "line 2: `cost`: `1.234` may mean 1.234 or 1234"),
         ("a.csv", b"client_id,cost\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
         ("a.csv", b"client_id,cost,\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
         ("a.csv", b"client_id,cost\na,1\n\nb,n/a\n", "line 4: `cost`: `n/a` is not a number"),
         ("a.csv", b"client_id,cost\na,\n", "line 2: `cost` is missing or empty"),
-        ("a.csv", b"cost,client_id\n1,\"a\n2,b\n", "line 2: a quote opens here"),
+        ("a.csv", b"cost,client_id\n1,\"a\n2,b\n", "line 2: a cell starts with a quote"),
+        ("a.tsv", b"client_id\tcost\n\"Ada\" L.\t1\n", "line 2: a cell starts with a quote"),
         ("a.csv", b"client_id,Cost,COST\na,1,2\n", "line 2: `cost` is given twice"),
         ("a.csv", b"a,1\n", "line 1: no header found"),
         ("a.csv", b"client_id,cost\nZo\xeb,1\n", "line 2: this is not UTF-8"),
@@ -105,6 +106,12 @@ fn a_cell_holds_a_json_list_or_one_item() {
     assert_eq!(tags(r#"["a", "b"]"#).unwrap(), ["a", "b"]);
     assert_eq!(tags("[1] A note, cited.").unwrap(), ["[1] A note, cited."]);
     assert!(tags("['a', 'b']").unwrap_err().contains("not a JSON list"));
+}
+
+#[test]
+fn quotes_and_line_breaks_inside_a_cell_are_kept() {
+    let table = "client_id,cost\n\"\"\"Ada\"\",\nL.\",1\n5\" disks,2\n";
+    assert_eq!(offers("a.csv", table).unwrap(), ["2 \"Ada\",\nL. 100", "4 5\" disks 200"]);
 }
 
 #[test]
@@ -138,4 +145,19 @@ fn parquet_gives_the_same_records() {
 
     assert_eq!(offers("a.parquet", &bytes).unwrap(), ["1 Zoë 123450", "2 7 10"]);
     assert!(offers("a.parquet", &bytes[..40]).unwrap_err().contains("as Parquet"));
+}
+
+#[test]
+#[ignore = "needs the Countdown data"]
+fn a_published_parquet_file_equals_its_json_lines() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Puzzle {
+        nums: Vec<u32>,
+        target: u32,
+    }
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/data/countdown");
+    let [parquet, json] = ["parquet", "jsonl"]
+        .map(|format| files::read_records::<Puzzle>(format!("{folder}/test.{format}")).unwrap());
+    assert_eq!(parquet.len(), 2001);
+    assert_eq!(parquet, json);
 }
