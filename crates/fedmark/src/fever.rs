@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::error::Result;
-use crate::folder::{csv_table, write_new};
+use crate::folder::{Care, csv_table, write_new};
 use crate::market::Market;
 use crate::sample::{MARKET_FILE, with_scratch_folder};
 
@@ -126,7 +126,7 @@ impl Fever {
     /// Writes the market into `folder`, without any `market.` overrides, and gives the path of its
     /// settings file.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<PathBuf> {
-        write_new(folder.as_ref(), &self.files)?;
+        write_new(folder.as_ref(), &self.files, Care::Quick)?;
         Ok(folder.as_ref().join(MARKET_FILE))
     }
 }

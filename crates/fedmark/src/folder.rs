@@ -5,10 +5,19 @@ use std::{fs, io};
 
 use files::{Error, Result};
 
+/// Whether files must survive a crash, which costs two disk syncs each.
+#[derive(Clone, Copy)]
+pub(crate) enum Care {
+    Durable,
+    /// For what can be generated again, and may be thousands of files.
+    Quick,
+}
+
 /// Writes each named content under `folder`, unless one would replace a file that differs.
 pub(crate) fn write_new(
     folder: &Path,
     contents: &[(impl AsRef<Path>, impl AsRef<[u8]>)],
+    care: Care,
 ) -> Result<()> {
     let mut missing = Vec::new();
     for (name, content) in contents {
@@ -24,7 +33,12 @@ pub(crate) fn write_new(
             Err(error) => return Err(Error::io(path, "write", &error)),
         }
     }
-    missing.into_iter().try_for_each(|(path, content)| files::write_atomic(path, content))
+    missing.into_iter().try_for_each(|(path, content)| match care {
+        Care::Durable => files::write_atomic(path, content),
+        Care::Quick => fs::create_dir_all(path.with_file_name(""))
+            .and_then(|()| fs::write(&path, content))
+            .map_err(|error| Error::io(&path, "write", &error)),
+    })
 }
 
 /// A CSV table as text.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::error::Result;
-use crate::folder::write_new;
+use crate::folder::{Care, write_new};
 
 /// The name of the settings file in a market's folder.
 pub(crate) const MARKET_FILE: &str = "market.toml";
@@ -28,7 +28,7 @@ pub fn write_sample(folder: impl AsRef<Path>) -> Result<PathBuf> {
         "sellers/museum/visiting.md",
         "sellers/walks.jsonl",
     ];
-    write_new(folder.as_ref(), &contents)?;
+    write_new(folder.as_ref(), &contents, Care::Quick)?;
     Ok(folder.as_ref().join(MARKET_FILE))
 }
 

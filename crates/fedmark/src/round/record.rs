@@ -5,7 +5,7 @@ use std::path::Path;
 use files::csv_text;
 
 use crate::error::Result;
-use crate::folder::{csv_table, write_new};
+use crate::folder::{Care, csv_table, write_new};
 use crate::settlement::Settlement;
 
 impl Settlement {
@@ -21,7 +21,7 @@ impl Settlement {
         if !self.passages.is_empty() {
             contents.push(("passages.csv", self.passage_values()));
         }
-        Ok(write_new(folder.as_ref(), &contents)?)
+        Ok(write_new(folder.as_ref(), &contents, Care::Durable)?)
     }
 
     fn payments(&self) -> String {

@@ -68,7 +68,8 @@ fn defaults_stay_bounded_and_a_dry_run_says_what_they_cost() {
     assert!(!lab.0.path("calls").exists());
 
     lab.hook("sleep 0.05");
-    let (plan, asked) = lab.run("--players 42 --dry-run");
+    let (plan, asked) = lab.run("--players 42 --dry-run --store store");
+    assert!(!lab.0.path("store").exists());
     assert!(plan["calls"] == 4200 && plan["evaluated"] == 2 && asked.len() == 2, "{plan}");
     assert!(plan["seconds"].as_f64().unwrap() >= 4200.0 * 0.05);
 }

@@ -9,14 +9,14 @@ use files::cli::{self, Failure, Progress};
 use serde::Serialize;
 use shapley::{Coalitions, Game, GameError};
 
-use super::pool::{Limits, Mask, Pool, excerpt, members};
+use super::pool::{Limits, Mask, Pool, describe};
 use super::store::{self, Store};
 
 /// How far a rechecked utility may be from the stored one, relative to the larger. It allows for
 /// sums in `f32` that are taken in another order.
 const RECHECK_TOLERANCE: f64 = 1e-6;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(id = "long_jobs")]
 #[command(next_help_heading = "Long jobs, with --command")]
 pub(super) struct Options {
@@ -49,6 +49,11 @@ impl Options {
     /// Enough coalitions at a time that workers seldom wait for the slowest of them.
     pub(super) fn round_size(&self) -> usize {
         8 * self.workers * self.batch
+    }
+
+    /// For a dry run, which reads a store but creates none.
+    pub(super) fn without_new_store(&self) -> Self {
+        Self { store: self.store.clone().filter(|path| path.exists()), ..self.clone() }
     }
 }
 
@@ -225,6 +230,6 @@ fn agree(mask: &[u64], stored: f64, now: f64) -> Result<(), Failure> {
     Err(Failure::input(format!(
         "the utility has changed: the store has {stored} for the coalition {}, and the command now \
          answers {now}; give the new version its own --tag, or --recheck 0 if the utility is noisy",
-        excerpt(&format!("{:?}", members(mask)))
+        describe(mask)
     )))
 }

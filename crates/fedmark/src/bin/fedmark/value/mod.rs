@@ -75,18 +75,20 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Res
     }
     let plan = shapley::plan(players, &settings).map_err(failure)?;
     let command = arguments.command.as_deref().unwrap_or_default();
-    let start_job = || Job::new(command, players, plan.calls, &arguments.long_jobs, common.threads);
+    let start_job =
+        |options: &job::Options| Job::new(command, players, plan.calls, options, common.threads);
 
     if arguments.dry_run {
-        let trial = if table.is_none() { Some(start_job()?.trial()?) } else { None };
+        let options = arguments.long_jobs.without_new_store();
+        let trial = if table.is_none() { Some(start_job(&options)?.trial()?) } else { None };
         let dry_run = DryRun::new(plan, trial);
         return output::show(common, &dry_run, || dry_run.describe());
     }
     let (valuation, work) = match table {
         Some(mut table) => (shapley::value(&mut table, players, &settings).map_err(failure)?, None),
-        None => value_command(start_job()?, players, &settings)?,
+        None => value_command(start_job(&arguments.long_jobs)?, players, &settings)?,
     };
-    let results = Results::new(valuation, names, settings.alpha, work);
+    let results = Results::new(valuation, names, &settings, work);
     // The values are printed first, so that a page that cannot be written does not lose them.
     output::show(common, &results, || results.describe())?;
     Ok(arguments.plot.iter().try_for_each(|path| files::write_atomic(path, results.page()))?)

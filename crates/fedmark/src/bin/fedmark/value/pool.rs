@@ -18,7 +18,7 @@ const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// How long a command may take to leave once its input or output has ended.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub(super) fn members(mask: &[u64]) -> Vec<usize> {
+fn members(mask: &[u64]) -> Vec<usize> {
     (0..64 * mask.len()).filter(|player| mask[player / 64] >> (player % 64) & 1 == 1).collect()
 }
 
@@ -175,26 +175,37 @@ fn utilities(line: &str, asked: &[Mask]) -> Result<Vec<f64>, Failure> {
         )));
     }
     let finite = |(utility, mask): (&Value, &Mask)| {
-        utility.as_f64().ok_or_else(|| {
-            let (what, empty) = (if utility.is_null() { "NaN, infinity or null".to_owned() } else { excerpt(&utility.to_string()) }, mask.iter().all(|&word| word == 0));
-            Failure::other(format!(
-                "the command answered {what} for the coalition {}; every utility must be a finite number{}",
-                excerpt(&format!("{:?}", members(mask))),
-                if empty { ", or give --empty-value" } else { "" }
-            ))
-        })
+        utility.as_f64().ok_or_else(|| not_a_number(utility, mask))
     };
     utilities.iter().zip(asked).map(finite).collect()
 }
 
+fn not_a_number(utility: &Value, mask: &[u64]) -> Failure {
+    let answer = match utility {
+        Value::Null => "NaN, infinity or null".to_owned(),
+        other => excerpt(&other.to_string()),
+    };
+    let or_else = if members(mask).is_empty() { ", or give --empty-value" } else { "" };
+    Failure::other(format!(
+        "the command answered {answer} for the coalition {}; make every utility a finite number{or_else}",
+        describe(mask)
+    ))
+}
+
 fn unasked(line: &str) -> Failure {
     Failure::other(format!(
-        "the command printed {} unasked; it must print exactly one line for each line it reads",
+        "the command printed {} unasked; it must print exactly one line for each line it reads. \
+         Any answers stored may be out of step, so give the mended command a new --tag",
         excerpt(line)
     ))
 }
 
-pub(super) fn excerpt(text: &str) -> String {
+/// A coalition's members, for a message.
+pub(super) fn describe(mask: &[u64]) -> String {
+    excerpt(&format!("{:?}", members(mask)))
+}
+
+fn excerpt(text: &str) -> String {
     let shown: String = text.trim().chars().filter(|c| !c.is_control()).take(100).collect();
     format!("`{shown}{}`", if text.trim().chars().nth(100).is_some() { "…" } else { "" })
 }

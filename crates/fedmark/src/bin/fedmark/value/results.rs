@@ -2,7 +2,7 @@
 
 use report::{IntervalPlot, Page, number};
 use serde::Serialize;
-use shapley::{IntervalKind, Method, Plan, PlayerValue, Valuation};
+use shapley::{IntervalKind, Method, Plan, PlayerValue, Settings, Valuation};
 
 use super::job::{Trial, Work};
 use crate::output::{duration, table};
@@ -16,6 +16,7 @@ pub(super) struct Results {
     calls: usize,
     #[serde(flatten)]
     work: Option<Work>,
+    device: String,
     stopped_early: bool,
     empty: f64,
     full: f64,
@@ -38,9 +39,11 @@ struct Player {
 }
 
 impl Player {
-    fn cells(&self) -> [String; 5] {
+    fn cells(&self, decimals: usize) -> [String; 5] {
         let PlayerValue { value, std_error, lower, upper, .. } = self.estimate;
-        [self.id.clone(), number(value), number(std_error), number(lower), number(upper)]
+        let [value, std_error, lower, upper] =
+            [value, std_error, lower, upper].map(|x| format!("{x:.decimals$}"));
+        [self.id.clone(), value, std_error, lower, upper]
     }
 }
 
@@ -51,7 +54,7 @@ impl Results {
     pub(super) fn new(
         valuation: Valuation,
         names: Option<Vec<String>>,
-        alpha: f64,
+        settings: &Settings,
         work: Option<Work>,
     ) -> Self {
         let Valuation {
@@ -59,11 +62,12 @@ impl Results {
         } = valuation;
         let names = names.unwrap_or_else(|| (0..players.len()).map(|i| i.to_string()).collect());
         let players = names.into_iter().zip(players).map(|(id, estimate)| Player { id, estimate });
-        let intervals = Intervals { kind, alpha, assumes: kind.assumption() };
+        let intervals = Intervals { kind, alpha: settings.alpha, assumes: kind.assumption() };
         Self {
             method,
             calls,
             work,
+            device: settings.device.to_string(),
             stopped_early,
             empty,
             full,
@@ -73,7 +77,8 @@ impl Results {
     }
 
     pub(super) fn describe(&self) -> String {
-        let table = table(HEADER, 1..5, self.players.iter().map(Player::cells));
+        let decimals = self.decimals();
+        let table = table(HEADER, 1..5, self.players.iter().map(|player| player.cells(decimals)));
         format!("{table}\n{}\n{}", self.effort(), self.guarantee())
     }
 
@@ -90,8 +95,9 @@ impl Results {
                 plot.row(&player.id, value, lower, upper)
             });
         let mut table = report::Table::new(HEADER).align_right(1..);
+        let decimals = self.decimals();
         for player in ranked {
-            table.row(player.cells());
+            table.row(player.cells(decimals));
         }
 
         let mut page = Page::new("Players' values");
@@ -101,6 +107,13 @@ impl Results {
             .intervals(&plot.reference("zero", 0.0));
         page.section("Figures").table(&table);
         page.render()
+    }
+
+    /// Enough for five digits of the largest value.
+    fn decimals(&self) -> usize {
+        let largest =
+            self.players.iter().map(|player| player.estimate.value.abs()).fold(0.0, f64::max);
+        if largest == 0.0 { 0 } else { (4.0 - largest.log10().floor()).max(0.0) as usize }
     }
 
     fn effort(&self) -> String {
@@ -119,8 +132,12 @@ impl Results {
     }
 
     fn guarantee(&self) -> String {
-        let Intervals { kind, alpha, assumes } = &self.intervals;
-        format!("Intervals: {kind}, at a miss rate of {alpha}. {assumes}")
+        match &self.intervals {
+            Intervals { kind: IntervalKind::Exact, assumes, .. } => (*assumes).to_owned(),
+            Intervals { kind, alpha, assumes } => {
+                format!("Intervals: {kind}, at a miss rate of {alpha}. {assumes}")
+            }
+        }
     }
 }
 
