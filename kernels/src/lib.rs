@@ -15,5 +15,7 @@
 
 pub mod batch;
 pub mod cpu;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod spread;
 pub mod twin;

@@ -1,0 +1,74 @@
+//! Slices on their way to a GPU and back.
+
+use std::fmt;
+
+use bytemuck::NoUninit;
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+
+/// Why a GPU gave no result.
+#[derive(Clone, Debug)]
+pub struct Failure(String);
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// 32-bit words on a GPU.
+pub(super) struct Buffer {
+    handle: Handle,
+    len: usize,
+}
+
+impl Buffer {
+    /// Copies `data`, which must fill one or more whole words.
+    pub(super) fn new<T: NoUninit>(client: &Client, data: &[T]) -> Result<Self, Failure> {
+        check_size(client, size_of_val(data))?;
+        Ok(Self::unchecked(client, data))
+    }
+
+    /// As [`Self::new`], for data no larger than a buffer that the device already holds.
+    pub(super) fn unchecked<T: NoUninit>(client: &Client, data: &[T]) -> Self {
+        let bytes = bytemuck::cast_slice(data);
+        Self { handle: client.create_from_slice(bytes), len: bytes.len() / 4 }
+    }
+
+    pub(super) fn narrowed(client: &Client, data: &[f64]) -> Result<Self, Failure> {
+        Self::new(client, &data.iter().map(|&x| x as f32).collect::<Vec<_>>())
+    }
+
+    /// Positions in another buffer, whose size limit keeps them within 32 bits.
+    pub(super) fn offsets(client: &Client, data: &[usize]) -> Result<Self, Failure> {
+        Self::new(client, &data.iter().map(|&x| x as u32).collect::<Vec<_>>())
+    }
+
+    pub(super) fn empty(client: &Client, len: usize) -> Result<Self, Failure> {
+        check_size(client, 4 * len)?;
+        Ok(Self { handle: client.empty(4 * len), len })
+    }
+
+    pub(super) fn arg(&self) -> BufferArg {
+        // SAFETY: the handle was made with room for `len` words.
+        unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.len) }
+    }
+
+    /// Waits for the kernels that write this buffer.
+    pub(super) fn read(self, client: &Client) -> Result<Vec<f32>, Failure> {
+        let bytes = client.read_one(self.handle).map_err(|error| Failure(error.to_string()))?;
+        Ok(bytes.as_chunks().0[..self.len].iter().map(|&word| f32::from_ne_bytes(word)).collect())
+    }
+}
+
+fn check_size(client: &Client, bytes: usize) -> Result<(), Failure> {
+    let limit = client.properties().memory.max_page_size.min(u32::MAX.into());
+    if bytes as u64 <= limit {
+        return Ok(());
+    }
+    Err(Failure(format!(
+        "a buffer of {bytes} bytes is over its limit of {limit}; use smaller batches or the CPU"
+    )))
+}

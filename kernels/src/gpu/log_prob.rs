@@ -1,0 +1,242 @@
+//! A target's log-probability and its row's entropy: one cube a row, vector loads, f32 arithmetic.
+//!
+//! Forward reads the logits once. Backward reads them once and writes their gradient once. The
+//! formulas are those of [`crate::cpu::log_prob`].
+
+use cubecl::prelude::*;
+use cubecl::tensor_vector_size_parallel;
+
+use super::buffer::Buffer;
+use super::{grid, units_for};
+use crate::batch::{NEGLIGIBLE, Targets};
+
+/// The first peak. WGSL has no way to write minus infinity.
+const LOWEST: f32 = -3e38;
+
+/// An exponent whose power is 0 in f32. Holding exponents to it keeps out `0 * -inf`.
+const VANISHING: f32 = -200.0;
+
+/// A `[rows, width]` matrix with at least one row. Rows are dense, but may be padded.
+pub struct Logits {
+    /// Where they are.
+    pub binding: TensorBinding,
+    /// Their float type.
+    pub dtype: ElemType,
+}
+
+impl Logits {
+    fn vector_size(&self, client: &Client) -> VectorSize {
+        let sizes = client.io_optimized_vector_sizes(self.dtype.size());
+        tensor_vector_size_parallel(sizes, &self.binding.shape, &self.binding.strides, 1)
+    }
+}
+
+/// Writes each row's [`Stats`](crate::batch::Stats).
+pub fn forward(client: &Client, logits: Logits, targets: &Targets, stats: BufferArg) {
+    let lanes = logits.vector_size(client);
+    let units = units_for(logits.binding.shape[1] / lanes);
+    let (count, dim) = grid(client, targets.rows(), units);
+    row_stats::launch(
+        client,
+        count,
+        dim,
+        logits.binding.required_address_type(logits.dtype.size()),
+        lanes,
+        logits.binding.into_tensor_arg(),
+        index(client, targets).arg(),
+        stats,
+        targets.temperature.recip(),
+        units,
+        logits.dtype,
+    );
+}
+
+/// Writes the gradient of the logits to `out`, in their type and without padding.
+pub fn backward(
+    client: &Client,
+    logits: Logits,
+    targets: &Targets,
+    stats: BufferArg,
+    grad: BufferArg,
+    out: BufferArg,
+) {
+    let lanes = logits.vector_size(client);
+    let (count, dim) = grid(client, targets.rows(), units_for(logits.binding.shape[1] / lanes));
+    let address = logits.binding.required_address_type(logits.dtype.size());
+    row_grad::launch(
+        client,
+        count,
+        dim,
+        address.max(AddressType::from_len(out.len())),
+        lanes,
+        logits.binding.into_tensor_arg(),
+        index(client, targets).arg(),
+        stats,
+        grad,
+        out,
+        targets.temperature.recip(),
+        logits.dtype,
+    );
+}
+
+/// One upload: each row's target and the span of its allowed tokens, then those tokens.
+fn index(client: &Client, targets: &Targets) -> Buffer {
+    let place = |offset: usize| (3 * targets.rows() + offset) as u32;
+    let rows = targets.tokens.iter().zip(targets.offsets.array_windows());
+    let heads = rows.flat_map(|(&token, &[start, end])| [token, place(start), place(end)]);
+    Buffer::unchecked(client, &heads.chain(targets.ids.iter().copied()).collect::<Vec<_>>())
+}
+
+/// Whether `token` is in the sorted `index[start..end]`, or that is empty.
+#[cube]
+fn allows(index: &[u32], start: usize, end: usize, token: usize) -> bool {
+    let mut found = start == end;
+    let mut low = start;
+    let mut high = end;
+    while low < high {
+        let middle = (low + high) / 2;
+        let id = index[middle] as usize;
+        if id == token {
+            found = true;
+        }
+        if id < token {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    found
+}
+
+/// `(x - peak) * scale`, no lower than `VANISHING`. Unlike `max`, this lets a NaN through.
+#[cube]
+fn exponent(x: f32, peak: f32, scale: f32) -> f32 {
+    let z = (x - peak) * scale;
+    select(z < VANISHING, VANISHING, z)
+}
+
+#[cube(launch, address_type = "dynamic")]
+fn row_stats<F: Float, N: Size>(
+    logits: &Tensor<Vector<F, N>>,
+    index: &[u32],
+    stats: &mut [f32],
+    scale: f32,
+    #[comptime] units: usize,
+    #[define(F)] _dtype: ElemType,
+) {
+    let row = CUBE_POS;
+    if row >= logits.shape(0) {
+        terminate!();
+    }
+    let unit = UNIT_POS as usize;
+    let lanes = logits.vector_size();
+    let start = row * logits.stride(0) / lanes;
+    let set_start = index[3 * row + 1] as usize;
+    let set_end = index[3 * row + 2] as usize;
+
+    // 1. Each unit folds every `units`-th vector of the row into an online softmax.
+    let mut peak = f32::new(LOWEST);
+    let mut sum = 0.0f32;
+    let mut moment = 0.0f32;
+    for i in range_stepped(unit, logits.shape(1) / lanes, units) {
+        let vector = Vector::<f32, N>::cast_from(logits[start + i]);
+        #[unroll]
+        for lane in 0..N::value() {
+            if allows(index, set_start, set_end, i * lanes + lane) {
+                let x = vector.extract(lane);
+                if x > peak {
+                    let d = exponent(peak, x, scale);
+                    moment = d.exp() * (moment + d * sum);
+                    sum *= d.exp();
+                    peak = x;
+                }
+                let z = exponent(x, peak, scale);
+                let weight = z.exp();
+                sum += weight;
+                moment += weight * z;
+            }
+        }
+    }
+
+    // 2. The units merge in pairs.
+    let mut peaks = Shared::<[f32]>::new_slice(units);
+    let mut sums = Shared::<[f32]>::new_slice(units);
+    let mut moments = Shared::<[f32]>::new_slice(units);
+    #[unroll]
+    for round in 1..comptime!(units.ilog2() as usize + 1) {
+        let half = comptime!(units >> round);
+        if unit >= half && unit < 2 * half {
+            peaks[unit] = peak;
+            sums[unit] = sum;
+            moments[unit] = moment;
+        }
+        sync_cube();
+        if unit < half {
+            let other = unit + half;
+            let top = max(peak, peaks[other]);
+            let mine = exponent(peak, top, scale);
+            let theirs = exponent(peaks[other], top, scale);
+            moment = mine.exp() * (moment + mine * sum)
+                + theirs.exp() * (moments[other] + theirs * sums[other]);
+            sum = mine.exp() * sum + theirs.exp() * sums[other];
+            peak = top;
+        }
+    }
+
+    // 3. One unit writes the row's statistics.
+    if unit == 0 {
+        let target = index[3 * row] as usize;
+        let around = Vector::<f32, N>::cast_from(logits[start + target / lanes]);
+        let log_sum = sum.ln();
+        #[unroll]
+        for lane in 0..N::value() {
+            if target % lanes == lane {
+                stats[4 * row] = (around.extract(lane) - peak) * scale - log_sum;
+            }
+        }
+        stats[4 * row + 1] = log_sum - moment / sum;
+        stats[4 * row + 2] = peak;
+        stats[4 * row + 3] = log_sum;
+    }
+}
+
+#[cube(launch, address_type = "dynamic")]
+fn row_grad<F: Float, N: Size>(
+    logits: &Tensor<Vector<F, N>>,
+    index: &[u32],
+    stats: &[f32],
+    grad: &[f32],
+    out: &mut [Vector<F, N>],
+    scale: f32,
+    #[define(F)] _dtype: ElemType,
+) {
+    let row = CUBE_POS;
+    if row >= logits.shape(0) {
+        terminate!();
+    }
+    let lanes = logits.vector_size();
+    let width = logits.shape(1) / lanes;
+    let start = row * logits.stride(0) / lanes;
+    let target = index[3 * row] as usize;
+    let set_start = index[3 * row + 1] as usize;
+    let set_end = index[3 * row + 2] as usize;
+    let entropy = stats[4 * row + 1];
+    let peak = stats[4 * row + 2];
+    let log_sum = stats[4 * row + 3];
+    let a = grad[4 * row] * scale;
+    let b = grad[4 * row + 1] * scale;
+
+    for i in range_stepped(UNIT_POS as usize, width, CUBE_DIM as usize) {
+        let vector = Vector::<f32, N>::cast_from(logits[start + i]);
+        let mut dx = Vector::<f32, N>::empty();
+        #[unroll]
+        for lane in 0..N::value() {
+            let token = i * lanes + lane;
+            let log_p = exponent(vector.extract(lane), peak, scale) - log_sum;
+            let ignored = !allows(index, set_start, set_end, token) || log_p < NEGLIGIBLE;
+            let slope = select(ignored, 0.0f32, log_p.exp() * (a + b * (log_p + entropy)));
+            dx.insert(lane, select(token == target, a, 0.0f32) - slope);
+        }
+        out[row * width + i] = Vector::cast_from(dx);
+    }
+}
