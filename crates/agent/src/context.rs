@@ -5,6 +5,8 @@
 
 use lm::{Error, Message, Sample, Tokenizer};
 
+use crate::reply::{ANSWER, THINK, THINK_END};
+
 /// Stands in for a reply, to find what the template puts after one.
 const MARK: &str = "\u{e000}reply\u{e000}";
 
@@ -14,7 +16,7 @@ pub(crate) fn begin(
     chat: &[Message],
     prefill: &str,
 ) -> Result<Vec<u32>, Error> {
-    tokenizer.encode(&(tokenizer.chat(chat)? + prefill))
+    tokenizer.encode(&prefilled(&tokenizer.chat(chat)?, prefill))
 }
 
 /// `sampled`, which ends in a reply, followed by more messages and the start of the next reply.
@@ -44,7 +46,16 @@ fn joint(tokenizer: &Tokenizer, more: &[Message], prefill: &str) -> Result<Vec<u
     let (_, after) = text.split_once(MARK).ok_or_else(|| {
         Error::Request("the chat template drops replies; show the model one turn at a time".into())
     })?;
-    tokenizer.encode(&format!("{after}{prefill}"))
+    tokenizer.encode(&prefilled(after, prefill))
+}
+
+/// The templates of some reasoning models open the thought themselves.
+fn prefilled(text: &str, prefill: &str) -> String {
+    match (text.trim_end().ends_with(THINK), prefill) {
+        (true, THINK) => text.into(),
+        (true, ANSWER) => format!("{text}{THINK_END}{ANSWER}"),
+        _ => format!("{text}{prefill}"),
+    }
 }
 
 /// A sample for each assistant message of a chat, with that message's tokens as its targets. The
@@ -77,4 +88,16 @@ pub(crate) fn push_reply(
     sample.push_targets(&tokenizer.encode(text)?);
     sample.push_targets(closing(tokenizer)?.as_slice());
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thought_that_the_template_opened_is_not_opened_again() {
+        assert_eq!(prefilled("assistant\n<think>\n", THINK), "assistant\n<think>\n");
+        assert_eq!(prefilled("<think>\n", ANSWER), "<think>\n</think><answer>");
+        assert_eq!(prefilled("assistant\n", THINK), "assistant\n<think>");
+    }
 }

@@ -117,7 +117,7 @@ impl Game {
 
     fn step(&mut self, action: String, turn: &mut Turn) -> Result<(), End> {
         let step = self.env.step(&action)?;
-        if !step.reward.is_finite() {
+        if !(step.reward as f32).is_finite() {
             let detail = format!("`{action}` was paid {}", step.reward);
             return Err(End::Fault { reason: "reward not finite", detail });
         }

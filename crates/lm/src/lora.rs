@@ -137,11 +137,40 @@ fn parse(config: &Value) -> Result<Adapter, String> {
             config["peft_type"]
         ));
     }
+    // PiSSA and its kin also change the base weights, each time peft loads them.
+    let start = config["init_lora_weights"].as_str();
+    if let Some(start) = start.filter(|start| !["gaussian", "eva", "orthogonal"].contains(start)) {
+        return Err(format!(
+            "init_lora_weights = `{start}` is not supported; save it as plain LoRA with peft"
+        ));
+    }
     let unset = [Value::Null, json!(false), json!([]), json!({})];
     match UNSUPPORTED.iter().find(|&&key| !unset.contains(&config[key])) {
         Some(key) => {
             Err(format!("{key} is not supported; merge the adapter into its model with peft"))
         }
         None => Adapter::deserialize(config).map_err(|error| error.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adapters_that_compute_something_else_are_refused_by_name() {
+        let plain =
+            json!({"peft_type": "LORA", "r": 4, "lora_alpha": 8, "init_lora_weights": true});
+        assert_eq!(parse(&plain).unwrap().scale(), 2.0);
+        for (key, value) in [
+            ("peft_type", json!("IA3")),
+            ("use_dora", json!(true)),
+            ("init_lora_weights", json!("pissa_niter_4")),
+            ("rank_pattern", json!({"q_proj": 2})),
+        ] {
+            let mut config = plain.clone();
+            config[key] = value;
+            assert!(parse(&config).err().unwrap().contains(key));
+        }
     }
 }

@@ -94,13 +94,36 @@ impl Weights {
 impl Model {
     /// Loads the weights. All of them are trained, until an adapter is added.
     pub fn load(source: &Source, device: &Device, precision: Precision) -> Result<Self, Error> {
+        Self::load_with(source, device, precision, true)
+    }
+
+    /// Loads weights that will not be trained, for scoring, sampling or an adapter. In bf16 this
+    /// takes a third of the memory, since no master copies are made.
+    pub fn load_frozen(
+        source: &Source,
+        device: &Device,
+        precision: Precision,
+    ) -> Result<Self, Error> {
+        Self::load_with(source, device, precision, false)
+    }
+
+    fn load_with(
+        source: &Source,
+        device: &Device,
+        precision: Precision,
+        trained: bool,
+    ) -> Result<Self, Error> {
         if precision == Precision::Bf16 && !device.is_cpu() && !device.supports_bf16() {
             return Err(Error::Request(format!("{device} has no bf16; use f32")));
         }
         let (names, working, masters) = Default::default();
         let (device, dtype) = (device.tensors(), precision.dtype(device));
         let mut weights = Weights { names, working, masters, device, dtype };
-        let mut add = |data, name| Ok(weights.add(name, data));
+        let mut add = |data, name| {
+            let id = weights.add(name, data);
+            weights.masters[id].take_if(|_| !trained);
+            Ok(id)
+        };
         let config = &source.0.config;
         let decoder = match &source.0.weights {
             Origin::Folder(folder) => {
@@ -147,8 +170,13 @@ impl Model {
     /// loads. A value head is left out.
     pub fn export(&self, folder: &Path) -> Result<(), Error> {
         fs::create_dir_all(folder).map_err(|error| Error::write(folder, error))?;
-        let trained = self.weights.trained().filter(|&(id, ..)| Some(id) != self.value_head);
-        let tensors = trained.map(|(_, name, master)| (name.to_owned(), master.clone()));
+        let Weights { names, working, masters, .. } = &self.weights;
+        let wanted = |&id: &Id| {
+            Some(id) != self.value_head && (masters[id].is_some() || self.adapter.is_none())
+        };
+        let best =
+            |id: Id| (names[id].clone(), masters[id].as_ref().unwrap_or(&working[id]).clone());
+        let tensors = (0..names.len()).filter(wanted).map(best);
         let file = match &self.adapter {
             Some(adapter) => adapter.write_config(folder, &self.source.0.name)?,
             None => self.source.write_files(folder).map(|()| tensor_file::WHOLE)?,

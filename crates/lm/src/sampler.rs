@@ -116,7 +116,7 @@ impl<'m> Sampler<'m> {
             let logits = &logits[row * width..][..width];
             let logit = |&token| logits[constraint::column(columns.as_deref(), token) as usize];
             let options =
-                writer.allowed().map_or(logits.to_vec(), |a| a.iter().map(logit).collect());
+                writer.allowed().map_or_else(|| logits.to_vec(), |a| a.iter().map(logit).collect());
             let (choice, log_prob) = draw(options, self.temperature, writer.rng.random())?;
             writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
         })

@@ -13,6 +13,11 @@ pub enum Error {
     /// The machine, the network or an environment failed.
     #[error("{0}")]
     Failed(String),
+    /// The model's output is no longer finite.
+    #[error(
+        "the model's logits are not finite: its weights are damaged, or training diverged; lower optimiser.learning_rate"
+    )]
+    Diverged,
     /// The job was asked to stop. A training run has saved its place.
     #[error("interrupted")]
     Interrupted,
@@ -37,7 +42,10 @@ impl From<files::Error> for Error {
 
 impl From<lm::Error> for Error {
     fn from(error: lm::Error) -> Self {
-        Self::from_message(error.is_input(), error)
+        match error {
+            lm::Error::NonFinite => Self::Diverged,
+            _ => Self::from_message(error.is_input(), error),
+        }
     }
 }
 

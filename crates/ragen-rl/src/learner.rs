@@ -90,7 +90,8 @@ pub(crate) fn source(
 
 /// The policy before any training: the model, with its adapter and value head if it has them.
 pub(crate) fn initial_policy(job: &Job, config: &Config, source: &Source) -> Result<Model, Error> {
-    let mut model = Model::load(source, &job.device, config.memory.precision)?;
+    let load = if config.is_adapted() { Model::load_frozen } else { Model::load };
+    let mut model = load(source, &job.device, config.memory.precision)?;
     if let Some(folder) = &config.adapter {
         model.load_adapter(folder)?;
     }

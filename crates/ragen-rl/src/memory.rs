@@ -33,9 +33,9 @@ pub(crate) fn check(
     let mut opening = [0; 2];
     for (_, task) in &tasks.all {
         let start = Tasks::validation(&**task, 1)[0];
-        opening = opening.max(
-            agent::opening_tokens(source.tokenizer(), &config.rules(), &start)?.unwrap_or_default(),
-        );
+        let tokens =
+            agent::opening_tokens(source.tokenizer(), &config.rules(), &start)?.unwrap_or_default();
+        opening = std::array::from_fn(|part| tokens[part].max(opening[part]));
     }
     let bytes = config.memory.precision.bytes(&job.device);
     let need = need(config, source.shape(), opening, bytes, job.device.is_cpu() && bytes == 4);
@@ -43,7 +43,7 @@ pub(crate) fn check(
     let Some(room) = limit.or_else(|| free_memory(job)).filter(|&room| need.total() > room) else {
         return Ok(());
     };
-    let remedy = if need.weights > room && config.lora.rank == 0 && config.adapter.is_none() {
+    let remedy = if need.weights > room && !config.is_adapted() {
         "train an adapter (lora.rank=64), drop the second model (advantage.critic=head) or choose a smaller model"
     } else if need.weights > room {
         "choose a smaller model or a lower lora.rank"

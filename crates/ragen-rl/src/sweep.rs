@@ -65,6 +65,14 @@ pub fn sweep(
             let given = overrides.iter().map(|argument| argument.as_ref().to_owned());
             let arguments: Vec<_> =
                 arguments.iter().cloned().chain(given).chain([format!("seed={seed}")]).collect();
+            if arguments.iter().filter(|argument| argument.starts_with("seed=")).count() > 1 {
+                return Err(files::Error::at(
+                    file,
+                    None,
+                    "`seed` cannot be set in a sweep; list them in `seeds`",
+                )
+                .into());
+            }
             let settings = Settings::load(&plan.base, &arguments);
             let settings = settings
                 .map_err(|error| files::Error::at(file, None, format!("in `{cell}`: {error}")))?;
@@ -110,8 +118,7 @@ impl Plan {
 
     /// Each cell's name, and its `key=value` arguments.
     fn cells(&self, file: &Path) -> Result<Vec<(String, Vec<String>)>, Error> {
-        let arguments =
-            |table: &Table| leaves(table).into_iter().map(|(key, value)| format!("{key}={value}"));
+        let arguments = |table: &Table| leaves(table).into_iter().filter_map(argument);
         let arm = |name: &str, table| {
             (name.to_owned(), arguments(&self.set).chain(arguments(table)).collect())
         };
@@ -143,6 +150,15 @@ impl Plan {
         }
         Ok(cells)
     }
+}
+
+/// An empty table changes nothing, except that `[env.NAME]` adds that environment.
+fn argument((key, value): (String, Value)) -> Option<String> {
+    if !value.is_table() {
+        return Some(format!("{key}={value}"));
+    }
+    let name = key.trim_start_matches("validation.").strip_prefix("env.")?;
+    Some(format!("{key}.kind={name}"))
 }
 
 /// A cell's name as one plain path component of bounded length.

@@ -67,9 +67,15 @@ pub(crate) fn train_on(
     let policy = learner::initial_policy(job, config, &source)?;
     let validator = Validator::new(job, config, tasks)?;
 
-    let (_lock, learner, state) = match run.checkpoints.steps()?.pop() {
+    let latest = run.checkpoints.steps()?.pop();
+    let (_lock, learner, state) = match latest {
+        Some(step) if step > config.steps => {
+            return Err(Error::Input(format!(
+                "this run is already at step {step}; set `steps` to that or more"
+            )));
+        }
         Some(step) => {
-            let lock = run.lock()?;
+            let lock = run.claim(config, resume, latest)?;
             let (learner, state) = restore(job, config, &run, policy, step)?;
             (lock, learner, state)
         }
@@ -78,13 +84,12 @@ pub(crate) fn train_on(
             let before = validator.model(job, &policy)?;
             before.iter().for_each(|(name, result)| job.note(&format!("step 0: {name} {result}")));
             let before = before.into_iter().map(|(name, result)| (name, result.success)).collect();
-            let lock = run.lock()?;
+            let lock = run.claim(config, resume, latest)?;
             let policy = warm_start::train(job, config, policy, &lessons)?;
             let state = State { before, kl_coefficient: config.kl.coefficient, ..State::default() };
             (lock, Learner::new(policy, config), state)
         }
     };
-    run.write_settings(config)?;
     let (log, records) = Log::open(&run.path, state.step)?;
     let mut monitor = Monitor::new(&config.monitor);
     let since = state.rollbacks.last().map_or(0, |&step| step as u64);
@@ -94,8 +99,21 @@ pub(crate) fn train_on(
         .for_each(|record| _ = monitor.observe(record));
     let validation =
         records.into_iter().next_back().map(|record| record.validation).unwrap_or_default();
-    Trainer { job, config, tasks, judge, validator, run, log, monitor, learner, state, validation }
-        .run()
+    Trainer {
+        job,
+        config,
+        tasks,
+        judge,
+        validator,
+        run,
+        log,
+        monitor,
+        learner,
+        state,
+        validation,
+        trouble: None,
+    }
+    .run()
 }
 
 fn restore(
@@ -105,11 +123,6 @@ fn restore(
     mut policy: Model,
     step: usize,
 ) -> Result<(Learner, State), Error> {
-    if step > config.steps {
-        return Err(Error::Input(format!(
-            "this run is already at step {step}; set `steps` to that or more"
-        )));
-    }
     if config.warm_start.steps > 0 && config.kl.coefficient > 0.0 {
         // The reference is the policy as the warm start left it.
         policy.load_trained(&run.checkpoints.open(0)?.0.join(learner::POLICY))?;
@@ -134,6 +147,8 @@ struct Trainer<'a> {
     state: State,
     /// Of the current weights; empty if they have not been validated.
     validation: Validations,
+    /// Why the last validation failed. The run ends once that step is recorded and saved.
+    trouble: Option<Error>,
 }
 
 impl Trainer<'_> {
@@ -142,18 +157,20 @@ impl Trainer<'_> {
         if config.warm_start.steps > 0 || config.monitor.on_collapse == OnCollapse::Rollback {
             self.save()?;
         }
-        let mut collapsed_at = None;
-        while self.state.step < config.steps && collapsed_at.is_none() {
+        // A run that was stopped stays so, unless it is resumed with another answer to collapse.
+        if self.state.collapsed_at.is_some() {
+            self.answer_collapse()?;
+        }
+        while self.state.step < config.steps && self.state.collapsed_at.is_none() {
             let started = Instant::now();
             let at = (&self.learner.policy.model, self.state.step);
-            let rollouts =
-                match Rollouts::collect(self.job, config, self.tasks, self.judge.as_ref(), at) {
-                    // Until the update begins, the weights are those of a whole step.
-                    Err(Error::Interrupted) => return self.save().and(Err(Error::Interrupted)),
-                    rollouts => rollouts?,
-                };
-            if self.learn_from(&rollouts, started)? && !self.roll_back()? {
-                collapsed_at = Some(self.state.step);
+            let rollouts = Rollouts::collect(self.job, config, self.tasks, self.judge.as_ref(), at);
+            let rollouts = rollouts.map_err(|error| self.save_before(error))?;
+            if self.learn_from(&rollouts, started)? {
+                self.answer_collapse()?;
+            }
+            if let Some(error) = self.trouble.take() {
+                return Err(self.save_before(error));
             }
             if is_due(self.state.step, config.checkpoint.every) {
                 self.save()?;
@@ -163,10 +180,10 @@ impl Trainer<'_> {
         if self.validation.is_empty() {
             self.validation = self.validate()?;
         }
-        Ok(Outcome { validation: self.validation, collapsed_at })
+        Ok(Outcome { validation: self.validation, collapsed_at: self.state.collapsed_at })
     }
 
-    /// Takes `rollout.reuse` steps on these episodes. Returns whether to act on a collapse.
+    /// Takes `rollout.reuse` steps on these episodes. Returns whether they saw a collapse.
     fn learn_from(&mut self, rollouts: &Rollouts, started: Instant) -> Result<bool, Error> {
         let (config, mut clock) = (self.config, Clock { started, lap: started });
         let (summary, kept) = (metrics::of_rollouts(rollouts, self.tasks), rollouts.kept());
@@ -199,7 +216,7 @@ impl Trainer<'_> {
                 &mut clock,
             )?;
         }
-        Ok(collapsed && config.monitor.on_collapse != OnCollapse::Warn)
+        Ok(collapsed)
     }
 
     fn update(
@@ -245,11 +262,10 @@ impl Trainer<'_> {
         let milestone = is_due(step, config.validation.every) || step == config.steps;
         self.validation.clear();
         if milestone {
-            self.validation = match self.validate() {
-                // The next rollout sees the same request, and saves this step first.
-                Err(Error::Interrupted) => Validations::new(),
-                validation => validation?,
-            };
+            match self.validate() {
+                Ok(validation) => self.validation = validation,
+                Err(error) => self.trouble = Some(error),
+            }
             clock.lap("validation", &mut record);
         }
         (record.step, record.seconds, record.validation) =
@@ -275,20 +291,25 @@ impl Trainer<'_> {
         Ok(alarms.iter().any(|alarm| alarm.collapse))
     }
 
+    /// Not interrupted, so that the monitor of a resumed run has seen what an unbroken one has.
     fn validate(&self) -> Result<Validations, Error> {
-        let mut results = self.validator.model(self.job, &self.learner.policy.model)?;
+        let steady = Job { listener: self.job.listener, ..Job::new(self.job.device.clone()) };
+        let mut results = self.validator.model(&steady, &self.learner.policy.model)?;
         results
             .iter_mut()
             .for_each(|(name, result)| result.before = self.state.before.get(name).copied());
         Ok(results)
     }
 
-    /// Returns to the last good weights, if that is the setting and there are any. Steps go on
-    /// being counted, so the episodes are new ones, and the learning rates are halved.
-    fn roll_back(&mut self) -> Result<bool, Error> {
-        let allowed = self.config.monitor.on_collapse == OnCollapse::Rollback
-            && self.state.rollbacks.len() < MOST_ROLLBACKS;
-        let Some(good) = self.state.last_good.filter(|_| allowed) else { return Ok(false) };
+    /// Goes on, stops, or returns to the last good weights. After a return, steps go on being
+    /// counted, so the episodes are new ones, and the learning rates are halved.
+    fn answer_collapse(&mut self) -> Result<(), Error> {
+        let answer = self.config.monitor.on_collapse;
+        let allowed = answer == OnCollapse::Rollback && self.state.rollbacks.len() < MOST_ROLLBACKS;
+        let good = self.state.last_good.filter(|_| allowed);
+        let stops = answer != OnCollapse::Warn && good.is_none();
+        self.state.collapsed_at = stops.then_some(self.state.step);
+        let Some(good) = good else { return Ok(()) };
         let (folder, then) = self.run.checkpoints.open(good)?;
         self.learner.load(&folder)?;
         self.state.kl_coefficient = then.kl_coefficient;
@@ -297,23 +318,31 @@ impl Trainer<'_> {
         self.validation.clear();
         self.job
             .note(&format!("returning to the weights of step {good}, at half the learning rate"));
-        Ok(true)
+        Ok(())
+    }
+
+    /// Between steps the weights are whole, so an interrupt or an outage need lose nothing. Weights
+    /// that have diverged must not push a sound checkpoint out.
+    fn save_before(&mut self, error: Error) -> Error {
+        if matches!(error, Error::Diverged) { error } else { self.save().err().unwrap_or(error) }
     }
 
     /// Takes a checkpoint, unless this step has one, and brings the report up to date.
     fn save(&mut self) -> Result<(), Error> {
         let (config, checkpoints) = (self.config, &self.run.checkpoints);
         if !checkpoints.steps()?.contains(&self.state.step) {
-            if self.monitor.healthy() {
+            // Only planned checkpoints count, so that an interrupt cannot change where a run returns to.
+            if self.monitor.healthy()
+                && (self.state.step == 0 || is_due(self.state.step, config.checkpoint.every))
+            {
                 self.state.last_good = Some(self.state.step);
             }
             self.log.sync()?;
             checkpoints.save(&self.state, &self.learner)?;
-            let good =
-                self.state.last_good.filter(|_| config.monitor.on_collapse != OnCollapse::Warn);
+
             checkpoints.prune(
                 config.checkpoint.keep,
-                &[good, (config.warm_start.steps > 0).then_some(0)],
+                &[self.state.last_good, (config.warm_start.steps > 0).then_some(0)],
             )?;
         }
         Ok(files::write_atomic(self.run.path.join(REPORT), crate::report(&[&self.run.path])?)?)

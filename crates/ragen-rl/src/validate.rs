@@ -26,8 +26,8 @@ pub type Validations = BTreeMap<String, Validation>;
 pub enum Player<'a> {
     /// The settings' `[endpoint]` if they have one, or else their `model`.
     Model,
-    /// The latest checkpoint in this run folder.
-    Trained(&'a Path),
+    /// This run folder's checkpoint at this step, by default its latest.
+    Trained(&'a Path, Option<usize>),
     /// Uniformly random actions.
     Random,
     /// The environment's solver.
@@ -51,7 +51,7 @@ pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Valida
             config,
             &learner::source(job, config, || Ok(tasks.words()))?,
         )?,
-        (Player::Trained(folder), None) => Run::open(folder)?.policy(job)?,
+        (Player::Trained(folder, step), None) => Run::open(folder)?.policy(job, step)?,
     };
     validator.model(job, &model)
 }

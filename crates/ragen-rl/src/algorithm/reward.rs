@@ -13,9 +13,11 @@ const ENOUGH_CLAIMS: usize = 3;
 /// Each turn's reward: the environment's, less the format penalty, plus the reasoning reward, with
 /// the judge's `verdict` (0 to 1) on the last turn; all times `scale`.
 pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, settings: &Reward) -> Vec<f64> {
-    let mut thoughts = HashSet::new();
+    let (mut thoughts, mut states) = (HashSet::new(), HashSet::new());
     let turns = episode.turns.iter().enumerate().map(|(index, turn)| {
-        let is_new = thoughts.insert(turn.thought.as_deref().map(words));
+        // Staying put and saying the same in other words is a repeat too.
+        let is_new =
+            thoughts.insert(turn.thought.as_deref().map(words)) & states.insert(&turn.observation);
         let reasoning = turn.claims.filter(|_| is_new).map_or(0.0, reasoning);
         let verdict = if index + 1 == episode.turns.len() { verdict } else { 0.0 };
         let penalty = if turn.well_formed { 0.0 } else { settings.format_penalty };

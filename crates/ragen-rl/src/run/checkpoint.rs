@@ -28,6 +28,8 @@ pub(crate) struct State {
     pub last_good: Option<usize>,
     /// The steps at which the run went back to a good checkpoint.
     pub rollbacks: Vec<usize>,
+    /// The step at which the monitor stopped the run.
+    pub collapsed_at: Option<usize>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -16,7 +16,17 @@ pub(crate) const REPORT: &str = "report.html";
 const MARKER: &str = "run.json";
 
 /// The settings that a resumed run may change. None alters what has been learnt so far.
-const CHANGEABLE: [&str; 5] = ["steps", "checkpoint.", "memory.", "monitor.", "validation.every"];
+const CHANGEABLE: [&str; 9] = [
+    "steps",
+    "checkpoint.",
+    "memory.",
+    "monitor.",
+    "validation.every",
+    "judge.url",
+    "judge.key_env",
+    "judge.timeout",
+    "judge.retries",
+];
 
 pub(crate) struct Run {
     pub path: PathBuf,
@@ -84,37 +94,46 @@ impl Run {
         Err(files::Error::at(self.path.join(CONFIG), None, problem).into())
     }
 
-    /// Takes the folder for as long as the returned lock lives.
-    pub(crate) fn lock(&self) -> Result<File, Error> {
+    /// Takes the folder for as long as the returned lock lives, and writes the settings. It must
+    /// still be as `choose` found it, with the same `latest` checkpoint.
+    pub(crate) fn claim(
+        &self,
+        config: &Config,
+        resume: bool,
+        latest: Option<usize>,
+    ) -> Result<File, Error> {
         fs::create_dir_all(&self.path).map_err(Error::io(&self.path, "create"))?;
         let path = self.path.join(".lock");
         let lock = File::create(&path).map_err(Error::io(&path, "create"))?;
         // A file system without locks is no reason to refuse a run.
-        if let Err(fs::TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(files::Error::at(
-                &self.path,
-                None,
-                "another process is training here; wait for it",
-            )
-            .into());
+        let held = matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock));
+        if held || self.checkpoints.steps()?.pop() != latest {
+            let problem = "another process is training here; wait for it, or choose another --out";
+            return Err(files::Error::at(&self.path, None, problem).into());
         }
-        Ok(lock)
-    }
-
-    pub(crate) fn write_settings(&self, config: &Config) -> Result<(), Error> {
+        Self::choose(&self.path, config, resume)?;
         write_versioned(&self.path.join(MARKER), Nothing {})?;
-        Ok(files::write_atomic(self.path.join(CONFIG), config.to_toml()?)?)
+        files::write_atomic(self.path.join(CONFIG), config.to_toml()?)?;
+        Ok(lock)
     }
 
     fn settings(&self) -> Result<Settings, Error> {
         Settings::load(&self.path.join(CONFIG).to_string_lossy(), &[""; 0])
     }
 
-    /// The policy at the latest checkpoint.
-    pub(crate) fn policy(&self, job: &Job) -> Result<Model, Error> {
-        let step = self.checkpoints.steps()?.pop().ok_or_else(|| {
-            files::Error::at(&self.path, None, "no checkpoint yet; train further with --resume")
-        })?;
+    /// The policy at a checkpoint, by default the latest.
+    pub(crate) fn policy(&self, job: &Job, step: Option<usize>) -> Result<Model, Error> {
+        let steps = self.checkpoints.steps()?;
+        let step = step.or(steps.last().copied()).filter(|step| steps.contains(step)).ok_or_else(
+            || {
+                let problem = if steps.is_empty() {
+                    "no checkpoint yet; train further with --resume".into()
+                } else {
+                    format!("no checkpoint at that step; choose among {steps:?}")
+                };
+                files::Error::at(&self.path, None, problem)
+            },
+        )?;
         let (config, (folder, _)) = (self.settings()?.0, self.checkpoints.open(step)?);
         let source =
             learner::source(job, &config, || Tasks::build(&config).map(|tasks| tasks.words()))?;
@@ -133,13 +152,13 @@ impl Run {
     }
 }
 
-/// Writes a run's latest policy to the new folder `to`: a model that transformers loads or, if the
-/// run trained an adapter, one that peft loads.
-pub fn export(job: &Job, run: &Path, to: &Path) -> Result<(), Error> {
+/// Writes a run's policy at `step`, by default its latest checkpoint, to the new folder `to`: a model
+/// that transformers loads or, if the run trained an adapter, one that peft loads.
+pub fn export(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<(), Error> {
     if names_in(to).is_ok_and(|names| !names.is_empty()) || to.is_file() {
         return Err(files::Error::at(to, None, "not empty; choose a new folder").into());
     }
-    Ok(Run::open(run)?.policy(job)?.export(to)?)
+    Ok(Run::open(run)?.policy(job, step)?.export(to)?)
 }
 
 /// One self-contained HTML page for these runs, overlaid.

@@ -98,7 +98,7 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 12] {
     let compares_in_group = c.advantage.estimator == Estimator::Gigpo
         || c.advantage.normalise_over == super::Peers::Group
             && c.normalisation() != Normalisation::Identity;
-    let adapted = c.lora.rank > 0 || c.adapter.is_some();
+
     [
         ("env", c.env.0.is_empty(), "name at least one environment, such as [env.sokoban]"),
         ("seed", i64::try_from(c.seed).is_err(), "must be below 2^63"),
@@ -112,7 +112,11 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 12] {
             c.rollout.groups < c.env.0.len(),
             "must be at least the number of environments",
         ),
-        ("model", c.model == SCRATCH && adapted, "a model from scratch cannot have an adapter"),
+        (
+            "model",
+            c.model == SCRATCH && c.is_adapted(),
+            "a model from scratch cannot have an adapter",
+        ),
         (
             "lora.rank",
             c.lora.rank > 0 && c.adapter.is_some(),

@@ -1,5 +1,6 @@
 //! Settings: where they come from, and what follows from them.
 
+mod auto;
 mod check;
 mod envs;
 mod tables;
@@ -91,6 +92,10 @@ impl Config {
         passes
     }
 
+    pub(crate) fn is_adapted(&self) -> bool {
+        self.lora.rank > 0 || self.adapter.is_some()
+    }
+
     pub(crate) fn critic(&self) -> Option<Critic> {
         let has_one = matches!(self.advantage.estimator, Estimator::Gae | Estimator::BiLevelGae);
         has_one.then_some(self.advantage.critic)
@@ -98,7 +103,7 @@ impl Config {
 
     /// Returns are normalised once: as the estimator's name says, unless a setting says otherwise.
     pub(crate) fn normalisation(&self) -> Normalisation {
-        self.advantage.normalise.unwrap_or(match self.advantage.estimator {
+        self.advantage.normalise.0.unwrap_or(match self.advantage.estimator {
             Estimator::Gae | Estimator::BiLevelGae => Normalisation::Identity,
             Estimator::Grpo | Estimator::Gigpo => Normalisation::MeanStd,
             Estimator::DrGrpo => Normalisation::Mean,
@@ -108,7 +113,11 @@ impl Config {
 
     /// As a loss, k1 has an expected gradient of zero, so the default there is k3.
     pub(crate) fn kl_form(&self) -> KlForm {
-        self.kl.form.unwrap_or(if self.kl.place == KlPlace::Loss { KlForm::K3 } else { KlForm::K1 })
+        self.kl.form.0.unwrap_or(if self.kl.place == KlPlace::Loss {
+            KlForm::K3
+        } else {
+            KlForm::K1
+        })
     }
 
     pub(crate) fn to_toml(&self) -> Result<String, Error> {
@@ -117,9 +126,12 @@ impl Config {
     }
 }
 
-/// Every value in `table`, by its dotted key.
+/// Every value in `table`, by its dotted key. An empty table counts as a value.
 pub(crate) fn leaves(table: &toml::Table) -> Vec<(String, toml::Value)> {
-    let within = |(key, value): (&String, &toml::Value)| match value.as_table() {
+    let within = |(key, value): (&String, &toml::Value)| match value
+        .as_table()
+        .filter(|inner| !inner.is_empty())
+    {
         Some(inner) => leaves(inner).into_iter().map(|(k, v)| (format!("{key}.{k}"), v)).collect(),
         None => vec![(key.clone(), value.clone())],
     };

@@ -8,6 +8,7 @@ use lm::Precision;
 use lm::api::Endpoint;
 use serde::{Deserialize, Serialize};
 
+use super::auto::OrAuto;
 use super::envs::Envs;
 use crate::algorithm::filter::Method;
 use crate::algorithm::loss::{Aggregation, KlForm};
@@ -85,7 +86,7 @@ tables! {
         lambda: f64 = 1.0,
         turn_gamma: f64 = 0.95,
         turn_rewards: bool = false,
-        normalise: Option<Normalisation> = None,
+        normalise: OrAuto<Normalisation> = OrAuto(None),
         normalise_over: Peers = Peers::Group,
         step_weight: f64 = 1.0,
         divide_by_length: bool = false,
@@ -102,7 +103,7 @@ tables! {
     Kl {
         coefficient: f64 = 0.0,
         place: KlPlace = KlPlace::Reward,
-        form: Option<KlForm> = None,
+        form: OrAuto<KlForm> = OrAuto(None),
         target: f64 = 0.0,
     }
     Optimiser {

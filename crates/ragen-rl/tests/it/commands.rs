@@ -95,7 +95,7 @@ fn a_sweep_runs_its_grid_and_resumes() {
     let desk = Desk::new();
     let plan = "base = \"sokoban-tiny\"\nseeds = [1, 2]\n\
         [set]\nsteps = 2\nrollout.groups = 2\nvalidation.episodes = 4\n\
-        [arms]\nppo = {}\nrloo = { advantage.estimator = \"rloo\" }\n\
+        [arms]\nppo = {}\nrloo = { advantage.estimator = \"rloo\", env.bandit = {} }\n\
         [grid]\noptimiser.learning_rate = [0.01, 0.5]\n";
     desk.write("plan.toml", plan);
     let first = desk.json("sweep plan.toml --device cpu");
@@ -104,7 +104,7 @@ fn a_sweep_runs_its_grid_and_resumes() {
         [1, 2].map(|seed| format!("runs/plan/rloo_optimiser.learning_rate=0.5/seed-{seed}"));
     let settings = String::from_utf8(desk.read(&format!("{lost}/config.toml"))).unwrap();
     assert!(
-        ["seed = 2\n", "\"rloo\"", "\nlearning_rate = 0.5"]
+        ["seed = 2\n", "[env.bandit]", "\"rloo\"", "\nlearning_rate = 0.5"]
             .iter()
             .all(|part| settings.contains(part))
     );
@@ -120,6 +120,7 @@ fn a_sweep_runs_its_grid_and_resumes() {
         String::from_utf8(desk.read("runs/plan/report.html")).unwrap().contains("rloo optimiser")
     );
 
+    assert!(desk.refusal("sweep plan.toml seed=9", 2).contains("`seeds`"));
     desk.write("bad.toml", plan.replace("0.5", "-1"));
     assert!(
         desk.refusal("sweep bad.toml", 2).contains("optimiser.learning_rate")

@@ -81,6 +81,8 @@ fn a_damaged_or_newer_checkpoint_is_named_and_the_one_before_serves() {
     for line in ["train run --resume", "eval run", "export run --to model"] {
         assert!(desk.refusal(line, 2).contains("step-000004/policy.safetensors: damaged"));
     }
+    desk.json("export run --step 2 --to earlier");
+    assert!(desk.refusal("eval run --step 3", 2).contains("choose among [2, 4]"));
     desk.write("run/checkpoints/step-000004/checkpoint.json", "{\"format\": 2}");
     assert!(desk.refusal("train run --resume", 2).contains("format 2 is from a newer ragen"));
     std::fs::remove_dir_all(desk.path("run/checkpoints/step-000004")).unwrap();

@@ -44,6 +44,9 @@ pub(crate) enum Command {
         /// Who plays
         #[arg(long, default_value = "model")]
         policy: Policy,
+        /// The run's checkpoint to use [default: the latest]
+        #[arg(long, value_name = "N")]
+        step: Option<usize>,
     },
     /// Print the log-probability of each token of some texts
     #[command(
@@ -67,6 +70,9 @@ pub(crate) enum Command {
         /// A new folder
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
+        /// The run's checkpoint to use [default: the latest]
+        #[arg(long, value_name = "N")]
+        step: Option<usize>,
     },
     /// Write one page for some runs, overlaid
     #[command(after_help = "Example:\n  ragen report runs/first runs/second --out both.html")]

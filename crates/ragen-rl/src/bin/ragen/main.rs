@@ -65,11 +65,16 @@ fn run(job: &Job, command: Command) -> Result<(Output, Result<(), Failure>), Err
                 Output::validation(&outcome.validation).wrote("report", &out.join("report.html"));
             return Ok((output, outcome.collapsed_at.map_or(Ok(()), stopped)));
         }
-        Command::Eval { settings, overrides, policy } => {
+        Command::Eval { settings, overrides, policy, step } => {
             let is_run =
                 Path::new(&settings).is_dir() && !PRESETS.iter().any(|(name, _)| *name == settings);
             let player = match policy {
-                Policy::Model if is_run => Player::Trained(Path::new(&settings)),
+                Policy::Model if is_run => Player::Trained(Path::new(&settings), step),
+                _ if step.is_some() => {
+                    return Err(Error::Input(
+                        "--step needs a run folder, played by its model".into(),
+                    ));
+                }
                 Policy::Model => Player::Model,
                 Policy::Random => Player::Random,
                 Policy::Optimal => Player::Optimal,
@@ -83,8 +88,8 @@ fn run(job: &Job, command: Command) -> Result<(Output, Result<(), Failure>), Err
         Command::Score { model, adapter, file } => {
             Output::scores(&score::score(&job.device, &model, adapter.as_deref(), &file)?)
         }
-        Command::Export { run, to } => {
-            ragen_rl::export(job, &run, &to)?;
+        Command::Export { run, to, step } => {
+            ragen_rl::export(job, &run, step, &to)?;
             Output::empty().wrote("export", &to)
         }
         Command::Report { runs, out } => {
@@ -133,7 +138,7 @@ fn stop_on_interrupt() -> Result<(), Error> {
         if STOP.swap(true, Ordering::Relaxed) {
             std::process::exit(1);
         }
-        cli::note("saving and stopping; interrupt again to stop at once");
+        cli::note("stopping at the next safe point; interrupt again to stop at once");
     };
     ctrlc::set_handler(handler)
         .map_err(|error| Error::Failed(format!("cannot catch Ctrl-C: {error}")))

@@ -39,7 +39,7 @@ pub(crate) fn score(
         sample.push_targets(&tokens);
         samples.push(sample);
     }
-    let mut model = Model::load(&source, device, Precision::F32)?;
+    let mut model = Model::load_frozen(&source, device, Precision::F32)?;
     adapter.map_or(Ok(()), |folder| model.load_adapter(folder))?;
     let scores = model.score(&Vec::from_iter(&samples), &Passes::default())?;
     if scores.iter().any(|score| !score.log_prob.is_finite()) {

@@ -1,0 +1,80 @@
+//! Runs that are stopped and taken up again.
+
+use super::*;
+
+fn untimed(run: &Path) -> Vec<StepRecord> {
+    let untimed =
+        |record| StepRecord { seconds: 0.0, phases: [].into(), validation: [].into(), ..record };
+    records(run).into_iter().map(untimed).collect()
+}
+
+#[test]
+fn a_resumed_run_equals_an_unbroken_one_whatever_it_carries() {
+    for overrides in [
+        "",
+        "advantage.critic=separate advantage.estimator=bi_level_gae kl.coefficient=0.1 kl.target=1e-9",
+        "advantage.estimator=gigpo kl.coefficient=0.1 kl.place=loss warm_start.steps=2 warm_start.episodes=8",
+        "FIXTURE lora.rank=2 rollout.reuse=3 checkpoint.every=3 memory.recompute=true rollout.turns=2",
+    ] {
+        let settings =
+            |steps| tiny(&format!("optimiser.schedule=constant {overrides} steps={steps}"));
+        let (unbroken, broken) = (trained(&settings(6)), trained(&settings(3)));
+        train(&job(), &settings(6), broken.path(), true).unwrap();
+        assert!(weights(broken.path(), 6) == weights(unbroken.path(), 6), "{overrides}");
+        assert!(weights(broken.path(), 6) != weights(broken.path(), 3));
+        assert_eq!(untimed(broken.path()), untimed(unbroken.path()));
+    }
+}
+
+/// Two boxes are beyond a new model, so five validations in a row fail.
+const HOPELESS: &str = "steps=8 env.sokoban.boxes=2 rollout.turns=1 validation.every=1";
+
+#[test]
+fn an_interrupt_does_not_change_where_a_run_returns_to() {
+    let settings = tiny(&format!("{HOPELESS} monitor.on_collapse=rollback"));
+    let (unbroken, broken, stop) = (trained(&settings), tempdir().unwrap(), AtomicBool::new(false));
+    assert!(records(unbroken.path())[4].warnings.concat().contains("validations"));
+    let listener = |event: Event| {
+        _ = stop.fetch_or(matches!(event, Event::Progress { done: 2, .. }), Ordering::Relaxed)
+    };
+    train(&Job { listener: &listener, stop: &stop, ..job() }, &settings, broken.path(), false)
+        .unwrap_err();
+    train(&job(), &settings, broken.path(), true).unwrap();
+    assert!(weights(broken.path(), 8) == weights(unbroken.path(), 8));
+}
+
+#[test]
+fn a_stopped_run_stays_stopped_until_it_is_told_otherwise() {
+    let out = tempdir().unwrap();
+    let resume = |answer| {
+        let settings = tiny(&format!(
+            "{HOPELESS} checkpoint.every=1 checkpoint.keep=1 monitor.on_collapse={answer}"
+        ));
+        train(&job(), &settings, out.path(), true).unwrap().collapsed_at
+    };
+    assert_eq!([resume("stop"), resume("stop"), resume("rollback")], [Some(5), Some(5), None]);
+    assert_eq!(records(out.path()).len(), 8);
+}
+
+#[test]
+fn a_folder_that_another_run_took_meanwhile_is_refused() {
+    let out = tempdir().unwrap();
+    let listener = |_: Event| _ = train(&job(), &tiny("seed=2"), out.path(), false);
+    let error =
+        train(&Job { listener: &listener, ..job() }, &tiny(""), out.path(), false).unwrap_err();
+    assert!(error.to_string().contains("another process"), "{error}");
+    assert_eq!(Settings::load(out.path().to_str().unwrap(), &[""; 0]).unwrap().0.seed, 2);
+}
+
+#[test]
+fn a_stop_request_saves_the_step_that_was_reached() {
+    let (stop, out, notes) = (AtomicBool::new(false), tempdir().unwrap(), RefCell::new(Vec::new()));
+    let listener = |event: Event| match event {
+        Event::Progress { done, .. } => stop.store(done == 2, Ordering::Relaxed),
+        Event::Note(note) => notes.borrow_mut().push(note.to_owned()),
+    };
+    let job = Job { listener: &listener, stop: &stop, ..job() };
+    assert!(matches!(train(&job, &tiny(""), out.path(), false), Err(Error::Interrupted)));
+    assert_eq!(Run::open(out.path()).unwrap().checkpoints.steps().unwrap(), [2]);
+    assert!(notes.borrow()[0].starts_with("step 0: sokoban"));
+}

@@ -1,0 +1,78 @@
+//! Presets, refusals and the manual.
+
+use super::*;
+
+#[test]
+fn every_preset_runs_a_step_with_a_small_model() {
+    for (name, _) in PRESETS {
+        let model = if name.contains("tiny") || name.contains("small") { "" } else { "FIXTURE" };
+        let settings =
+            load(name, &format!("{model} steps=1 prompt.reply_tokens=4 rollout.turns=2")).unwrap();
+        let out = trained(&settings);
+        let update = records(out.path())[0].update.clone().unwrap();
+        assert!(
+            update.gradient_norm.unwrap() > 0.0 && update.sampler_gap.unwrap() < 1e-4,
+            "{name}"
+        );
+        assert!(update.distinct_tokens < update.tokens, "{name}");
+        assert_eq!(Settings::load(out.path().to_str().unwrap(), &[""; 0]).unwrap(), settings);
+    }
+}
+
+#[test]
+fn bad_settings_are_refused_with_their_key_and_a_remedy() {
+    for (overrides, said) in [
+        ("rollout.group_sise=4", "group_size"),
+        ("env.sokoban.boxs=2", "boxes"),
+        ("env.sokobn.boxes=2", "sokoban"),
+        ("rollout.top_p=0.9", "top_p"),
+        ("rollout.groups=0", "must be from 1"),
+        ("rollout.temperature=nan", "rollout.temperature"),
+        ("advantage.estimator=grpo rollout.group_size=1", "nothing to be compared with"),
+        ("advantage.normalise=mean", "each turn keeps its own reward"),
+        ("reward.reasoning=0.1", "prompt.think=true"),
+        ("lora.rank=4", "from scratch"),
+        ("rollout.reuse=3", "multiple of rollout.reuse"),
+    ] {
+        let Err(Error::Input(message)) = load("sokoban-tiny", overrides) else {
+            panic!("{overrides}")
+        };
+        assert!(message.contains(said), "{message}");
+    }
+}
+
+#[test]
+fn a_run_that_cannot_fit_says_what_to_change_and_writes_nothing() {
+    let sampling = "rollout.groups=64 rollout.turns=1000";
+    let training = "memory.wave=1 memory.micro_batch_tokens=1000000 optimiser.minibatch=10000";
+    for (overrides, remedy) in [
+        ("scratch.width=2048", "smaller model"),
+        (sampling, "memory.wave"),
+        (training, "memory.recompute"),
+    ] {
+        let folder = tempdir().unwrap();
+        let out = folder.path().join("run");
+        let error = train(&job(), &tiny(&format!("memory.limit_gib=0.1 {overrides}")), &out, false)
+            .unwrap_err();
+        assert!(error.to_string().contains(remedy) && !out.exists(), "{error}");
+    }
+}
+
+#[test]
+fn every_setting_is_in_the_manual_with_its_default() {
+    let manual =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md"))
+            .unwrap();
+    for (key, value) in crate::settings::leaves(&toml::Table::try_from(Config::default()).unwrap())
+    {
+        let shown = |row: &str| {
+            format!("v = {}", row.split('`').nth(3).unwrap()).parse::<toml::Table>().unwrap()["v"]
+                .clone()
+        };
+        let row = manual.lines().find(|line| line.starts_with(&format!("| `{key}` |")));
+        assert!(
+            key.starts_with("env.") || value.is_table() || row.map(shown) == Some(value.clone()),
+            "{key} = {value}"
+        );
+    }
+}
