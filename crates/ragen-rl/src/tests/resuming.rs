@@ -33,7 +33,7 @@ const HOPELESS: &str = "steps=8 env.sokoban.boxes=2 rollout.turns=1 validation.e
 fn an_interrupt_does_not_change_where_a_run_returns_to() {
     let settings = tiny(&format!("{HOPELESS} monitor.on_collapse=rollback"));
     let (unbroken, broken, stop) = (trained(&settings), tempdir().unwrap(), AtomicBool::new(false));
-    assert!(records(unbroken.path())[4].warnings.concat().contains("validations"));
+    assert!(records(unbroken.path())[4].warnings.concat().contains("No success"));
     let listener = |event: Event| {
         _ = stop.fetch_or(matches!(event, Event::Progress { done: 2, .. }), Ordering::Relaxed)
     };
