@@ -13,6 +13,8 @@
 
 pub use kernels::batch::{Episodes, Estimates, Normalisation};
 use kernels::cpu::advantage as cpu;
+#[cfg(feature = "gpu")]
+use kernels::gpu::advantage as gpu;
 
 use crate::device::Backend;
 use crate::error::Check;
@@ -29,6 +31,8 @@ pub fn gae(
     check_episodes(Check("gae"), episodes, &[("gamma", gamma), ("lambda", lambda)])?;
     match &device.0 {
         Backend::Cpu => Ok(cpu::gae(episodes, gamma, lambda)),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => Ok(gpu::gae(&on.client(), episodes, gamma, lambda)?),
     }
 }
 
@@ -53,6 +57,10 @@ pub fn bi_level_gae(
     }
     match &device.0 {
         Backend::Cpu => Ok(cpu::bi_level_gae(episodes, turn_ends, gamma, lambda, turn_gamma)),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => {
+            Ok(gpu::bi_level_gae(&on.client(), episodes, turn_ends, gamma, lambda, turn_gamma)?)
+        }
     }
 }
 
@@ -68,6 +76,8 @@ pub fn normalise(
     check.finite("returns", returns)?;
     match &device.0 {
         Backend::Cpu => Ok(cpu::normalise(returns, offsets, method)),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => Ok(gpu::normalise(&on.client(), returns, offsets, method)?),
     }
 }
 
@@ -77,6 +87,8 @@ pub fn whiten(device: &Device, values: &[f32], mask: &[bool]) -> Result<Vec<f32>
     Check("whiten").length("mask", mask.len(), values.len())?;
     match &device.0 {
         Backend::Cpu => Ok(cpu::whiten(values, mask)),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => Ok(gpu::whiten(&on.client(), values, mask)?),
     }
 }
 

@@ -30,6 +30,13 @@ pub enum Error {
     Gpu(String),
 }
 
+#[cfg(feature = "gpu")]
+impl From<kernels::gpu::Failure> for Error {
+    fn from(failure: kernels::gpu::Failure) -> Self {
+        Self::Gpu(failure.to_string())
+    }
+}
+
 /// Checks the arguments of the operation that it names.
 #[derive(Clone, Copy)]
 pub(crate) struct Check(pub(crate) &'static str);

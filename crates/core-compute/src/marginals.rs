@@ -19,6 +19,8 @@
 use kernels::batch::Contest;
 pub use kernels::batch::{Masks, Orders, Sums, Weights};
 use kernels::cpu::marginals as cpu;
+#[cfg(feature = "gpu")]
+use kernels::gpu::marginals as gpu;
 use rayon::prelude::*;
 
 use crate::device::Backend;
@@ -34,6 +36,8 @@ pub fn from_orders(device: &Device, orders: &Orders, utilities: &[f64]) -> Resul
     check.length("utilities", utilities.len(), orders.orders.len() + orders.rows())?;
     let sums = match &device.0 {
         Backend::Cpu => cpu::from_orders(orders, utilities),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => gpu::from_orders(&on.client(), orders, utilities)?,
     };
     finite_sums(check, sums, &[("utilities", utilities)])
 }
@@ -61,6 +65,8 @@ pub fn from_masks(
     }
     let sums = match &device.0 {
         Backend::Cpu => cpu::from_masks(masks, utilities, weights),
+        #[cfg(feature = "gpu")]
+        Backend::Gpu(on) => gpu::from_masks(&on.client(), masks, utilities, weights)?,
     };
     finite_sums(check, sums, &columns)
 }
@@ -99,6 +105,8 @@ impl BestScore {
         check_masks(check, masks)?;
         match &device.0 {
             Backend::Cpu => Ok(cpu::coalition_utilities(&self.0, masks)),
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(on) => Ok(gpu::coalition_utilities(&on.client(), &self.0, masks)?),
         }
     }
 
@@ -109,6 +117,8 @@ impl BestScore {
         check_orders(check, orders)?;
         match &device.0 {
             Backend::Cpu => Ok(cpu::prefix_utilities(&self.0, orders)),
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(on) => Ok(gpu::prefix_utilities(&on.client(), &self.0, orders)?),
         }
     }
 

@@ -1,7 +1,15 @@
 //! Choosing and opening the processor that kernels run on.
 
+#[cfg(feature = "gpu")]
+mod gpu;
+
 use std::fmt;
 use std::str::FromStr;
+
+#[cfg(feature = "cuda")]
+use gpu::cuda;
+#[cfg(feature = "wgpu")]
+use gpu::wgpu;
 
 use crate::Error;
 
@@ -24,14 +32,26 @@ impl DeviceChoice {
     /// Opens the device, or says what is missing and what to do. `Auto` and `Cpu` cannot fail.
     pub fn open(self) -> Result<Device, Error> {
         let opened = match self {
-            Self::Auto | Self::Cpu => Ok(Device::cpu()),
-            Self::Cuda(_) => Err(left_out("cuda")),
-            Self::Wgpu => Err(left_out("wgpu")),
+            Self::Auto => cuda(0).or_else(|_| wgpu(false)).or(Ok(Device::cpu())),
+            Self::Cpu => Ok(Device::cpu()),
+            Self::Cuda(index) => cuda(index),
+            Self::Wgpu => wgpu(true),
         };
         opened.map_err(|reason| Error::Unavailable { choice: self, reason })
     }
 }
 
+#[cfg(not(feature = "cuda"))]
+fn cuda(_index: usize) -> Result<Device, String> {
+    Err(left_out("cuda"))
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn wgpu(_any: bool) -> Result<Device, String> {
+    Err(left_out("wgpu"))
+}
+
+#[cfg(not(all(feature = "cuda", feature = "wgpu")))]
 fn left_out(feature: &str) -> String {
     format!("this build leaves it out; build with `--features {feature}`, or use device `cpu`")
 }
@@ -70,6 +90,8 @@ pub struct Device(pub(crate) Backend);
 #[derive(Clone, Debug)]
 pub(crate) enum Backend {
     Cpu,
+    #[cfg(feature = "gpu")]
+    Gpu(gpu::Gpu),
 }
 
 impl Device {
@@ -91,28 +113,54 @@ impl Device {
 
     /// Whether this is a GPU emulated on the CPU, such as lavapipe: good for tests, and slow.
     pub fn is_software(&self) -> bool {
-        false
+        match &self.0 {
+            Backend::Cpu => false,
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => gpu.software,
+        }
     }
 
     /// Whether models should run in bf16 here. The CPU and wgpu compute in f32.
     pub fn supports_bf16(&self) -> bool {
-        false
+        match &self.0 {
+            Backend::Cpu => false,
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => {
+                gpu.choice != DeviceChoice::Wgpu
+                    && gpu.tensors().supports_dtype(burn::tensor::DType::BF16)
+            }
+        }
     }
 
     /// The free bytes of a GPU, where its driver tells.
     pub fn memory(&self) -> Option<u64> {
-        None
+        match &self.0 {
+            Backend::Cpu => None,
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => gpu.memory(),
+        }
     }
 
     /// burn's device, without autodiff. Its tensors are f32 and i32 by default.
     #[cfg(feature = "tensor")]
     pub fn tensors(&self) -> burn::tensor::Device {
-        burn::tensor::Device::flex()
+        match &self.0 {
+            Backend::Cpu => burn::tensor::Device::flex(),
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => gpu.tensors(),
+        }
     }
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("cpu")
+        match &self.0 {
+            Backend::Cpu => f.write_str("cpu"),
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => {
+                let software = if gpu.software { ", software" } else { "" };
+                write!(f, "{} ({}{software})", gpu.choice, gpu.name)
+            }
+        }
     }
 }

@@ -18,6 +18,8 @@
 
 mod autodiff;
 mod cpu;
+#[cfg(feature = "gpu")]
+mod gpu;
 
 use std::sync::Arc;
 
@@ -150,10 +152,12 @@ type Checked = Arc<batch::Targets>;
 /// The columns of the statistics. They share a tensor because an autodiff node has one output.
 const STATS: usize = size_of::<Stats>() / size_of::<f32>();
 
-#[backend_extension(Autodiff, Flex)]
+#[backend_extension(Autodiff, Flex, Cube: cfg(feature = "gpu"), Fusion: cfg(feature = "gpu"))]
 trait LogProbOps: Backend {
+    #[fusion(dtype = DType::F32, shape = burn::tensor::Shape::new([logits[0], STATS]))]
     fn logit_stats(logits: FloatTensor<Self>, targets: Checked) -> FloatTensor<Self>;
 
+    #[fusion(dtype = logits, shape = logits)]
     fn logit_grad(
         logits: FloatTensor<Self>,
         targets: Checked,
@@ -161,12 +165,14 @@ trait LogProbOps: Backend {
         grad: FloatTensor<Self>,
     ) -> FloatTensor<Self>;
 
+    #[fusion(dtype = DType::F32, shape = burn::tensor::Shape::new([hidden[0], STATS]))]
     fn hidden_stats(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,
         targets: Checked,
     ) -> FloatTensor<Self>;
 
+    #[fusion(dtype = hidden, shape = hidden)]
     fn hidden_grad(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,
@@ -175,6 +181,7 @@ trait LogProbOps: Backend {
         grad: FloatTensor<Self>,
     ) -> FloatTensor<Self>;
 
+    #[fusion(meta = |hidden, output, _, _, _| (hidden.clone(), output.clone()))]
     fn hidden_and_output_grads(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,
