@@ -133,7 +133,7 @@ fn hidden_states_match_the_twin(device: &Device) {
     for shape in [(4100, 7, 5, 0.3), (3, 17_001, 3, 0.3)] {
         check(shape, &mut Seed::new(1).stream());
     }
-    // A GPU tunes its matrix product anew for each class of shapes, which is slow in software.
+    // A GPU compiles its matrix product anew for each class of shapes, which is slow.
     if device.is_cpu() {
         let vocabularies = prop_oneof![1..40_usize, 500..1100_usize];
         let limited = prop_oneof![Just(0.0), Just(0.5), Just(1.0)];
