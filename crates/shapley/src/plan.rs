@@ -111,7 +111,8 @@ fn check_guarantee(method: Method, settings: &Settings) -> Result<(), Error> {
         _ => None,
     };
     obstacle.map_or(Ok(()), |obstacle| {
-        let problem = format!("cannot be distribution-free with {obstacle}; use s3val's default allocation, or permutation");
+        let remedy = "use permutation, or s3val with its default allocation";
+        let problem = format!("cannot be distribution-free with {obstacle}; {remedy}");
         Err(Error::setting("intervals", problem))
     })
 }

@@ -54,7 +54,7 @@ pub struct Settings {
     /// Payment is taken to follow `value − caution × std_error`, by [`Stop::StableTop`] and
     /// [`Allocation::Adaptive`]. Default: 0.75.
     pub caution: f64,
-    /// Where marginals are summed. Default: the CPU. A GPU works in f32, so settle money on the CPU.
+    /// Where marginals are summed. Default: the CPU, which alone works in f64, as money needs.
     pub device: Device,
 }
 

@@ -66,6 +66,8 @@ impl<'a> Linear<'a> {
         let counts = by_size(sizes, rows, y.iter().copied());
         let design = Design { rows, basis: scaled_basis(sizes, &total), players: sizes.players };
 
+        // In a large sample with many rows a player, the preconditioner is all but exact.
+        let steps = if rows.len() > (24 * sizes.players).max(1 << 13) { 1 } else { STEPS };
         let mut prior = Prior::new(hints);
         let mut noise: Vec<f64> = total.iter().map(|total| 0.3 * total).collect();
         let (mut theta, mut fitted) = (vec![0.0; KNOTS * sizes.players], vec![0.0; rows.len()]);
@@ -99,7 +101,7 @@ impl<'a> Linear<'a> {
                 curvature,
                 |g| prior.apply(&posterior, g),
                 gradient,
-                STEPS,
+                steps,
                 1e-3,
             );
             add_scaled(&mut theta, 1.0, &step);
@@ -236,7 +238,7 @@ fn centre_columns(theta: &mut [f64]) {
 }
 
 /// The map from all players' coefficients, one spline after another, to the rows' predictions.
-/// Coefficients sum to 0 over players, so `x_i` serves for `x_i − s/n` and only members are visited.
+/// Coefficients sum to 0 over players, so `x_i` serves for `x_i − s/n`: only members are visited.
 struct Design<'a> {
     rows: &'a [Row<'a>],
     basis: Vec<Spline>,

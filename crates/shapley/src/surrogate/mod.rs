@@ -18,6 +18,8 @@ mod linear;
 mod search;
 mod sizes;
 mod teams;
+#[cfg(test)]
+mod tests;
 mod threshold;
 
 use self::curvature::Curvature;
@@ -53,6 +55,58 @@ const SEARCHES: usize = 4;
 /// It runs again only if it cut the unexplained variance by about this part.
 const WORTHWHILE: f64 = 0.1;
 
+/// It visits the smallest rows, which show interactions best, up to this many members in all. So
+/// its cost stops growing with the sample.
+const SEARCHED_MEMBERS: usize = 400_000;
+
+/// Teams, and a linear model of what they leave.
+struct Joint<'a> {
+    teams: Teams,
+    linear: Linear<'a>,
+}
+
+impl<'a> Joint<'a> {
+    fn fit(teams: Teams, hints: &'a Hints, rows: &[Row], odd: &[f64]) -> Self {
+        let rest: Vec<f64> = rows.iter().zip(odd).map(|(&row, y)| y - teams.predict(row)).collect();
+        Self { linear: Linear::fit(hints, &teams.taken_from(&hints.single), rows, &rest), teams }
+    }
+
+    /// Teams change what the linear model has to learn, and not always for the better, so they
+    /// are kept only if they lower this.
+    fn loss(&self, rows: &[Row]) -> f64 {
+        self.linear.deviance(rows) + self.teams.cost()
+    }
+
+    fn search(hints: &'a Hints, rows: &[Row], odd: &[f64]) -> Self {
+        let mut members = 0;
+        let is_within = |row: &&Row| {
+            members += row.size;
+            members <= SEARCHED_MEMBERS
+        };
+        let few = &rows[..rows.iter().take_while(is_within).count()];
+
+        let plain = Self::fit(Teams::none(hints.players()), hints, rows, odd);
+        let mut found: Option<Self> = None;
+        for _ in 0..SEARCHES {
+            let best = found.as_ref().unwrap_or(&plain);
+            let Some(teams) = best.teams.improved(hints, few, &best.linear) else { break };
+            let next = Self::fit(teams, hints, few, odd);
+            let gain = best.loss(few) - next.loss(few);
+            if gain > 0.0 {
+                found = Some(next);
+            }
+            if gain < WORTHWHILE * few.len() as f64 {
+                break;
+            }
+        }
+        if few.len() < rows.len() {
+            let refit = found.map(|found| Self::fit(found.teams, hints, rows, odd));
+            found = refit.filter(|refit| refit.loss(rows) < plain.loss(rows));
+        }
+        found.unwrap_or(plain)
+    }
+}
+
 pub(crate) struct Surrogate<'a> {
     teams: Teams,
     linear: Linear<'a>,
@@ -63,21 +117,7 @@ pub(crate) struct Surrogate<'a> {
 
 impl<'a> Surrogate<'a> {
     pub(crate) fn fit(hints: &'a Hints, rows: &[Row], odd: &[f64]) -> Self {
-        let mut teams = Teams::none(hints.players());
-        let mut linear = Linear::fit(hints, &hints.single, rows, odd);
-        for _ in 0..SEARCHES {
-            let Some(more) = teams.improved(hints, rows, &linear) else { break };
-            let rest: Vec<f64> = rows.iter().zip(odd).map(|(&r, y)| y - more.predict(r)).collect();
-            let refit = Linear::fit(hints, &more.taken_from(&hints.single), rows, &rest);
-            // Teams change what the linear model has to learn, and not always for the better.
-            let gain = linear.deviance(rows) + teams.cost() - refit.deviance(rows) - more.cost();
-            if gain > 0.0 {
-                (teams, linear) = (more, refit);
-            }
-            if gain < WORTHWHILE * rows.len() as f64 {
-                break;
-            }
-        }
+        let Joint { teams, linear } = Joint::search(hints, rows, odd);
         let curvature = Curvature::fit(&linear, rows);
         let error = |(at, &row): (usize, &Row)| {
             linear.unseen_residual(at, row) - curvature.predict(&linear, row)

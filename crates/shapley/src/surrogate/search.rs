@@ -136,7 +136,7 @@ impl<'a> Search<'a> {
     }
 }
 
-/// The rows on which a team's term is not 0, and the score that it would have with each player more.
+/// The rows on which a team's term is not 0, and its score with each player more.
 struct Reach {
     /// Each row's number, and whether it holds the whole team or none of it.
     rows: Vec<(usize, bool)>,

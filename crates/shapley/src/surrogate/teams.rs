@@ -254,7 +254,7 @@ fn select(mut pool: Vec<Candidate>, target: &mut [f32], most: usize) -> Vec<(f64
     terms
 }
 
-/// Selection is bound by memory traffic, and the next search corrects any rounding, so it is in f32.
+/// Selection is bound by memory traffic, and the next search corrects rounding, so it is in f32.
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
     let mut lanes = [0.0; 16];

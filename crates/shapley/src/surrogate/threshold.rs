@@ -176,7 +176,7 @@ impl Threshold {
     }
 
     /// A sine is the imaginary part of a product of one phase for each member. The mean product at
-    /// each size grows player by player, and the same recurrence backwards gives each player's part.
+    /// each size grows player by player, and the recurrence backwards gives each player's part.
     pub(super) fn values(&self, shares: &[f64]) -> Vec<f64> {
         let (n, sizes) = (self.weights.len(), shares.len());
         let mut values = vec![0.0; n];

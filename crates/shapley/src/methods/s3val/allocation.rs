@@ -1,7 +1,7 @@
 //! How calls are shared among coalition sizes.
 //!
 //! A size whose residuals have variance σ² adds `σ² × mean square weight / pairs` to the mean
-//! squared error. Neyman's rule, pairs in proportion to the root of that product, minimises the sum.
+//! squared error. Neyman's rule, pairs in proportion to the root of that product, minimises it.
 
 use std::iter::successors;
 
