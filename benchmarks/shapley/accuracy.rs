@@ -56,34 +56,56 @@ impl Match {
             false => format!("{:.2}", ours.width_ratio),
         };
         println!(
-            "| {name} | {per_player}n | {error:.2e} ± {spread:.0e} | {best:.2e} {best_name} | {:.2} \
-             | {coverage:.1} | {width} |",
+            "| {name} | {per_player}n | {error:.2e} ± {spread:.0e} | {best:.2e} {best_name} \
+             | {:.2} | {coverage:.1} | {width} |",
             self.ratio()
         );
     }
 }
 
-pub(crate) fn against_peer(data: &Path) -> Result<()> {
-    let cells = peer::cells(data, SEEDS)?;
-    let play = |game: &Known| PER_PLAYER.map(|per_player| Match::play(game, per_player, &cells));
+/// Prints a row for each game at each cap.
+fn play_all(games: &[Known], cells: &[Cell]) -> Result<Vec<Match>> {
     header(&["Game", "Calls", "Our error", "shapiq's best", "Ratio", "Coverage %", "Width"]);
-    let recipes = published::synthetic(data)?;
-    let synthetic = recipes.iter().flat_map(|r| play(&r.game())).collect::<Result<Vec<_>>>()?;
-    published::airports()?.iter().flat_map(|r| play(&r.game())).collect::<Result<Vec<_>>>()?;
-    let tables = published::tables(data)?.iter().flat_map(play).collect::<Result<Vec<_>>>()?;
+    let play = |game| PER_PLAYER.map(|per_player| Match::play(game, per_player, cells));
+    let matches = games.iter().flat_map(play).collect::<Result<_>>()?;
+    println!();
+    for Cell { key, runs } in cells.iter().filter(|cell| (cell.runs.len() as u64) < SEEDS) {
+        if games.iter().any(|game| game.name == key.game) {
+            println!(
+                "{} ran {} seeds on {} at {} calls.",
+                key.estimator,
+                runs.len(),
+                key.game,
+                key.calls
+            );
+        }
+    }
+    Ok(matches)
+}
+
+/// The synthetic games, then the airports.
+pub(crate) fn on_games(data: &Path) -> Result<()> {
+    let (recipes, airports) = (published::synthetic(data)?, published::airports()?);
+    let games: Vec<Known> = recipes.iter().chain(&airports).map(|recipe| recipe.game()).collect();
+    let matches = play_all(&games, &peer::cells(data, SEEDS)?)?;
+    let synthetic = &matches[..PER_PLAYER.len() * recipes.len()];
+    println!(
+        "Synthetic games: mean ratio {:.2}.",
+        geometric_mean(synthetic.iter().map(Match::ratio))
+    );
 
     let listed =
         recipes.iter().flat_map(|r| &r.best_shapiq_error).flat_map(|e| [e.at_10n, e.at_100n]);
     let ratios: Vec<f64> = synthetic.iter().zip(listed).map(|(m, e)| m.ours.error.0 / e).collect();
     println!(
-        "\nSynthetic games: geometric mean ratio {:.3}.",
-        geometric_mean(synthetic.iter().map(Match::ratio))
-    );
-    println!(
-        "Against the errors on file: {:.3}, from {ratios:.2?}.\n",
+        "Against the errors on file: {:.2}, from {ratios:.2?}.",
         geometric_mean(ratios.clone())
     );
+    Ok(())
+}
 
+pub(crate) fn on_tables(data: &Path) -> Result<()> {
+    let tables = play_all(&published::tables(data)?, &peer::cells(data, SEEDS)?)?;
     header(&[
         "Tables",
         "Mean ratio",
@@ -104,11 +126,6 @@ pub(crate) fn against_peer(data: &Path) -> Result<()> {
             all().map(|m| m.ours.width_ratio).fold(0.0, f64::max),
         );
     }
-    let short = cells.iter().filter(|cell| (cell.runs.len() as u64) < SEEDS);
-    let short = short.map(|Cell { key, runs }| {
-        format!("{} on {} at {} calls: {}", key.estimator, key.game, key.calls, runs.len())
-    });
-    println!("\nFewer than {SEEDS} seeds: {}.", short.collect::<Vec<_>>().join("; "));
     Ok(())
 }
 

@@ -19,10 +19,11 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 type Part = fn(&Path) -> Result<()>;
 
 /// `scale` is first, so that the peak of memory is its own.
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("scale", speed::at_scale),
     ("speed", speed::against_peer),
-    ("accuracy", accuracy::against_peer),
+    ("games", accuracy::on_games),
+    ("tables", accuracy::on_tables),
     ("baselines", accuracy::baselines),
     ("payment", markets::worthless_sellers),
     ("fever", markets::fever),

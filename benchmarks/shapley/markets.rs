@@ -64,7 +64,8 @@ pub(crate) fn fever(data: &Path) -> Result<()> {
                 let Score { error: (error, spread), coverage, width, .. } =
                     Score::of(&runs, &game.values);
                 println!(
-                    "| {sellers} | {per_player}n | {seeds} | {method} | {error:.4} ± {spread:.4} | {:.1} | {width:.1e} |",
+                    "| {sellers} | {per_player}n | {seeds} | {method} | {error:.4} ± {spread:.4} \
+                     | {:.1} | {width:.1e} |",
                     100.0 * coverage
                 );
             }

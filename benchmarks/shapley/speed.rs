@@ -88,7 +88,8 @@ pub(crate) fn against_peer(data: &Path) -> Result<()> {
         let time = 1e3 * mean(ours(Method::Auto)?.iter().map(|[time, ..]| *time));
         let peer_time = 1e3 * mean(theirs["RegressionMSR"].iter().map(|run| run.seconds));
         println!(
-            "| {} | {per_player}n | {rate:.0} and {peer_rate:.0} | {:.0} | {time:.0} and {peer_time:.0} | {:.1} |",
+            "| {} | {per_player}n | {rate:.0} and {peer_rate:.0} | {:.0} \
+             | {time:.0} and {peer_time:.0} | {:.1} |",
             game.name,
             rate / peer_rate,
             peer_time / time
