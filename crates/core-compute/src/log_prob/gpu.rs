@@ -8,10 +8,8 @@ use burn::backend::ops::FloatTensorOps;
 use burn::backend::{DType, Shape, TensorMetadata};
 use burn::tensor::FloatDType;
 use burn_cubecl::kernel::into_contiguous;
-use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
 use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend as Cube, tensor::CubeTensor};
-use cubecl::device::WgpuDeviceKind;
 use kernels::batch::Targets;
 use kernels::gpu::log_prob::{self, Logits};
 
@@ -61,7 +59,7 @@ impl LogProbOps for Cube {
         let of_hidden =
             backward_in_chunks([hidden, output, stats, grad], &targets, |dx, states| {
                 // A running sum in bf16 would drop the later chunks.
-                let part = multiply(Cube::float_transpose(dx), states);
+                let part = Cube::float_matmul(Cube::float_transpose(dx), states);
                 let part = Cube::float_cast(part, FloatDType::F32);
                 total = total.take().into_iter().chain([part]).reduce(Cube::float_add);
             });
@@ -99,7 +97,7 @@ fn backward_in_chunks(
         let [states, stats, grad] = [&hidden, &stats, &grad].map(|all| part(all, &rows));
         let dx = backward(logits(&hidden, &output, &rows), &targets.slice(rows), stats, grad);
         visit(dx.clone(), states);
-        multiply(dx, output.clone())
+        Cube::float_matmul(dx, output.clone())
     });
     stack(parts.collect())
 }
@@ -113,20 +111,7 @@ fn chunks(hidden: &CubeTensor, output: &CubeTensor) -> impl Iterator<Item = Rang
 }
 
 fn logits(hidden: &CubeTensor, output: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
-    multiply(part(hidden, rows), Cube::float_transpose(output.clone()))
-}
-
-/// Tuning compiles and times dozens of kernels for each class of shapes. On a software adapter that
-/// takes minutes and gains nothing.
-fn multiply(a: CubeTensor, b: CubeTensor) -> CubeTensor {
-    let strategy = match &a.device {
-        cubecl::Device::Wgpu(adapter) if adapter.kind == WgpuDeviceKind::Cpu => {
-            MatmulStrategy::Cube
-        }
-        _ => MatmulStrategy::Autotune,
-    };
-    let dtype = a.dtype;
-    matmul(a, b, None, strategy, dtype).expect("a device has a matrix product in its own types")
+    Cube::float_matmul(part(hidden, rows), Cube::float_transpose(output.clone()))
 }
 
 fn part(matrix: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
