@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::coalition::width;
 use crate::methods::{least_calls, proper_coalitions, usable_calls};
 use crate::oracle::Layer;
-use crate::{Allocation, Error, Intervals, Method, Settings};
+use crate::{Allocation, Error, Intervals, Method, Settings, Stop};
 
 /// The most memory that the record of evaluated coalitions may need.
 const MAX_BYTES: usize = u32::MAX as usize;
@@ -100,8 +100,13 @@ impl Budget {
     }
 }
 
-/// Refuses a distribution-free bound where there is no proof of one.
+/// Refuses a kind of interval where its guarantee would not hold.
 fn check_guarantee(method: Method, settings: &Settings) -> Result<(), Error> {
+    if matches!(settings.intervals, Intervals::Conformal(_)) && settings.stop != Stop::AtCap {
+        let problem = "cannot be conformal with early stopping, since the calibration holds only \
+                       at the cap; run to the cap, or choose another kind";
+        return Err(Error::setting("intervals", problem));
+    }
     let obstacle = match (&settings.intervals, method) {
         (Intervals::DistributionFree { .. }, Method::S3Val) => {
             (settings.allocation == Allocation::Adaptive).then_some("adaptive allocation")

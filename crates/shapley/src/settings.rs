@@ -170,6 +170,7 @@ pub enum Intervals {
     /// From the spread of the sample.
     Sampled,
     /// Split-conformal: the estimate ± a quantile of the errors on exactly solved markets.
+    /// The errors are those at the cap, so it needs [`Stop::AtCap`].
     Conformal(Calibration),
     /// A bound that holds for every game whose utilities lie in this range, under any [`Stop`].
     /// A utility outside it is an error. For S3Val and permutation sampling.
@@ -216,8 +217,9 @@ pub enum Allocation {
 }
 
 impl Settings {
-    /// The range that every utility must lie in.
-    pub(crate) fn utility_range(&self) -> (f64, f64) {
+    /// The least and the greatest utility allowed. A game that stores its answers can check them
+    /// against these first.
+    pub fn utility_range(&self) -> (f64, f64) {
         match self.intervals {
             Intervals::DistributionFree { low, high } => (low, high),
             _ => (-MAX_UTILITY, MAX_UTILITY),

@@ -37,7 +37,7 @@ fn a_utility_outside_the_stated_range_is_named() {
 fn a_bad_setting_is_named_before_any_call() {
     const FREE: Intervals = Intervals::DistributionFree { low: 0.0, high: 1.0 };
     type Change = fn(&mut Settings);
-    let cases: [(&str, Change); 15] = [
+    let cases: [(&str, Change); 16] = [
         ("`alpha`", |s| s.alpha = 0.0),
         ("`alpha`", |s| s.alpha = f64::NAN),
         ("`batch`", |s| s.batch = 0),
@@ -52,6 +52,9 @@ fn a_bad_setting_is_named_before_any_call() {
         ("`intervals`", |s| s.intervals = Intervals::DistributionFree { low: 1.0, high: 0.0 }),
         ("with kernel-shap", |s| (s.intervals, s.method) = (FREE, Method::KernelShap)),
         ("with adaptive", |s| (s.intervals, s.allocation) = (FREE, Allocation::Adaptive)),
+        ("conformal with early stopping", |s| {
+            (s.intervals, s.stop) = (Intervals::Conformal(Calibration::overall()), Stop::Width(1.0))
+        }),
         ("needs 21 calls for 20 players and the cap is 19", |s| s.calls = Some(19)),
     ];
     let mut never = |_: Coalition| unreachable!();
