@@ -27,6 +27,7 @@ mod number;
 mod records;
 mod settings;
 mod text;
+mod unwind;
 mod write;
 
 pub use error::{Error, Result};

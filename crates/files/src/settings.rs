@@ -111,6 +111,32 @@ impl Settings {
         }
     }
 
+    /// Makes each float that an argument gave at `patterns` the text that was typed, so that a
+    /// [`Decimal`](crate::Decimal) can tell `10.000` from `10.0`. Call it after [`set`](Self::set).
+    pub fn keep_as_typed(&mut self, patterns: &[&str]) {
+        let mut root = Value::Table(std::mem::take(&mut self.table));
+        for (key, argument) in &self.overrides {
+            let fits = |pattern: Key| {
+                pattern.len() == key.len()
+                    && pattern.iter().zip(key).all(|(p, k)| p == "*" || p == k)
+            };
+            let slot = key.iter().try_fold(&mut root, |node, step| match step.parse::<usize>() {
+                Ok(index) if node.is_array() => node.get_mut(index),
+                _ => node.get_mut(step.as_str()),
+            });
+            if let (Some(slot @ Value::Float(_)), Some((_, typed))) =
+                (slot, argument.split_once('='))
+                && patterns.iter().copied().map(split).any(fits)
+                && self.argument_for(key) == Some(argument.as_str())
+            {
+                *slot = Value::String(typed.trim().to_owned());
+            }
+        }
+        if let Value::Table(table) = root {
+            self.table = table;
+        }
+    }
+
     /// The settings as a `T`. Where `T` denies unknown fields, the error suggests the nearest key.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         serde_path_to_error::deserialize(Value::Table(self.table.clone())).map_err(|error| {

@@ -64,6 +64,7 @@ impl From<crate::Error> for Failure {
 
 /// Runs a program's body, prints its failure on standard error, and gives the exit code.
 pub fn run(body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
+    crate::unwind::silence_caught();
     match body() {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {

@@ -10,8 +10,18 @@ use serde::de::DeserializeOwned;
 use super::{Record, record};
 use crate::error::{Error, Result};
 use crate::text::{MAX_FILE_BYTES, too_large};
+use crate::unwind;
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
+    // The decoder panics on some kinds of damage.
+    unwind::catch(|| decode(path)).unwrap_or_else(|| {
+        let message = "cannot read it as Parquet: it is damaged, or has a type that is not \
+                       supported; write it again, or as JSON Lines";
+        Err(Error::at(path, None, message))
+    })
+}
+
+fn decode<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
     let unreadable = |error: ParquetError| {
         let message = format!(
             "cannot read it as Parquet ({error}); write it again with Snappy or no compression, \

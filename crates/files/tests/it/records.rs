@@ -145,6 +145,16 @@ fn parquet_gives_the_same_records() {
 
     assert_eq!(offers("a.parquet", &bytes).unwrap(), ["1 Zoë 123450", "2 7 10"]);
     assert!(offers("a.parquet", &bytes[..40]).unwrap_err().contains("as Parquet"));
+
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.parquet");
+    let damaged = (0..bytes.len()).filter_map(|at| {
+        let mut bytes = bytes.clone();
+        bytes[at] ^= 1;
+        std::fs::write(&path, bytes).unwrap();
+        files::read_records::<serde_json::Value>(&path).err()
+    });
+    assert!(damaged.filter(|error| error.to_string().contains("it is damaged")).count() > 0);
 }
 
 #[test]
