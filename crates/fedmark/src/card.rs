@@ -116,6 +116,7 @@ struct WrittenPayment {
 /// Checks the settings of the market whose file lies in `folder`.
 pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Card, Registry)> {
     settings.resolve_paths(&["artifacts", "artifacts.*.path", "root", "task.queries", "task.test"]);
+    settings.keep_as_typed(&["budget", "payment.utility_price", "artifacts.*.cost"]);
     if settings.table().get("artifacts").is_some_and(|artifacts| artifacts.is_str()) {
         check(settings, folder, Listings::File)
     } else {
@@ -157,8 +158,15 @@ fn check<A: serde::de::DeserializeOwned>(
     let listings = listings(artifacts);
     // A registry that the operator keeps elsewhere takes the sellers' folder with it.
     let root = root.unwrap_or_else(|| match &listings {
-        Listings::File(path) if !path.starts_with(folder) => path.with_file_name(""),
+        Listings::File(path) if !is_under(&path.with_file_name(""), folder) => {
+            path.with_file_name("")
+        }
         _ => folder.to_owned(),
     });
     Ok((Card { currency, seed, task, players: value.players, policy }, Registry { listings, root }))
+}
+
+/// Whether `inner` is `outer` or lies in it, once links and `..` are followed.
+fn is_under(inner: &Path, outer: &Path) -> bool {
+    matches!((inner.canonicalize(), outer.canonicalize()), (Ok(inner), Ok(outer)) if inner.starts_with(&outer))
 }

@@ -136,9 +136,11 @@ fn enrol(
     Ok(number)
 }
 
-/// Where `path` really leads, if that is a file or a folder under `root`.
+/// A direct path to `path`, if it leads to a file or a folder under `root`. A file keeps the name
+/// by which it was listed, since that tells its format even when it is a link.
 fn inside(root: &Path, path: &Path) -> Result<PathBuf, String> {
-    let real = path.canonicalize().map_err(|error| Error::io(path, "read", &error).to_string())?;
+    let unreadable = |error| Error::io(path, "read", &error).to_string();
+    let real = path.canonicalize().map_err(unreadable)?;
     if !real.starts_with(root) || real == root {
         return Err(format!(
             "{} is not inside the market's folder, {}; move it there, or set `root` to a folder \
@@ -150,7 +152,12 @@ fn inside(root: &Path, path: &Path) -> Result<PathBuf, String> {
     if !real.is_file() && !real.is_dir() {
         return Err(format!("{} is neither a file nor a folder", real.display()));
     }
-    Ok(real)
+    match (path.parent(), path.file_name()) {
+        (Some(folder), Some(name)) if real.is_file() => {
+            Ok(folder.canonicalize().map_err(unreadable)?.join(name))
+        }
+        _ => Ok(real),
+    }
 }
 
 /// One artifact's passages: records with a `text`, the lines of a text file, or a folder's documents.

@@ -106,6 +106,44 @@ fn answers_that_are_out_of_step_or_missing_are_never_priced() {
 }
 
 #[test]
+fn a_leftover_answer_is_awaited_as_long_as_the_command_is_slow() {
+    let lab = Lab::new();
+    lab.hook(r#"case $n in 1) sleep 2; echo '{"utilities": [7]}';; 2) sleep 5.5;; esac"#);
+    lab.fails("--players 1 --batch 1", 1, "unasked");
+}
+
+#[test]
+fn answers_known_to_be_bad_are_not_stored() {
+    let twice = r#"if [ $n = 1 ]; then echo '{"utilities": [7]}'; fi"#;
+    for (fault, flags, cause) in [
+        ("utility=1e70", "", "must be from -1e60"),
+        ("utility=101", "--distribution-free 0,100", "must be from 0.0 to 100.0"),
+        (twice, "--batch 1", "unasked"),
+        (twice, "", "wrong count"),
+    ] {
+        let lab = Lab::new();
+        lab.run("--players 4 --calls 5 --store store");
+        let before = lab.0.read("store");
+        let flags = format!("--players 4 --store store --recheck 0 {flags}");
+        lab.hook(fault);
+        lab.fails(&flags, 1, cause);
+        assert_eq!(lab.0.read("store"), before, "{fault}");
+        lab.hook("");
+        assert_close(&values(&lab.run(&flags).0["players"]), &[10.0, 20.0, 30.0, 40.0], 1e-12);
+    }
+}
+
+#[test]
+fn a_dry_run_does_not_count_on_the_store() {
+    let lab = Lab::new();
+    let flags = "--players 12 --calls 120 --store store";
+    lab.run(flags);
+    lab.hook("sleep 0.05");
+    let (plan, _) = lab.run(&format!("{flags} --seed 1 --dry-run"));
+    assert!(plan["stored"] == 120 && plan["seconds"].as_f64().unwrap() >= 120.0 * 0.05, "{plan}");
+}
+
+#[test]
 fn a_killed_job_resumes() {
     let lab = Lab::new();
     let flags = "--players 12 --calls 120 --batch 1 --store store";

@@ -217,3 +217,35 @@ fn a_market_is_a_game_whose_enumeration_gives_the_values_paid() {
         market.settle().unwrap().clients.iter().map(|client| client.value).collect();
     assert_close(&paid, &enumerated, 1e-14);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_linked_artifact_has_the_format_of_its_listed_name() {
+    let desk = sample();
+    let clean = desk.json("run m");
+    std::fs::rename(desk.path("m/sellers/bakery.csv"), desk.path("m/ab12")).unwrap();
+    std::os::unix::fs::symlink("../ab12", desk.path("m/sellers/bakery.csv")).unwrap();
+    assert_eq!(desk.json("run m")["clients"], clean["clients"]);
+}
+
+#[test]
+fn a_registry_in_a_sibling_folder_brings_its_root() {
+    let desk = sample();
+    desk.write(
+        "k/market.toml",
+        "budget = 5\nartifacts = '../m/artifacts.csv'\ntask.queries = '../m/queries.jsonl'\n",
+    );
+    let here = desk.json("run m task.top_k=2");
+    assert_eq!(values(&desk.json("run k task.top_k=2")["clients"]), values(&here["clients"]));
+}
+
+#[test]
+fn an_amount_in_an_argument_is_read_as_typed() {
+    let desk = market(&["red fox"], &[("fox", "red fox")]);
+    for key in ["budget", "payment.utility_price", "artifacts.0.cost"] {
+        desk.fails(&format!("run m {key}=10.000"), 2, "thousands separator");
+    }
+    assert_eq!(desk.json("run m budget=10.000 budget=10.5")["budget"], "10.50");
+    desk.edit("m/market.toml", "'100.00'", "10.000");
+    assert_eq!(desk.json("run m")["budget"], "10.00");
+}

@@ -92,6 +92,7 @@ fn a_faulty_table_is_named() {
         ("5,5\n", "5,NaN\n", "line 7: `value`: `NaN` is not a number"),
         ("5,5\n", "5,5\n5,4\n", "line 8: mask 5 had the value 5"),
         ("5,5\n", "-5,5\n", "line 7: `mask`"),
+        ("5,5\n", "5,1e70\n", "line 7: `value` is 1e70"),
         (PIPELINE, "mask,value\n", "for 1 to 64 players"),
     ] {
         with_table(&PIPELINE.replace(old, new)).fails("value --table game.csv", 2, cause);
@@ -100,6 +101,15 @@ fn a_faulty_table_is_named() {
     desk.fails("value --table game.csv --players 2", 2, "line 6: mask 4 needs 3 players");
     desk.fails("value --table game.csv --layers 1,2", 2, "2 entries for 3 players");
     desk.fails("value --table game.csv --store s", 2, "cannot be used with");
+    desk.fails("value --table game.csv --distribution-free 0,4", 2, "line 7: `value` is 5.0");
+    desk.write("solved.csv", "estimate,exact,type\n1,2,0\n1,2,\n");
+    desk.fails("value --table game.csv --types 0,0,1 --conformal solved.csv", 2, "line 3");
+}
+
+#[test]
+fn the_device_that_auto_chose_is_named() {
+    let output = with_table(PIPELINE).command("value --table game.csv").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).starts_with("device: cpu"));
 }
 
 #[test]

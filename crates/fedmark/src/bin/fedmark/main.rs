@@ -47,6 +47,14 @@ fn main() -> ExitCode {
             DeviceChoice::Auto => Device::cpu(),
             named => named.open().map_err(Failure::input)?,
         };
+        match (&job, choice) {
+            (Job::Value(_), DeviceChoice::Auto) => cli::note(format_args!("device: {device}")),
+            (_, DeviceChoice::Auto | DeviceChoice::Cpu) => {}
+            (Job::Run(_) | Job::Bench(_), _) => {
+                cli::note(format_args!("note: settlement runs on the CPU, not on {device}"));
+            }
+            _ => {}
+        }
         match job {
             Job::Init { folder } => {
                 let file = fedmark::write_sample(&folder)?.display().to_string();

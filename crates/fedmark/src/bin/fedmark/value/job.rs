@@ -1,6 +1,7 @@
 //! A command as a game: answers come from the store if they can, and from the workers otherwise.
 
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,8 +13,8 @@ use shapley::{Coalitions, Game, GameError};
 use super::pool::{Limits, Mask, Pool, describe};
 use super::store::{self, Store};
 
-/// How far a rechecked utility may be from the stored one, relative to the larger. It allows for
-/// sums in `f32` that are taken in another order.
+/// How far a rechecked utility may be from the stored one, as a part of the spread of the stored
+/// utilities. Values are differences of utilities, so their size alone says nothing.
 const RECHECK_TOLERANCE: f64 = 1e-6;
 
 #[derive(Clone, clap::Args)]
@@ -78,11 +79,17 @@ pub(super) struct Job<'a> {
     command: &'a str,
     players: usize,
     calls: usize,
+    /// Where every utility must lie.
+    range: RangeInclusive<f64>,
     limits: Limits,
     /// Started by the first evaluation.
     pool: Option<Pool>,
     store: Option<Store>,
     known: HashMap<Mask, f64>,
+    /// How many evaluations the store held at the start.
+    stored: usize,
+    /// The greatest of those, less the least.
+    stored_spread: f64,
     /// Reused since the last recheck.
     unchecked: Vec<Mask>,
     rechecks_left: usize,
@@ -95,6 +102,7 @@ impl<'a> Job<'a> {
         command: &'a str,
         players: usize,
         calls: usize,
+        range: RangeInclusive<f64>,
         options: &Options,
         threads: Option<usize>,
     ) -> Result<Self, Failure> {
@@ -105,14 +113,20 @@ impl<'a> Job<'a> {
         let key = store::key(command, players, options.tag.as_deref().unwrap_or_default());
         let (store, known) =
             options.store.as_deref().map(|path| Store::open(path, key)).transpose()?.unzip();
+        let mut known = known.unwrap_or_default();
+        // A run with a wider range may have stored these. The command is asked for them again.
+        known.retain(|_, utility| range.contains(utility));
         Ok(Self {
             command,
             players,
             calls,
+            range,
             limits: Limits { workers, batch: options.batch, timeout: options.timeout },
             pool: None,
             store,
-            known: known.unwrap_or_default(),
+            stored: known.len(),
+            stored_spread: spread(known.values().copied()),
+            known,
             unchecked: Vec::new(),
             rechecks_left: options.recheck,
             work: Work::default(),
@@ -130,8 +144,9 @@ impl<'a> Job<'a> {
         if !new.is_empty() {
             // Before anything is added, so that an edited utility does not mix with the old one.
             self.recheck()?;
-            let Self { pool, store, known, work, progress, .. } = self;
+            let Self { pool, store, known, work, progress, range, .. } = self;
             started(pool, self.command, self.limits)?.evaluate(&new, |masks, utilities| {
+                masks.iter().zip(utilities).try_for_each(|(mask, &u)| within(range, mask, u))?;
                 store.iter_mut().try_for_each(|store| store.append(masks, utilities))?;
                 known.extend(masks.iter().cloned().zip(utilities.iter().copied()));
                 work.evaluated += masks.len();
@@ -163,7 +178,7 @@ impl<'a> Job<'a> {
             masks
                 .iter()
                 .zip(utilities)
-                .try_for_each(|(mask, &now)| agree(mask, self.known[mask], now))
+                .try_for_each(|(mask, &now)| agree(mask, self.known[mask], now, self.stored_spread))
         })
     }
 
@@ -172,23 +187,35 @@ impl<'a> Job<'a> {
         self.recheck()?;
         self.progress.finish();
         self.store.iter_mut().try_for_each(Store::sync)?;
-        self.pool.take().map_or(Ok(()), Pool::finish)?;
+        self.pool.iter_mut().try_for_each(Pool::finish)?;
         Ok(self.work)
     }
 
-    pub(super) fn say_what_is_kept(&self) {
-        if let Some(store) = &self.store {
-            let (path, kept) = (store.path().display(), self.known.len());
-            self.progress.note(format_args!("{path} keeps {kept} evaluations for the next run."));
-        }
+    /// Ends a job that failed: takes back answers that cannot be trusted, and says what is kept.
+    pub(super) fn abandon(&mut self) {
+        let Some(store) = &mut self.store else { return };
+        let path = store.path().display().to_string();
+        let note = if self.pool.as_ref().is_some_and(Pool::is_out_of_step) {
+            match store.roll_back() {
+                Ok(()) => format!(
+                    "This run's answers may be out of step, so {path} keeps only its {} earlier evaluations.",
+                    self.stored
+                ),
+                Err(error) => format!("{error}. Its answers may be out of step; use a new --tag."),
+            }
+        } else {
+            format!("{path} keeps {} evaluations for the next run.", self.known.len())
+        };
+        self.progress.note(format_args!("{note}"));
     }
 
-    /// Times one worker: on all the players, which includes its start, and then on half of them.
-    pub(super) fn trial(self) -> Result<Trial, Failure> {
+    /// Times one worker: on all the players, which includes its start, and then on a typical
+    /// coalition. Which stored evaluations a run will ask for is not known, so none is counted on.
+    pub(super) fn trial(self, layers: Option<&[usize]>) -> Result<Trial, Failure> {
         let mut coalitions = Coalitions::new(self.players);
         coalitions.push(0..self.players);
         if self.players > 1 {
-            coalitions.push((0..self.players).step_by(2));
+            coalitions.push(typical_coalition(layers.unwrap_or(&vec![0; self.players])));
         }
         let mut pool = Pool::start(self.command, Limits { workers: 1, ..self.limits })?;
         let mut times = Vec::new();
@@ -198,9 +225,9 @@ impl<'a> Job<'a> {
             times.push(start.elapsed().as_secs_f64());
         }
         pool.finish()?;
-        let rounds = self.calls.saturating_sub(self.known.len()).div_ceil(self.limits.workers);
+        let rounds = self.calls.div_ceil(self.limits.workers);
         let seconds = times[0] + times[times.len() - 1] * rounds.saturating_sub(1) as f64;
-        Ok(Trial { evaluated: times.len(), stored: self.known.len(), seconds })
+        Ok(Trial { evaluated: times.len(), stored: self.stored, seconds })
     }
 }
 
@@ -223,8 +250,34 @@ fn started<'a>(
     }
 }
 
-fn agree(mask: &[u64], stored: f64, now: f64) -> Result<(), Failure> {
-    if (stored - now).abs() <= RECHECK_TOLERANCE * stored.abs().max(now.abs()) {
+/// Half of the median player's layer, with all the earlier layers.
+fn typical_coalition(layers: &[usize]) -> Vec<usize> {
+    let median = *layers.to_vec().select_nth_unstable(layers.len() / 2).1;
+    let earlier = (0..layers.len()).filter(|&player| layers[player] < median);
+    let peers = (0..layers.len()).filter(|&player| layers[player] == median);
+    earlier.chain(peers.step_by(2)).collect()
+}
+
+fn spread(utilities: impl Iterator<Item = f64> + Clone) -> f64 {
+    let extreme = |pick: fn(f64, f64) -> f64| utilities.clone().reduce(pick).unwrap_or(0.0);
+    extreme(f64::max) - extreme(f64::min)
+}
+
+fn within(range: &RangeInclusive<f64>, mask: &[u64], utility: f64) -> Result<(), Failure> {
+    if range.contains(&utility) {
+        return Ok(());
+    }
+    Err(Failure::other(format!(
+        "the command answered {utility:?} for the coalition {}; every utility must be from {:?} to {:?}",
+        describe(mask),
+        range.start(),
+        range.end()
+    )))
+}
+
+fn agree(mask: &[u64], stored: f64, now: f64, spread: f64) -> Result<(), Failure> {
+    let rounding = 4.0 * f64::EPSILON * stored.abs();
+    if (stored - now).abs() <= RECHECK_TOLERANCE * spread + rounding {
         return Ok(());
     }
     Err(Failure::input(format!(
@@ -232,4 +285,23 @@ fn agree(mask: &[u64], stored: f64, now: f64) -> Result<(), Failure> {
          answers {now}; give the new version its own --tag, or --recheck 0 if the utility is noisy",
         describe(mask)
     )))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_measured_against_the_spread() {
+        assert_eq!(spread([1e7 + 1.0, 1e7, 1e7 + 3.0].into_iter()), 3.0);
+        assert!(agree(&[1], 1e7, 1e7 + 0.5, 3.0).is_err());
+        assert!(agree(&[1], 0.0, 1e-17, 3.0).is_ok());
+        assert!(agree(&[1], 1e7, 1e7_f64.next_up(), 0.0).is_ok());
+    }
+
+    #[test]
+    fn the_timed_coalition_respects_the_layers() {
+        assert_eq!(typical_coalition(&[0; 5]), [0, 2, 4]);
+        assert_eq!(typical_coalition(&[3, 1, 2, 2, 2, 1]), [1, 5, 2, 4]);
+    }
 }

@@ -74,13 +74,20 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Res
         settings.calls = settings.calls.or(table.as_ref().and_then(Table::size_if_whole));
     }
     let plan = shapley::plan(players, &settings).map_err(failure)?;
+    let (low, high) = settings.utility_range();
+    table.iter().try_for_each(|table| table.check_range(low, high))?;
     let command = arguments.command.as_deref().unwrap_or_default();
-    let start_job =
-        |options: &job::Options| Job::new(command, players, plan.calls, options, common.threads);
+    let start_job = |options: &job::Options| {
+        Job::new(command, players, plan.calls, low..=high, options, common.threads)
+    };
 
     if arguments.dry_run {
         let options = arguments.long_jobs.without_new_store();
-        let trial = if table.is_none() { Some(start_job(&options)?.trial()?) } else { None };
+        let trial = if table.is_none() {
+            Some(start_job(&options)?.trial(settings.layers.as_deref())?)
+        } else {
+            None
+        };
         let dry_run = DryRun::new(plan, trial);
         return output::show(common, &dry_run, || dry_run.describe());
     }
@@ -101,7 +108,7 @@ fn value_command(
 ) -> Result<(shapley::Valuation, Option<job::Work>), Failure> {
     let valuation = shapley::value(&mut job, players, settings).map_err(failure);
     let finished = valuation.and_then(|valuation| Ok((valuation, Some(job.finish()?))));
-    finished.inspect_err(|_| job.say_what_is_kept())
+    finished.inspect_err(|_| job.abandon())
 }
 
 /// A game's own failure keeps its exit code.

@@ -141,7 +141,11 @@ fn calibration(path: &Path, per_type: bool) -> files::Result<Calibration> {
     }
 
     let rows = files::read_records::<Solved>(path)?;
-    let per_type = per_type && rows.iter().all(|row| row.value.kind.is_some());
+    let per_type = per_type && rows.iter().any(|row| row.value.kind.is_some());
+    if per_type && let Some(row) = rows.iter().find(|row| row.value.kind.is_none()) {
+        let message = "this record has no `type`, and others do; give one to all or to none";
+        return Err(files::Error::at(path, Some(row.line), message));
+    }
     let mut calibration = if per_type { Calibration::per_type() } else { Calibration::overall() };
     for Solved { estimate, exact, kind } in rows.into_iter().map(|row| row.value) {
         calibration.add(kind.unwrap_or(0), estimate, exact);

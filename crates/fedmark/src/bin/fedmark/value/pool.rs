@@ -17,6 +17,8 @@ pub(super) type Mask = Vec<u64>;
 const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// How long a command may take to leave once its input or output has ended.
 const GRACE: Duration = Duration::from_secs(5);
+/// An answer left over may still be in the making, so it is awaited for this many slowest requests.
+const LEFTOVER_PATIENCE: u32 = 3;
 
 fn members(mask: &[u64]) -> Vec<usize> {
     (0..64 * mask.len()).filter(|player| mask[player / 64] >> (player % 64) & 1 == 1).collect()
@@ -37,6 +39,10 @@ pub(super) struct Pool {
     limits: Limits,
     /// From the latest answer.
     time_per_call: Option<Duration>,
+    slowest_request: Duration,
+    /// What each worker was last taken to answer.
+    answered: Vec<Vec<Mask>>,
+    out_of_step: bool,
 }
 
 struct Request {
@@ -52,7 +58,20 @@ impl Pool {
         let workers = workers.collect::<Result<_, _>>();
         let workers = workers
             .map_err(|error| Failure::other(format!("cannot start the command: {error}")))?;
-        Ok(Self { workers, events, limits, time_per_call: None })
+        Ok(Self {
+            workers,
+            events,
+            limits,
+            time_per_call: None,
+            slowest_request: Duration::ZERO,
+            answered: vec![Vec::new(); limits.workers],
+            out_of_step: false,
+        })
+    }
+
+    /// Whether a failure showed that earlier answers may belong to other requests.
+    pub(super) fn is_out_of_step(&self) -> bool {
+        self.out_of_step
     }
 
     /// Evaluates `masks`, and hands each good answer to `keep` as it arrives. After a failure
@@ -87,10 +106,15 @@ impl Pool {
             let outcome = match (event, busy[number].take()) {
                 (Ok((_, Some(line))), Some(Request { rows, sent })) => {
                     self.time_per_call = Some(sent.elapsed() / rows.len() as u32);
+                    self.slowest_request = self.slowest_request.max(sent.elapsed());
                     let asked = &masks[rows];
-                    utilities(&line, asked).and_then(|utilities| keep(asked, &utilities))
+                    let before = std::mem::replace(&mut self.answered[number], asked.to_vec());
+                    let answer = utilities(&line, asked);
+                    // A count that fits only the request before is a late answer to that one.
+                    self.out_of_step |= answer.is_err() && utilities(&line, &before).is_ok();
+                    answer.and_then(|utilities| keep(asked, &utilities))
                 }
-                (Ok((_, Some(line))), None) => Err(unasked(&line)),
+                (Ok((_, Some(line))), None) => Err(self.unasked(&line)),
                 (Ok((_, None)), _) => Err(self.death(number)),
                 (Err(_), _) => Err(self.silence()),
             };
@@ -131,15 +155,25 @@ impl Pool {
         ))
     }
 
+    fn unasked(&mut self, line: &str) -> Failure {
+        self.out_of_step |= is_answer(line);
+        Failure::other(format!(
+            "the command printed {} unasked; it must print exactly one line for each line it reads",
+            excerpt(line)
+        ))
+    }
+
     /// Lets the commands leave. An answer left over shows that the earlier ones were out of step.
-    pub(super) fn finish(mut self) -> Result<(), Failure> {
+    pub(super) fn finish(&mut self) -> Result<(), Failure> {
         self.workers.iter_mut().for_each(Worker::close);
-        let deadline = Instant::now() + GRACE;
+        let patience = (LEFTOVER_PATIENCE * self.slowest_request).min(self.limits.timeout);
+        let deadline = Instant::now() + GRACE + patience;
+        // The channel closes, and the wait ends, once every worker's output has ended.
         while let Some(left) = deadline.checked_duration_since(Instant::now())
             && let Ok((_, line)) = self.events.recv_timeout(left)
         {
-            if let Some(line) = line.filter(|line| line.contains("\"utilities\"")) {
-                return Err(unasked(&line));
+            if let Some(line) = line.filter(|line| is_answer(line)) {
+                return Err(self.unasked(&line));
             }
         }
         for worker in &mut self.workers {
@@ -192,12 +226,8 @@ fn not_a_number(utility: &Value, mask: &[u64]) -> Failure {
     ))
 }
 
-fn unasked(line: &str) -> Failure {
-    Failure::other(format!(
-        "the command printed {} unasked; it must print exactly one line for each line it reads. \
-         Any answers stored may be out of step, so give the mended command a new --tag",
-        excerpt(line)
-    ))
+fn is_answer(line: &str) -> bool {
+    line.contains("\"utilities\"")
 }
 
 /// A coalition's members, for a message.

@@ -148,7 +148,7 @@ pub(super) struct DryRun {
     /// Made to time the command.
     evaluated: usize,
     stored: usize,
-    /// Spent in the utility. A table takes none.
+    /// Spent in the utility if nothing is reused. A table takes none.
     seconds: f64,
 }
 
@@ -169,7 +169,9 @@ impl DryRun {
             text += &format!(" The command was timed on {evaluated} coalitions.");
         }
         if *stored > 0 {
-            text += &format!(" This counts on reusing the {stored} evaluations in the store.");
+            text += &format!(
+                " That is with no reuse; it takes less if the run asks for any of the {stored} stored evaluations."
+            );
         }
         text
     }

@@ -2,7 +2,8 @@
 //!
 //! The file is a header line and then a line for each answer: its CRC-32C, a space, and JSON. Lines
 //! are only ever appended, so a kill can leave nothing worse than an unfinished last line, which
-//! the next job drops. One job at a time holds the file's lock.
+//! the next job drops. A job may take back its own lines. One job at a time holds
+//! the file's lock.
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
@@ -33,6 +34,8 @@ pub(super) struct Store {
     file: File,
     key: String,
     synced: Instant,
+    /// The file's length before this job's first line.
+    opened_at: u64,
 }
 
 /// What tells one utility from another in a shared file.
@@ -57,13 +60,15 @@ impl Store {
             TryLockError::Error(error) => failed(error),
         })?;
 
-        let mut store = Self { path: path.to_owned(), file, key, synced: Instant::now() };
+        let mut store =
+            Self { path: path.to_owned(), file, key, synced: Instant::now(), opened_at: 0 };
         let header = format!("{MAGIC}{FORMAT}\n");
         let mut first = Vec::new();
         let mut lines = BufReader::new(&store.file);
         lines.by_ref().take(100).read_until(b'\n', &mut first).map_err(failed)?;
         if first == header.as_bytes() {
             let known = store.load(lines, header.len() as u64).map_err(failed)?;
+            store.opened_at = store.file.metadata().map_err(failed)?.len();
             return Ok((store, known));
         }
         // What is left of a header that was never finished.
@@ -78,6 +83,7 @@ impl Store {
             return Err(Error::at(path, None, message));
         };
         store.file.write_all(rest).map_err(failed)?;
+        store.opened_at = header.len() as u64;
         Ok((store, HashMap::new()))
     }
 
@@ -113,6 +119,14 @@ impl Store {
             .write_all(line.as_bytes())
             .map_err(|error| Error::io(&self.path, "write", &error))?;
         if self.synced.elapsed() >= SYNC_EVERY { self.sync() } else { Ok(()) }
+    }
+
+    /// Drops all that was appended since it was opened.
+    pub(super) fn roll_back(&mut self) -> Result<()> {
+        self.file
+            .set_len(self.opened_at)
+            .map_err(|error| Error::io(&self.path, "write", &error))?;
+        self.sync()
     }
 
     pub(super) fn sync(&mut self) -> Result<()> {

@@ -15,7 +15,8 @@ const MAX_PLAYERS: usize = 64;
 pub(super) struct Table {
     path: PathBuf,
     players: usize,
-    utilities: HashMap<u64, f64>,
+    /// Each mask's utility, and the line that gives it.
+    utilities: HashMap<u64, (f64, usize)>,
 }
 
 impl Table {
@@ -31,8 +32,8 @@ impl Table {
         for row in files::read_records::<Row>(path)? {
             let Row { mask, value } = row.value;
             let fault = |message| Err(Error::at(path, Some(row.line), message));
-            if let Some(earlier) = utilities.insert(mask, value).filter(|&earlier| earlier != value)
-            {
+            let (earlier, _) = *utilities.entry(mask).or_insert((value, row.line));
+            if earlier != value {
                 return fault(format!("mask {mask} had the value {earlier} above; keep one row"));
             }
             highest = highest.max((u64::BITS - mask.leading_zeros()) as usize);
@@ -62,9 +63,18 @@ impl Table {
         1_usize.checked_shl(self.players as u32).filter(|&size| self.utilities.len() + 1 >= size)
     }
 
+    /// Refuses the first row whose value is not from `low` to `high`.
+    pub(super) fn check_range(&self, low: f64, high: f64) -> files::Result<()> {
+        let outside = self.utilities.values().filter(|(value, _)| !(low..=high).contains(value));
+        outside.min_by_key(|(_, line)| line).map_or(Ok(()), |&(value, line)| {
+            let message = format!("`value` is {value:?}; it must be from {low:?} to {high:?}");
+            Err(Error::at(&self.path, Some(line), message))
+        })
+    }
+
     fn utility(&self, coalition: Coalition) -> Result<f64, Failure> {
         let mask = coalition.words()[0];
-        self.utilities.get(&mask).copied().ok_or_else(|| {
+        self.utilities.get(&mask).map(|&(utility, _)| utility).ok_or_else(|| {
             let remedy = if mask == 0 { "add one, or give --empty-value" } else { "add one" };
             let message =
                 format!("there is no row for mask {mask}, the coalition {coalition:?}; {remedy}");
