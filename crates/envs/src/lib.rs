@@ -21,12 +21,14 @@
 mod bandit;
 mod env;
 mod error;
+pub mod openenv;
+pub mod questions;
 mod sokoban;
 mod spec;
 
 pub use bandit::BanditSettings;
 pub use core_compute::Seed;
-pub use env::{Claims, Env, Instance, Step, Task};
+pub use env::*;
 pub use error::Error;
 pub use sokoban::SokobanSettings;
 pub use spec::Spec;

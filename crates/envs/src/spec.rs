@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::bandit::Bandit;
 use crate::sokoban::Sokoban;
-use crate::{BanditSettings, Error, SokobanSettings, Task};
+use crate::{BanditSettings, Error, SokobanSettings, Task, openenv, questions};
 
 /// A built-in environment and its settings: one table, whose `kind` key picks the variant.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -16,20 +16,29 @@ pub enum Spec {
     Bandit(BanditSettings),
     /// Push boxes onto targets.
     Sokoban(SokobanSettings),
+    /// Answer maths questions, with retries.
+    Math(questions::Settings),
+    /// Answer the prompts of your own file, scored by a match or by your command.
+    Questions(questions::Settings),
+    /// Play on an OpenEnv server.
+    Openenv(openenv::Settings),
 }
 
 impl Spec {
     /// The values that `kind` may take.
-    pub const KINDS: &[&str] = &["bandit", "sokoban"];
+    pub const KINDS: &[&str] = &["bandit", "sokoban", "math", "questions", "openenv"];
 
     /// The keys, in any kind's table, whose values are paths.
-    pub const PATH_KEYS: &[&str] = &["levels", "validation_levels"];
+    pub const PATH_KEYS: &[&str] = &["levels", "validation_levels", "data", "validation_data"];
 
     /// Checks the settings and reads any files that they name.
     pub fn build(&self) -> Result<Box<dyn Task>, Error> {
         Ok(match self {
             Self::Bandit(settings) => Box::new(Bandit::new(settings)?),
             Self::Sokoban(settings) => Box::new(Sokoban::new(settings)?),
+            Self::Math(settings) => questions::build_math(settings)?,
+            Self::Questions(settings) => questions::build(settings)?,
+            Self::Openenv(settings) => openenv::build(settings)?,
         })
     }
 }
@@ -42,6 +51,9 @@ impl<'de> Deserialize<'de> for Spec {
         let spec = match kind.as_str() {
             Some("bandit") => table.try_into().map(Self::Bandit),
             Some("sokoban") => table.try_into().map(Self::Sokoban),
+            Some("math") => table.try_into().map(Self::Math),
+            Some("questions") => table.try_into().map(Self::Questions),
+            Some("openenv") => table.try_into().map(Self::Openenv),
             Some(other) => return Err(D::Error::unknown_variant(other, Self::KINDS)),
             None => return Err(D::Error::unknown_variant(&kind.to_string(), Self::KINDS)),
         };

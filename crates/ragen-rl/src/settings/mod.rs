@@ -3,11 +3,13 @@
 mod auto;
 mod check;
 mod envs;
+mod presets;
 mod tables;
 
 use std::path::Path;
 
 use core_compute::advantage::Normalisation;
+pub use presets::PRESETS;
 pub(crate) use tables::*;
 
 use crate::Error;
@@ -16,21 +18,6 @@ use crate::run::folder::CONFIG;
 
 /// The `model` that is not a name or a folder, but random weights of the `[scratch]` sizes.
 pub(crate) const SCRATCH: &str = "scratch";
-
-macro_rules! presets {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*] };
-}
-
-/// The built-in settings, as names and TOML texts. Each text opens with a line that describes it.
-pub const PRESETS: &[(&str, &str)] = presets![
-    "bandit",
-    "bandit-rev",
-    "sokoban-tiny",
-    "sokoban-small",
-    "sokoban-vanilla",
-    "sokoban-vanilla-grpo",
-    "sokoban-starpo-s",
-];
 
 /// Checked settings for training and evaluation.
 #[derive(Clone, Debug, PartialEq)]

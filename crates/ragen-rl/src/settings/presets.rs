@@ -1,0 +1,16 @@
+//! The settings that are built in.
+
+macro_rules! presets {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*] };
+}
+
+/// The built-in settings, as names and TOML texts. Each text opens with a line that describes it.
+pub const PRESETS: &[(&str, &str)] = presets![
+    "bandit",
+    "bandit-rev",
+    "sokoban-tiny",
+    "sokoban-small",
+    "sokoban-vanilla",
+    "sokoban-vanilla-grpo",
+    "sokoban-starpo-s",
+];
