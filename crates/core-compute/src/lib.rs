@@ -29,6 +29,8 @@ pub mod layers;
 pub mod log_prob;
 pub mod marginals;
 mod seed;
+#[cfg(feature = "tensor")]
+mod stored;
 
 /// burn's tensors. These types follow burn's versions, not this crate's.
 #[cfg(feature = "tensor")]

@@ -10,17 +10,30 @@ pub(crate) struct MicroBatch<'s> {
     pub nodes: Vec<Node>,
     pub tokens: Vec<u32>,
     pub allowed: Vec<Option<&'s [u32]>>,
+    /// The nodes of the latest sample.
+    path: Vec<Node>,
 }
 
 impl<'s> MicroBatch<'s> {
+    /// How many of `inputs` continue the latest sample, as an episode's next turn does. They are
+    /// reused even with sharing off, since any trainer gives an episode one row.
+    fn continued(&self, inputs: &[u32]) -> usize {
+        let continues = self.path.last().is_some_and(|&last| self.tree.begins(last, inputs));
+        if continues && inputs.len() > self.path.len() { self.path.len() } else { 0 }
+    }
+
+    fn added(&self, inputs: &[u32], share: bool) -> usize {
+        if share { self.tree.missing(inputs) } else { inputs.len() - self.continued(inputs) }
+    }
+
     fn add(&mut self, sample: &'s Sample, inputs: &[u32], share: bool) {
         let grow = if share { Tree::step } else { Tree::push };
-        let mut path: Vec<Node> = Vec::with_capacity(inputs.len());
-        for &token in inputs {
-            path.push(grow(&mut self.tree, path.last().copied(), token));
+        self.path.truncate(self.continued(inputs));
+        for &token in &inputs[self.path.len()..] {
+            self.path.push(grow(&mut self.tree, self.path.last().copied(), token));
         }
         for target in &sample.targets {
-            self.nodes.push(path[target.position - 1]);
+            self.nodes.push(self.path[target.position - 1]);
             self.tokens.push(sample.tokens[target.position]);
             self.allowed.push(target.allowed.as_deref());
         }
@@ -41,9 +54,7 @@ pub(crate) fn split<'s>(
         let Some(end) = sample.targets.iter().map(|target| target.position).max() else { continue };
         let inputs = &sample.tokens[..end];
         let fits = |batch: &MicroBatch| {
-            let added = if passes.share_prefixes { batch.tree.missing(inputs) } else { end };
-            let size = batch.tree.len() + added;
-            size <= passes.tokens.max(end)
+            batch.tree.len() + batch.added(inputs, passes.share_prefixes) <= passes.tokens.max(end)
         };
         if !batches.last().is_some_and(fits) {
             batches.push(MicroBatch::default());

@@ -6,11 +6,12 @@
 use std::sync::Arc;
 
 use core_compute::layers::{self, Matrix, Plan, attention, linear, rms_norm, rope, swiglu};
-use core_compute::tensor::{Int, Tensor, TensorData};
+use core_compute::tensor::{DType, Tensor, TensorData};
 
 use crate::Error;
 use crate::cache::LayerCache;
 use crate::config::Config;
+use crate::model::Weights;
 use crate::tree::{Node, Tree};
 
 /// A place in a model's list of weights.
@@ -37,7 +38,7 @@ impl Projection {
     fn apply(&self, w: &[Matrix], x: &Matrix) -> Matrix {
         let mut y = linear(x.clone(), w[self.weight].clone());
         if let Some(bias) = self.bias {
-            y = y + w[bias].clone();
+            y = w[bias].clone().cast(y.dtype()) + y;
         }
         if let Some(LowRank { a, b, scale }) = self.lora {
             y = y + linear(linear(x.clone(), w[a].clone()) * scale, w[b].clone());
@@ -67,11 +68,12 @@ pub(crate) struct Decoder {
 
 /// One pass: the nodes that are new, and those among them whose final state is wanted.
 pub(crate) struct Pass {
-    tokens: Tensor<1, Int>,
+    tokens: Vec<u32>,
     all: Queries,
     /// The last layer needs every key and value, but does the rest of its work only here.
     wanted: Queries,
-    wanted_rows: Tensor<1, Int>,
+    wanted_rows: Vec<u32>,
+    activations: DType,
 }
 
 struct Queries {
@@ -115,21 +117,27 @@ impl Decoder {
     }
 
     /// Plans a pass over the tree's nodes from `first` on.
-    pub(crate) fn pass(&self, w: &[Matrix], tree: &Tree, first: usize, wanted: &[Node]) -> Pass {
-        let (like, shape) = (&w[self.norm], self.config.shape);
-        let device = like.device().without_autodiff();
+    pub(crate) fn pass(
+        &self,
+        weights: &Weights,
+        tree: &Tree,
+        first: usize,
+        wanted: &[Node],
+    ) -> Pass {
+        let (like, shape) = (&weights.working[self.norm], self.config.shape);
         let queries = |nodes: &[Node]| {
             let positions: Vec<_> = nodes.iter().map(|&n| tree.positions[n as usize]).collect();
             let turns =
                 TensorData::new(self.config.rope.turns(&positions), [nodes.len(), shape.head]);
             let plan = tree.plan(nodes, Plan::tile_size(like, shape.heads / shape.kv_heads));
-            Queries { turns: Tensor::from_data(turns, &device), plan }
+            Queries { turns: Tensor::from_data(turns, &weights.device), plan }
         };
         Pass {
-            tokens: layers::indices(tree.tokens[first..].iter().copied(), &device),
+            tokens: tree.tokens[first..].to_vec(),
             all: queries(&(first as Node..tree.len() as Node).collect::<Vec<_>>()),
             wanted: queries(wanted),
-            wanted_rows: layers::indices(wanted.iter().map(|node| node - first as Node), &device),
+            wanted_rows: wanted.iter().map(|node| node - first as Node).collect(),
+            activations: weights.activations,
         }
     }
 
@@ -140,7 +148,7 @@ impl Decoder {
     }
 
     pub(crate) fn embed(&self, w: &[Matrix], pass: &Pass) -> Matrix {
-        w[self.embed_tokens].clone().select(0, pass.tokens.clone())
+        layers::rows(w[self.embed_tokens].clone(), &pass.tokens).cast(pass.activations)
     }
 
     pub(crate) fn finish(&self, w: &[Matrix], x: Matrix) -> Matrix {
@@ -168,7 +176,8 @@ impl Decoder {
         };
         let mut queries = &pass.all;
         if index + 1 == self.layers.len() {
-            [x, h] = [x, h].map(|rows| rows.select(0, pass.wanted_rows.clone()));
+            [x, h] =
+                [x, h].map(|rows| layers::rows(rows, &pass.wanted_rows).cast(pass.activations));
             queries = &pass.wanted;
         }
         let q = rope(self.normed(w, q_proj.apply(w, &h), layer.q_norm), queries.turns.clone());

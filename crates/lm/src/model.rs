@@ -24,12 +24,14 @@ pub enum Precision {
     Auto,
     /// Single precision.
     F32,
-    /// Brain floats. On a CPU this is much slower than f32.
+    /// Brain floats. On a CPU, only the factors of matrix products: faster with AVX-512 BF16, and
+    /// slower without.
     Bf16,
 }
 
 impl Precision {
-    /// The bytes of one activation on `device`.
+    /// The bytes of one working weight on `device`. An activation has as many, but always four on
+    /// a CPU.
     pub fn bytes(self, device: &Device) -> usize {
         self.dtype(device).size()
     }
@@ -59,13 +61,15 @@ pub(crate) struct Weights {
     /// The f32 original of each weight that is trained.
     pub masters: Vec<Option<Matrix>>,
     pub device: core_compute::tensor::Device,
+    /// Of the working weights.
     dtype: DType,
+    pub activations: DType,
 }
 
 impl Weights {
     pub(crate) fn add(&mut self, name: String, data: TensorData) -> Id {
         let master = Matrix::from_data(data, &self.device);
-        self.working.push(master.clone().cast(self.dtype));
+        self.working.push(layers::working(master.clone(), self.dtype));
         self.masters.push(Some(master));
         self.names.push(name);
         self.names.len() - 1
@@ -79,7 +83,7 @@ impl Weights {
             self.working[id].inplace(|working| {
                 drop(working);
                 master.inplace(change);
-                master.clone().cast(self.dtype)
+                layers::working(master.clone(), self.dtype)
             });
         }
     }
@@ -117,8 +121,10 @@ impl Model {
             return Err(Error::Request(format!("{device} has no bf16; use f32")));
         }
         let (names, working, masters) = Default::default();
-        let (device, dtype) = (device.tensors(), precision.dtype(device));
-        let mut weights = Weights { names, working, masters, device, dtype };
+        let dtype = precision.dtype(device);
+        let activations = if device.is_cpu() { DType::F32 } else { dtype };
+        let mut weights =
+            Weights { names, working, masters, device: device.tensors(), dtype, activations };
         let mut add = |data, name| {
             let id = weights.add(name, data);
             weights.masters[id].take_if(|_| !trained);
@@ -188,7 +194,7 @@ impl Model {
     pub(crate) fn output_rows(&self, w: &[Matrix], tokens: Option<&[u32]>) -> Matrix {
         let output = w[self.decoder.lm_head].clone();
         match tokens {
-            Some(rows) => output.select(0, layers::indices(rows.to_vec(), &self.weights.device)),
+            Some(rows) => layers::rows(output, rows).cast(self.weights.activations),
             None => output,
         }
     }

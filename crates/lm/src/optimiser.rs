@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use core_compute::layers::{self, AdamStep, Matrix};
-use core_compute::tensor::DType;
 
 use crate::model::fetch;
 use crate::tensor_file::{self, Reader};
@@ -49,11 +48,7 @@ impl Gradients {
         let mut found = y.is_tracked().then(|| (y * dy).sum().backward())?;
         for (sum, weight) in self.sums.iter_mut().zip(w) {
             if let Some(gradient) = weight.grad_remove(&mut found) {
-                let gradient = gradient.cast(DType::F32);
-                *sum = Some(match sum.take() {
-                    Some(sum) => sum + gradient,
-                    None => gradient,
-                });
+                *sum = Some(layers::accumulate(sum.take(), gradient));
             }
         }
         input?.grad_remove(&mut found)

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use core_compute::layers::{Matrix, linear, softmax_weights};
+use core_compute::layers::{Matrix, draw, linear};
 use core_compute::{Seed, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
@@ -44,6 +44,8 @@ pub struct Sampler<'m> {
     pass_tokens: usize,
     tree: Tree,
     caches: Vec<LayerCache>,
+    /// With sharing off: the last node of each earlier reply that nothing has continued yet.
+    ends: Option<Vec<Node>>,
 }
 
 /// A reply in progress.
@@ -67,7 +69,14 @@ impl<'m> Sampler<'m> {
             return Err(Error::Request(format!("the temperature {temperature} is not above 0")));
         }
         let caches = model.decoder.layers.iter().map(|_| LayerCache::default()).collect();
-        Ok(Self { model, temperature, pass_tokens, tree: Tree::default(), caches })
+        Ok(Self { model, temperature, pass_tokens, tree: Tree::default(), caches, ends: None })
+    }
+
+    /// With `false`, a request reuses only one earlier reply that it continues, as in a plain cache
+    /// with a row for each episode. It changes time and memory only.
+    #[must_use]
+    pub fn share_prefixes(self, share: bool) -> Self {
+        Self { ends: (!share).then(Vec::new), ..self }
     }
 
     /// Each request's sample with its reply added. Every token that the model chose is a target.
@@ -80,6 +89,13 @@ impl<'m> Sampler<'m> {
             self.model.check_tokens(request.sample.tokens.iter().chain(allowed))?;
         }
         let mut writers: Vec<_> = requests.iter().map(Writer::new).collect();
+        if let Some(ends) = &mut self.ends {
+            for writer in writers.iter_mut().filter(|writer| !writer.done) {
+                let tokens = &writer.sample.tokens[..writer.sample.tokens.len() - 1];
+                let end = ends.iter().position(|&end| self.tree.begins(end, tokens));
+                writer.node = end.map(|end| ends.swap_remove(end));
+            }
+        }
         while writers.iter().any(|writer| !writer.done) {
             // Finished replies leave the batch, and the rest go in passes of bounded size.
             let mut waiting = writers.iter_mut().filter(|writer| !writer.done).peekable();
@@ -88,12 +104,13 @@ impl<'m> Sampler<'m> {
                 while let Some(writer) =
                     waiting.next_if(|_| self.tree.len() - first < self.pass_tokens.max(1))
                 {
-                    writer.enter(&mut self.tree, first);
+                    writer.enter(&mut self.tree, first, self.ends.is_none());
                     batch.push(writer);
                 }
                 self.choose(first, batch)?;
             }
         }
+        self.ends.iter_mut().for_each(|ends| ends.extend(writers.iter().filter_map(|w| w.node)));
         Ok(writers.into_iter().map(|writer| writer.sample).collect())
     }
 
@@ -103,7 +120,7 @@ impl<'m> Sampler<'m> {
         let mut wanted: Vec<Node> = batch.iter().map(|writer| writer.query).collect();
         wanted.sort_unstable();
         wanted.dedup();
-        let pass = model.decoder.pass(w, &self.tree, first, &wanted);
+        let pass = model.decoder.pass(&model.weights, &self.tree, first, &wanted);
         let hidden: Matrix = model.decoder.forward(w, &pass, &mut self.caches);
         let values = model.values(w, &hidden).map(fetch).transpose()?;
         let columns =
@@ -115,26 +132,13 @@ impl<'m> Sampler<'m> {
             let row = wanted.partition_point(|&node| node < writer.query);
             let logits = &logits[row * width..][..width];
             let logit = |&token| logits[constraint::column(columns.as_deref(), token) as usize];
-            let options =
-                writer.allowed().map_or_else(|| logits.to_vec(), |a| a.iter().map(logit).collect());
-            let (choice, log_prob) = draw(options, self.temperature, writer.rng.random())?;
+            let options: Option<Vec<_>> = writer.allowed().map(|a| a.iter().map(logit).collect());
+            let drawn =
+                draw(options.as_deref().unwrap_or(logits), self.temperature, writer.rng.random());
+            let (choice, log_prob) = drawn.ok_or(Error::NonFinite)?;
             writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
         })
     }
-}
-
-/// The option at which the cumulative probability passes `uniform`, and its log-probability.
-fn draw(mut logits: Vec<f32>, temperature: f32, uniform: f64) -> Result<(usize, f32), Error> {
-    softmax_weights(&mut logits, temperature);
-    let weights = logits.iter().copied().map(f64::from);
-    let total: f64 = weights.clone().sum();
-    let mut passed = 0.0;
-    let chosen = weights.enumerate().find(|(_, weight)| {
-        passed += weight;
-        passed > uniform * total
-    });
-    // A NaN or +∞ among the logits makes the total NaN, which nothing passes.
-    chosen.map(|(choice, weight)| (choice, (weight / total).ln() as f32)).ok_or(Error::NonFinite)
 }
 
 impl<'r> Writer<'r> {
@@ -153,11 +157,12 @@ impl<'r> Writer<'r> {
 
     /// Puts the tokens that the tree lacks into it. Only keys and values are kept of the nodes
     /// before `first`, so if the last token is among those, a copy of it is computed.
-    fn enter(&mut self, tree: &mut Tree, first: usize) {
+    fn enter(&mut self, tree: &mut Tree, first: usize, share: bool) {
+        let grow = if share { Tree::step } else { Tree::push };
         let entered = self.node.map_or(0, |node| tree.positions[node as usize] as usize + 1);
         let mut parent = None;
         for &token in &self.sample.tokens[entered..] {
-            (parent, self.node) = (self.node, Some(tree.step(self.node, token)));
+            (parent, self.node) = (self.node, Some(grow(tree, self.node, token)));
         }
         let last = self.node.unwrap_or_default();
         let is_old = (last as usize) < first;
@@ -200,28 +205,5 @@ impl<'r> Writer<'r> {
             state = constraint.after(state, 0);
         }
         (self.state, self.done) = (Some(state), state.tokens.is_empty());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_draw_follows_the_tempered_softmax() {
-        // At temperature 0.5 the weights are 1, 0 and 9.
-        let logits = vec![0.0, f32::NEG_INFINITY, 3.0_f32.ln()];
-        for (uniform, choice, p) in [(0.0, 0, 0.1_f32), (0.099, 0, 0.1), (0.101, 2, 0.9)] {
-            let (got, log_prob) = draw(logits.clone(), 0.5, uniform).unwrap();
-            assert_eq!(got, choice);
-            assert!((log_prob - p.ln()).abs() < 1e-6);
-        }
-    }
-
-    #[test]
-    fn non_finite_logits_are_an_error_and_not_a_sample() {
-        for logits in [[0.0, f32::NAN], [f32::INFINITY, 0.0], [f32::NEG_INFINITY; 2]] {
-            assert!(matches!(draw(logits.to_vec(), 1.0, 0.0), Err(Error::NonFinite)));
-        }
     }
 }

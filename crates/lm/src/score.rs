@@ -138,7 +138,7 @@ impl Model {
         wanted.sort_unstable();
         wanted.dedup();
         let rows = batch.nodes.iter().map(|&node| column(Some(&wanted), node)).collect();
-        (self.decoder.pass(&self.weights.working, &batch.tree, 0, &wanted), rows)
+        (self.decoder.pass(&self.weights, &batch.tree, 0, &wanted), rows)
     }
 
     /// Only these rows meet the output matrix, and only its allowed rows if all are constrained.
@@ -150,7 +150,7 @@ impl Model {
         batch: &MicroBatch,
         passes: &Passes,
     ) -> Result<Matrix, Error> {
-        let hidden = hidden.select(0, layers::indices(rows.to_vec(), &self.weights.device));
+        let hidden = layers::rows(hidden, rows);
         let zeros = || Matrix::zeros([rows.len(), 1], (&hidden.device(), DType::F32));
         let values = self.values(w, &hidden).unwrap_or_else(zeros);
         if passes.values_only {

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use core_compute::tensor::DType;
 use core_compute::{Device, Seed};
 use proptest::prelude::*;
 use serde_json::Value;
@@ -91,15 +92,26 @@ fn an_adapter_from_peft_agrees_with_peft_and_survives_an_export() {
 
 #[test]
 fn bf16_stays_near_f32_and_small_updates_reach_the_master_weights() {
-    let mut model = load(&fixture("qwen2"), Precision::Bf16).unwrap();
-    let gap = gap_from_reference(&model, "qwen2");
-    assert!((1e-4..0.3).contains(&gap), "{gap}");
-    let master = |model: &Model| fetch(model.weights.masters[1].clone().unwrap()).unwrap();
-    let before = master(&model);
-    let gradients = model.gradients(&[&document(&[5, 6, 7])], &Passes::default(), slope).unwrap();
-    AdamW::default().step(&mut model, gradients, 1e-5).unwrap();
-    // Adam's first step moves a weight by the rate, far below what bf16 can hold at this size.
-    assert!((largest_gap(before, master(&model)) - 1e-5).abs() < 1e-6);
+    // A GPU has bf16 activations too.
+    for activations in [DType::F32, DType::BF16] {
+        let mut model = load(&fixture("qwen2"), Precision::Bf16).unwrap();
+        model.weights.activations = activations;
+        let gap = gap_from_reference(&model, "qwen2");
+        assert!((1e-4..0.3).contains(&gap), "{gap}");
+
+        let sample = document(&[5, 6, 7, 5, 9]);
+        let gradients =
+            |model: &Model| model.gradients(&[&sample], &Passes::default(), slope).unwrap();
+        let (got, want) = (flat(gradients(&model)), flat(gradients(&self::model("qwen2"))));
+        let size = want.iter().fold(0.0_f32, |size, x| size.max(x.abs()));
+        assert!(largest_gap(got, want) < 0.1 * size);
+
+        let master = |model: &Model| fetch(model.weights.masters[1].clone().unwrap()).unwrap();
+        let (before, gradients) = (master(&model), gradients(&model));
+        AdamW::default().step(&mut model, gradients, 1e-5).unwrap();
+        // Adam's first step moves a weight by the rate, far below what bf16 can hold at this size.
+        assert!((largest_gap(before, master(&model)) - 1e-5).abs() < 1e-6);
+    }
 }
 
 #[test]
@@ -167,6 +179,14 @@ fn a_shared_prefix_is_computed_once() {
 }
 
 #[test]
+fn without_sharing_an_episode_is_still_one_row() {
+    let turns = [&[1, 2, 3][..], &[1, 2, 3, 4, 5], &[1, 2, 3], &[1, 2, 3]].map(document);
+    let passes = Passes { share_prefixes: false, ..Passes::default() };
+    let gradients = model("qwen2").gradients(&turns.each_ref(), &passes, slope);
+    assert_eq!(gradients.unwrap().tokens(), 4 + 2 + 2);
+}
+
+#[test]
 fn the_gradient_is_the_slope_of_the_score() {
     let (model, sample, passes) = (model("qwen3"), document(&[7, 8, 9, 7]), Passes::default());
     let part = Score { log_prob: 1.0, entropy: 0.5, value: 0.0 };
@@ -191,8 +211,8 @@ fn cached_sampling_agrees_with_a_full_pass_over_five_turns() {
     let constraint = Arc::new(
         Constraint::list(&[vec![7], vec![8, 9]], &[vec![3, 4], vec![3, 5]], &[6], 3).unwrap(),
     );
-    let converse = |members: &[u64], pass_tokens| {
-        let mut sampler = Sampler::new(&model, 0.6, pass_tokens).unwrap();
+    let converse = |members: &[u64], pass_tokens, share| {
+        let mut sampler = Sampler::new(&model, 0.6, pass_tokens).unwrap().share_prefixes(share);
         let mut samples = vec![Sample::new(vec![10, 11, 12]); members.len()];
         for turn in 0..5 {
             let request = |(sample, &member): (Sample, &u64)| {
@@ -208,7 +228,7 @@ fn cached_sampling_agrees_with_a_full_pass_over_five_turns() {
         }
         samples
     };
-    let samples = converse(&[0, 1, 2, 3, 4, 0], 1000);
+    let samples = converse(&[0, 1, 2, 3, 4, 0], 1000, true);
     let passes = Passes { temperature: 0.6, ..Passes::default() };
     let scores = model.score(&Vec::from_iter(&samples), &passes).unwrap();
     let targets = || samples.iter().flat_map(|sample| &sample.targets);
@@ -221,8 +241,9 @@ fn cached_sampling_agrees_with_a_full_pass_over_five_turns() {
     );
 
     assert_ne!(samples[1].tokens, samples[3].tokens);
-    let apart = converse(&[3, 0], 1);
-    assert_eq!([&apart[0].tokens, &apart[1].tokens], [&samples[3].tokens, &samples[5].tokens]);
+    for apart in [converse(&[3, 0], 1, true), converse(&[3, 0, 0], 1000, false)] {
+        assert_eq!([&apart[0].tokens, &apart[1].tokens], [&samples[3].tokens, &samples[5].tokens]);
+    }
 }
 
 #[test]

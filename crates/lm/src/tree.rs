@@ -49,6 +49,17 @@ impl Tree {
         self.child(parent, token).unwrap_or_else(|| self.push(parent, token))
     }
 
+    /// `node` and its ancestors, last first.
+    fn path(&self, node: Node) -> impl Iterator<Item = Node> {
+        std::iter::successors(Some(node), |&node| self.parents[node as usize])
+    }
+
+    /// Whether `tokens` begin with the path to `node`.
+    pub(crate) fn begins(&self, node: Node, tokens: &[u32]) -> bool {
+        let token = |node: Node| tokens.get(self.positions[node as usize] as usize);
+        self.path(node).all(|node| token(node) == Some(&self.tokens[node as usize]))
+    }
+
     /// How many nodes `tokens` would add.
     pub(crate) fn missing(&self, tokens: &[u32]) -> usize {
         let known = tokens.iter().scan(None, |node, &token| {
@@ -65,8 +76,7 @@ impl Tree {
         let tiles = queries.chunks(tile_size).enumerate().map(|(index, queries)| {
             let (mut keys, mut seen_by) = (Vec::new(), Vec::new());
             for (bit, &query) in queries.iter().enumerate() {
-                for node in std::iter::successors(Some(query), |&node| self.parents[node as usize])
-                {
+                for node in self.path(query) {
                     let place = &mut places[node as usize];
                     if *place == 0 {
                         keys.push(node);

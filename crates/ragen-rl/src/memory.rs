@@ -38,7 +38,7 @@ pub(crate) fn check(
         opening = std::array::from_fn(|part| tokens[part].max(opening[part]));
     }
     let bytes = config.memory.precision.bytes(&job.device);
-    let need = need(config, source.shape(), opening, bytes, job.device.is_cpu() && bytes == 4);
+    let need = need(config, source.shape(), opening, bytes, job.device.is_cpu());
     let limit = (config.memory.limit_gib > 0.0).then_some(config.memory.limit_gib * GIB);
     let Some(room) = limit.or_else(|| free_memory(job)).filter(|&room| need.total() > room) else {
         return Ok(());
@@ -71,8 +71,8 @@ fn free_memory(job: &Job) -> Option<f64> {
     Some(system.available_memory().min(ceiling) as f64).filter(|&bytes| bytes > 0.0)
 }
 
-/// `opening` is the tokens of the first prompt and of one turn's message; `bytes` is the size of an
-/// activation, and `fused` says whether the layers are fused kernels.
+/// `opening` is the tokens of the first prompt and of one turn's message; `bytes` is the size of a
+/// working weight, and `fused` says whether the layers are the CPU's kernels, on f32 activations.
 fn need(
     config: &Config,
     shape: Shape,
@@ -92,6 +92,7 @@ fn need(
     let models = if config.critic() == Some(Critic::Separate) { 2.0 } else { 1.0 };
     let reference = if config.kl.coefficient > 0.0 { state - 8.0 } else { 0.0 };
     let weights = frozen * bytes + trained * (models * state + 4.0 + bytes + reference);
+    let bytes = if fused { 4.0 } else { bytes };
 
     let thought = if prompt.think || !prompt.constrained { prompt.reply_tokens } else { 0 };
     let reply = thought + 8 * rollout.actions_per_turn;
@@ -123,4 +124,27 @@ fn need(
     }
     let kept = if memory.recompute { layers * width * bytes + layer } else { layers * layer };
     Need { weights, cache, activations: tokens * (kept + layer) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Settings;
+
+    #[test]
+    fn the_papers_step_with_a_1_7b_model_is_within_80_gb() {
+        // Qwen3-1.7B, with the separate critic and the reference model of the vanilla preset.
+        let source = Source::scratch(&Default::default(), &[], core_compute::Seed::new(0)).unwrap();
+        let mut shape = source.shape();
+        (shape.layers, shape.width, shape.mlp, shape.vocabulary) = (28, 2048, 6144, 151_936);
+        (shape.heads, shape.kv_heads, shape.head, shape.tied) = (16, 8, 128, true);
+        assert_eq!(shape.weights() / 10_000_000, 172);
+        let gigabytes = |overrides: &[&str]| {
+            let settings = Settings::load("sokoban-vanilla", overrides).unwrap();
+            need(&settings.0, shape, [400, 130], 2, false).total() / 1e9
+        };
+        assert!(gigabytes(&[]) > 80.0);
+        let fitted = gigabytes(&["memory.recompute=true", "memory.wave=16"]);
+        assert!(fitted < 75.0, "{fitted}");
+    }
 }

@@ -278,7 +278,11 @@ impl Trainer<'_> {
             .then(|| metrics::transcripts(record.step, rollouts, self.tasks, tokenizer));
         self.log.append(&record, &shown.transpose()?.unwrap_or_default())?;
         let faults = record.faults.iter().map(|(reason, count)| format!(", {count} × {reason}"));
-        let status = format!("success {:.1}%, reward {:.2}", 100.0 * record.success, record.reward);
+        let phases = record.phases.iter().filter(|(_, seconds)| **seconds >= 0.05);
+        let phases: String =
+            phases.map(|(name, seconds)| format!(", {name} {seconds:.1} s")).collect();
+        let status =
+            format!("success {:.1}%, reward {:.2}{phases}", 100.0 * record.success, record.reward);
         self.job.progress("step", step, config.steps, &(status + &faults.collect::<String>()));
         record
             .validation

@@ -7,6 +7,7 @@ use pulp::{Arch, Simd, WithSimd};
 use rayon::prelude::*;
 
 use super::log_prob::{Slope, Softmax};
+use super::matmul::{Elements, Matrix, add_product, product};
 use super::rows_per_task;
 use crate::batch::{Stats, Targets};
 
@@ -22,8 +23,8 @@ const STRIPES: usize = 32;
 pub struct Head<'a> {
     /// `[rows, width]`.
     pub hidden: &'a [f32],
-    /// `[vocabulary, width]`.
-    pub output: &'a [f32],
+    /// `[vocabulary, width]`. If it is bf16, so are the factors of every product.
+    pub output: Elements<'a>,
     /// The size of a hidden state.
     pub width: usize,
 }
@@ -70,7 +71,7 @@ pub fn backward(
         slope(row).replace(&mut logits);
         logits[target] += slope(row).at_target;
         for (&id, dx) in targets.allowed(row).unwrap_or_default().iter().zip(logits) {
-            add_scaled(&mut hidden_grad[span(row)], dx, &head.output[span(id as usize)]);
+            add_scaled(&mut hidden_grad[span(row)], dx, &head.weights(id as usize, 1).widened());
             if let Some(output_grad) = &mut output_grad {
                 add_scaled(&mut output_grad[span(id as usize)], dx, &head.hidden[span(row)]);
             }
@@ -97,28 +98,35 @@ impl Head<'_> {
     fn allowed_logits(&self, row: usize, targets: &Targets) -> (Vec<f32>, usize) {
         let ids = targets.allowed(row).unwrap_or_default();
         let logit = |&id: &u32| {
-            let weights = &self.output[id as usize * self.width..][..self.width];
-            Arch::new().dispatch(Dot(self.state(row), weights))
+            Arch::new().dispatch(Dot(self.state(row), &self.weights(id as usize, 1).widened()))
         };
         (ids.iter().map(logit).collect(), ids.partition_point(|&id| id < targets.tokens[row]))
     }
 
-    /// Fills `tile` with the logits of `states` for the tokens of `weights`, and returns its width.
-    fn fill(&self, tile: &mut Vec<f32>, states: &[f32], weights: &[f32]) -> usize {
-        let (states, weights) = (Matrix::new(states, self.width), Matrix::new(weights, self.width));
-        tile.resize(states.rows * weights.rows, 0.0);
-        multiply(tile, Mode::Set, states, weights.transposed());
-        weights.rows
+    fn vocabulary(&self) -> usize {
+        self.output.count() / self.width
+    }
+
+    /// The output matrix's rows for at most `count` tokens from `first` on.
+    fn weights(&self, first: usize, count: usize) -> Elements<'_> {
+        self.output.part(first * self.width..self.vocabulary().min(first + count) * self.width)
+    }
+
+    /// The logits of `states` for a tile's tokens from `first` on, and how many tokens that is.
+    fn tile(&self, states: &[f32], first: usize) -> (Vec<f32>, usize) {
+        let weights = self.weights(first, TILE.1);
+        let (left, right) = (Matrix::new(states, self.width), Matrix::new(weights, self.width));
+        (product(left, right.transposed(), weights.factors()), weights.count() / self.width)
     }
 
     fn free_stats(&self, rows: &[usize], targets: &Targets) -> Vec<Stats> {
         let states = self.states(rows);
         // The target's logit comes from its tile. A separate dot product would round otherwise,
         // and a certain token could get a log-probability above 0.
-        let tiles = self.output.par_chunks(TILE.1 * self.width).enumerate();
+        let tiles = (0..self.vocabulary().div_ceil(TILE.1)).into_par_iter();
         let tiles: Vec<Vec<(Softmax, f32)>> = tiles
-            .map_init(Vec::new, |tile, (index, weights)| {
-                let tokens = self.fill(tile, &states, weights);
+            .map(|index| {
+                let (tile, tokens) = self.tile(&states, index * TILE.1);
                 let summarise = |(logits, &row): (&[f32], &usize)| {
                     let target = (targets.tokens[row] as usize).wrapping_sub(index * TILE.1);
                     let logit = logits.get(target).copied().unwrap_or_default();
@@ -141,36 +149,33 @@ impl Head<'_> {
         slopes: &[(Slope, u32)],
         output_grad: Option<&mut [f32]>,
     ) -> Vec<Vec<f32>> {
-        let (states, width) = (self.states(rows), self.width);
-        let tile_len = TILE.1 * width;
-        let stripe_len = self.output.len().div_ceil(STRIPES).next_multiple_of(tile_len);
+        let (states, width, factors) = (self.states(rows), self.width, self.output.factors());
+        let vocabulary = self.vocabulary();
+        let stripe = vocabulary.div_ceil(STRIPES).next_multiple_of(TILE.1);
         let stripe_grads: Vec<_> = match output_grad {
-            Some(grad) => grad.chunks_mut(stripe_len).map(Some).collect(),
-            None => self.output.chunks(stripe_len).map(|_| None).collect(),
+            Some(grad) => grad.chunks_mut(stripe * width).map(Some).collect(),
+            None => (0..vocabulary.div_ceil(stripe)).map(|_| None).collect(),
         };
-        let stripes = self.output.par_chunks(stripe_len).zip(stripe_grads).enumerate();
-        stripes
-            .map_init(Vec::new, |tile, (stripe, (weights, mut stripe_grad))| {
-                let mut share = vec![0.0; states.len()];
-                for (start, weights) in (0..).step_by(tile_len).zip(weights.chunks(tile_len)) {
-                    let tokens = self.fill(tile, &states, weights);
-                    let first = (stripe * stripe_len + start) / width;
-                    for (logits, &(slope, target)) in tile.chunks_exact_mut(tokens).zip(slopes) {
-                        slope.replace(logits);
-                        if let Some(dx) = logits.get_mut((target as usize).wrapping_sub(first)) {
-                            *dx += slope.at_target;
-                        }
-                    }
-                    let tile = Matrix::new(tile, tokens);
-                    multiply(&mut share, Mode::Add, tile, Matrix::new(weights, width));
-                    if let Some(grad) = &mut stripe_grad {
-                        let grad = &mut grad[start..][..weights.len()];
-                        multiply(grad, Mode::Add, tile.transposed(), Matrix::new(&states, width));
+        let share = |(index, mut stripe_grad): (usize, Option<&mut [f32]>)| {
+            let mut share = vec![0.0; states.len()];
+            for first in (index * stripe..vocabulary.min((index + 1) * stripe)).step_by(TILE.1) {
+                let (mut tile, tokens) = self.tile(&states, first);
+                for (logits, &(slope, target)) in tile.chunks_exact_mut(tokens).zip(slopes) {
+                    slope.replace(logits);
+                    if let Some(dx) = logits.get_mut((target as usize).wrapping_sub(first)) {
+                        *dx += slope.at_target;
                     }
                 }
-                share
-            })
-            .collect()
+                let (tile, weights) = (Matrix::new(&tile[..], tokens), self.weights(first, tokens));
+                add_product(&mut share, tile, Matrix::new(weights, width), factors);
+                if let Some(grad) = &mut stripe_grad {
+                    let grad = &mut grad[first % stripe * width..][..tokens * width];
+                    add_product(grad, tile.transposed(), Matrix::new(&states[..], width), factors);
+                }
+            }
+            share
+        };
+        stripe_grads.into_par_iter().enumerate().map(share).collect()
     }
 }
 
@@ -191,61 +196,5 @@ impl WithSimd for Dot<'_> {
             sum = simd.mul_add_e_f32s(a, b, sum);
         }
         simd.reduce_sum_f32s(sum)
-    }
-}
-
-/// A dense matrix or its transpose. Every index within `rows` and `columns` lies in `data`.
-#[derive(Clone, Copy)]
-struct Matrix<'a> {
-    data: &'a [f32],
-    rows: usize,
-    columns: usize,
-    /// From one row to the next, and from one column to the next.
-    strides: [isize; 2],
-}
-
-impl<'a> Matrix<'a> {
-    fn new(data: &'a [f32], columns: usize) -> Self {
-        Self { data, rows: data.len() / columns, columns, strides: [columns as isize, 1] }
-    }
-
-    fn transposed(self) -> Self {
-        let strides = [self.strides[1], self.strides[0]];
-        Self { rows: self.columns, columns: self.rows, strides, ..self }
-    }
-}
-
-#[derive(PartialEq)]
-enum Mode {
-    Set,
-    Add,
-}
-
-/// Sets `out` to `a · b`, or adds that to it, on this thread alone.
-fn multiply(out: &mut [f32], mode: Mode, a: Matrix, b: Matrix) {
-    assert!(a.columns == b.rows && out.len() == a.rows * b.columns);
-    // SAFETY: the shapes agree, each `Matrix` stays within its data, and `out` is borrowed alone.
-    unsafe {
-        gemm::gemm(
-            a.rows,
-            b.columns,
-            a.columns,
-            out.as_mut_ptr(),
-            1,
-            b.columns as isize,
-            mode == Mode::Add,
-            a.data.as_ptr(),
-            a.strides[1],
-            a.strides[0],
-            b.data.as_ptr(),
-            b.strides[1],
-            b.strides[0],
-            1.0,
-            1.0,
-            false,
-            false,
-            false,
-            gemm::Parallelism::None,
-        );
     }
 }

@@ -10,6 +10,8 @@ pub mod hidden_log_prob;
 pub mod layers;
 pub mod log_prob;
 pub mod marginals;
+#[cfg(feature = "matmul")]
+pub mod matmul;
 pub(crate) mod simd;
 
 /// The fewest rows of `width` elements that are worth handing to another thread.

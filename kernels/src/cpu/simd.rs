@@ -65,11 +65,17 @@ fn power_of_two<S: Simd>(simd: S, biased: S::f32s) -> S::f32s {
 /// a loop that is busy with arithmetic would wait there.
 #[inline(always)]
 pub(super) fn prefetch_next_page<T>(at: *const T) {
+    prefetch(at.wrapping_byte_add(4096));
+}
+
+/// Asks for the cache line of `at`, which may be any address.
+#[inline(always)]
+pub(super) fn prefetch<T>(at: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, and it faults on no address.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(at.wrapping_byte_add(4096).cast());
+        _mm_prefetch::<_MM_HINT_T0>(at.cast());
     }
     let _ = at;
 }

@@ -35,7 +35,7 @@ impl Plan {
     /// The best number of queries in a tile, for activations like `x` and `group` query heads to a
     /// key head. The fused kernel fills one 16-lane vector; a batch wants few, large tiles.
     pub fn tile_size(x: &Matrix, group: usize) -> usize {
-        if host::holds(x) { (16 / group).max(1) } else { u32::BITS as usize }
+        if host::is_host(x) { (16 / group).max(1) } else { u32::BITS as usize }
     }
 
     pub(super) fn padded(&self, device: &Device) -> &Padded {

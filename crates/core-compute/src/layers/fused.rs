@@ -6,20 +6,42 @@ use burn::tensor::Tensor;
 use burn_flex::{Flex, FlexTensor};
 use kernels::cpu::layers::attention::Attention;
 use kernels::cpu::layers::{adamw, linear, norm, rope, swiglu};
+use kernels::cpu::matmul::Elements;
 
-use super::host::{apply, dense, matrix};
+use super::host::{apply, apply_to_stored, matrix, stored};
 use super::{AdamStep, Matrix, Plan};
+use crate::stored;
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
     let ([rows, inputs], [outputs, _]) = (x.dims(), weight.dims());
-    apply(
+    apply_to_stored(
         [x, weight],
         [rows, outputs],
         |[x, w]| linear::forward(x, w, inputs),
         move |[x, w], dy, [wants_x, wants_w]| {
             let dx = wants_x.then(|| linear::backward_input(dy, w, inputs));
-            let dw = wants_w.then(|| linear::backward_weight(dy, x, inputs, outputs));
+            let dw =
+                wants_w.then(|| linear::backward_weight(dy, x, [outputs, inputs], w.factors()));
             [dx, dw].map(Option::unwrap_or_default)
+        },
+    )
+}
+
+pub(super) fn rows(table: Matrix, rows: &[u32]) -> Matrix {
+    let ([_, width], kept) = (table.dims(), rows.to_vec());
+    let span = move |row: u32| row as usize * width..(row as usize + 1) * width;
+    apply_to_stored(
+        [table],
+        [rows.len(), width],
+        |[table]| {
+            rows.iter().map(|&row| table.part(span(row)).widened()).collect::<Vec<_>>().concat()
+        },
+        move |[table], dy, _| {
+            let mut total = vec![0.0; table.count()];
+            for (&row, dy) in kept.iter().zip(dy.chunks_exact(width)) {
+                total[span(row)].iter_mut().zip(dy).for_each(|(total, dy)| *total += dy);
+            }
+            [total]
         },
     )
 }
@@ -30,7 +52,7 @@ pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
         [x, weight],
         shape,
         |[x, w]| norm::forward(x, w, epsilon),
-        move |[x, w], dy, _| norm::backward(x, w, epsilon, dy).into(),
+        move |[x, w], dy| norm::backward(x, w, epsilon, dy).into(),
     )
 }
 
@@ -40,7 +62,7 @@ pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
         [x, turns.detach()],
         shape,
         |[x, turns]| rope::rotate(x, width, turns, head, 1.0),
-        move |[_, turns], dy, _| [rope::rotate(dy, width, turns, head, -1.0), Vec::new()],
+        move |[_, turns], dy| [rope::rotate(dy, width, turns, head, -1.0), Vec::new()],
     )
 }
 
@@ -50,7 +72,7 @@ pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
         [gate, up],
         shape,
         |[gate, up]| swiglu::forward(gate, up),
-        |[gate, up], dy, _| swiglu::backward(gate, up, dy).into(),
+        |[gate, up], dy| swiglu::backward(gate, up, dy).into(),
     )
 }
 
@@ -65,17 +87,33 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
         [q, k, v],
         shape,
         |inputs| layer(inputs, plan, sizes).forward(),
-        move |inputs, dy, _| layer(inputs, &kept, sizes).backward(dy),
+        move |inputs, dy| layer(inputs, &kept, sizes).backward(dy),
     )
 }
 
 pub(super) fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
-    let mut state = state.map(dense);
+    let mut state = state.map(|x| stored(x).tensor);
     let [w, m, v] = state.each_mut().map(FlexTensor::storage_mut);
-    adamw::update(w, m, v, dense(gradient).storage(), step);
+    adamw::update(w, m, v, &stored(gradient).elements().widened(), step);
     state.map(Tensor::from_primitive::<Flex>)
 }
 
+pub(super) fn rounded(x: Matrix) -> Matrix {
+    let shape = x.shape();
+    Tensor::from_primitive::<Flex>(stored::rounded(&stored(x).elements().widened(), shape))
+}
+
+pub(super) fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {
+    let (shape, part) = (part.dims(), stored(part));
+    let mut sum = match (sum, part.elements()) {
+        (Some(sum), _) => stored(sum).tensor,
+        (None, Elements::F32(_)) => return Tensor::from_primitive::<Flex>(part.tensor),
+        (None, _) => stored::tensor(vec![0.0; shape[0] * shape[1]], shape),
+    };
+    adamw::accumulate(sum.storage_mut(), part.elements());
+    Tensor::from_primitive::<Flex>(sum)
+}
+
 pub(super) fn sum_of_squares(x: Matrix) -> Matrix {
-    matrix(vec![adamw::sum_of_squares(dense(x).storage()) as f32], [1, 1])
+    matrix(vec![adamw::sum_of_squares(&stored(x).elements().widened()) as f32], [1, 1])
 }

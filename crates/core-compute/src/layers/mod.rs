@@ -1,8 +1,8 @@
 //! The layers of a decoder as differentiable operations on matrices, for the `lm` crate. Not a
 //! supported interface.
 //!
-//! In f32 on the CPU each is one fused kernel. Elsewhere it is composed of burn's own operations,
-//! which also serve as the fused kernel's twin in tests.
+//! On the CPU each is one fused kernel, on f32 activations and weights of f32 or bf16. Elsewhere it
+//! is composed of burn's own operations, which also serve as the fused kernel's twin in tests.
 
 mod attention;
 mod fused;
@@ -14,10 +14,10 @@ mod tests;
 use std::sync::Arc;
 
 pub use attention::{Plan, Tile};
-use burn::tensor::{Device, Int, Tensor, TensorData};
+use burn::tensor::{DType, Device, Int, Tensor, TensorData};
 pub use kernels::cpu::layers::adamw::Step as AdamStep;
 pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
-pub use kernels::cpu::layers::softmax::weights as softmax_weights;
+pub use kernels::cpu::layers::draw::draw;
 
 /// Weights and activations alike: a vector is one row.
 pub type Matrix = Tensor<2>;
@@ -35,6 +35,11 @@ macro_rules! fused_or_stock {
 /// `x Wᵀ`, for a `weight` stored `[outputs, inputs]`.
 pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
     fused_or_stock!(linear(x, weight))
+}
+
+/// Rows of `table`, in the type of activations: f32 on the CPU, and otherwise the table's.
+pub fn rows(table: Matrix, rows: &[u32]) -> Matrix {
+    if host::is_host(&table) { fused::rows(table, rows) } else { stock::rows(table, rows) }
 }
 
 /// RMSNorm over each run of columns as long as `weight`: a whole row, or one head.
@@ -62,13 +67,27 @@ pub fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3
     fused_or_stock!(adamw(gradient, state, step))
 }
 
+/// The copy of a master weight that passes compute with.
+pub fn working(master: Matrix, dtype: DType) -> Matrix {
+    if dtype == DType::BF16 && host::holds(&master) {
+        fused::rounded(master)
+    } else {
+        master.cast(dtype)
+    }
+}
+
+/// Adds a gradient of any type to an f32 sum, in place if nothing shares that.
+pub fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {
+    if host::is_host(&part) { fused::accumulate(sum, part) } else { stock::accumulate(sum, part) }
+}
+
 /// `Σ x²`, as a `[1, 1]` matrix so that a GPU need not be waited for.
 pub fn sum_of_squares(x: Matrix) -> Matrix {
     fused_or_stock!(sum_of_squares(x))
 }
 
 /// Row numbers, for `Tensor::select`.
-pub fn indices(rows: impl IntoIterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
+fn indices(rows: impl IntoIterator<Item = u32>, device: &Device) -> Tensor<1, Int> {
     let rows: Vec<i32> = rows.into_iter().map(|row| row as i32).collect();
     let len = rows.len();
     Tensor::from_data(TensorData::new(rows, [len]), device)

@@ -6,10 +6,15 @@ use std::sync::Arc;
 use burn::tensor::activation::{silu, softmax};
 use burn::tensor::{DType, Tensor};
 
-use super::{AdamStep, Matrix, Plan};
+use super::{AdamStep, Matrix, Plan, indices};
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
     x.matmul(weight.transpose())
+}
+
+pub(super) fn rows(table: Matrix, rows: &[u32]) -> Matrix {
+    let rows = indices(rows.iter().copied(), &table.device().without_autodiff());
+    table.select(0, rows)
 }
 
 pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
@@ -58,6 +63,10 @@ pub(super) fn adamw(gradient: Matrix, [w, m, v]: [Matrix; 3], step: AdamStep) ->
     let v = v * b2 + g.square() * (1.0 - b2);
     let change = m.clone() * step.rate / (v.clone().sqrt() * step.unbias + step.epsilon);
     [w * step.shrink - change, m, v]
+}
+
+pub(super) fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {
+    sum.into_iter().fold(part.cast(DType::F32), |part, sum| sum + part)
 }
 
 pub(super) fn sum_of_squares(x: Matrix) -> Matrix {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use burn::tensor::DType;
 use proptest::prelude::*;
 use rand::RngExt;
 
@@ -78,6 +79,8 @@ proptest! {
             |[x, w]| fused::rms_norm(x, w, 0.01),
             |[x, w]| stock::rms_norm(x, w, 0.01),
         );
+        let picks: Vec<_> = (0..9).map(|_| rng.random_range(0..rows as u32)).collect();
+        assert_twins([x], rng, |[x]| fused::rows(x, &picks), |[x]| stock::rows(x, &picks));
         let turns = random([rows, head], rng);
         let turns = || turns.clone();
         assert_twins([x], rng, |[x]| fused::rope(x, turns()), |[x]| stock::rope(x, turns()));
@@ -112,6 +115,13 @@ proptest! {
         let got = fused::adamw(g.clone(), state.clone(), step);
         let want = stock::adamw(g.clone(), state, step);
         got.into_iter().zip(want).for_each(|(got, want)| assert_close(got, want));
+        let short = fused::rounded(g.clone());
+        assert_eq!(short.to_data(), g.clone().cast(DType::BF16).into_data());
+        for (sum, part) in [(None, &g), (None, &short), (Some(&g), &g), (Some(&g), &short)] {
+            let [got, want] =
+                [fused::accumulate, stock::accumulate].map(|add| add(sum.cloned(), part.clone()));
+            assert_close(got, want);
+        }
         assert_close(fused::sum_of_squares(g.clone()), stock::sum_of_squares(g));
     }
 }

@@ -1,19 +1,17 @@
 //! Hands burn's CPU tensors to the SIMD kernels.
 
-use burn::backend::TensorMetadata;
-use burn::backend::ops::FloatTensorOps;
-use burn::tensor::{FloatDType, TensorData};
 use burn_flex::{Flex, FlexTensor};
 use kernels::batch::Stats;
 use kernels::cpu::hidden_log_prob::{self, Head};
 use kernels::cpu::log_prob;
 
 use super::{Checked, LogProbOps, STATS};
+use crate::stored::{self, Stored};
 
 impl LogProbOps for Flex {
     fn logit_stats(logits: FlexTensor, targets: Checked) -> FlexTensor {
-        let logits = Dense::new(logits);
-        pack(log_prob::forward(logits.values(), logits.width(), &targets))
+        let logits = Stored::new(logits);
+        pack(log_prob::forward(&logits.elements().widened(), logits.width(), &targets))
     }
 
     fn logit_grad(
@@ -22,14 +20,14 @@ impl LogProbOps for Flex {
         stats: FlexTensor,
         grad: FlexTensor,
     ) -> FlexTensor {
-        let [logits, stats, grad] = [logits, stats, grad].map(Dense::new);
-        let (stats, grad) = (stats.stats(), grad.stats());
-        logits.like(log_prob::backward(logits.values(), logits.width(), &targets, stats, grad))
+        let (logits, [stats, grad]) = (Stored::new(logits), [stats, grad].map(unpack));
+        let values = logits.elements().widened();
+        logits.like(log_prob::backward(&values, logits.width(), &targets, &stats, &grad))
     }
 
     fn hidden_stats(hidden: FlexTensor, output: FlexTensor, targets: Checked) -> FlexTensor {
-        let [hidden, output] = [hidden, output].map(Dense::new);
-        pack(hidden_log_prob::forward(head(&hidden, &output), &targets))
+        let [hidden, output] = [hidden, output].map(Stored::new);
+        pack(with_head(&hidden, &output, |head| hidden_log_prob::forward(head, &targets)))
     }
 
     fn hidden_grad(
@@ -39,9 +37,11 @@ impl LogProbOps for Flex {
         stats: FlexTensor,
         grad: FlexTensor,
     ) -> FlexTensor {
-        let [hidden, output, stats, grad] = [hidden, output, stats, grad].map(Dense::new);
-        let head = head(&hidden, &output);
-        hidden.like(hidden_log_prob::backward(head, &targets, stats.stats(), grad.stats(), None))
+        let ([hidden, output], [stats, grad]) =
+            ([hidden, output].map(Stored::new), [stats, grad].map(unpack));
+        hidden.like(with_head(&hidden, &output, |head| {
+            hidden_log_prob::backward(head, &targets, &stats, &grad, None)
+        }))
     }
 
     fn hidden_and_output_grads(
@@ -51,53 +51,26 @@ impl LogProbOps for Flex {
         stats: FlexTensor,
         grad: FlexTensor,
     ) -> (FlexTensor, FlexTensor) {
-        let [hidden, output, stats, grad] = [hidden, output, stats, grad].map(Dense::new);
-        let (head, stats, grad) = (head(&hidden, &output), stats.stats(), grad.stats());
-        let mut of_output = vec![0.0; head.output.len()];
-        let of_hidden =
-            hidden_log_prob::backward(head, &targets, stats, grad, Some(&mut of_output));
+        let ([hidden, output], [stats, grad]) =
+            ([hidden, output].map(Stored::new), [stats, grad].map(unpack));
+        let mut of_output = vec![0.0; output.elements().count()];
+        let of_hidden = with_head(&hidden, &output, |head| {
+            hidden_log_prob::backward(head, &targets, &stats, &grad, Some(&mut of_output))
+        });
         (hidden.like(of_hidden), output.like(of_output))
     }
 }
 
-fn head<'a>(hidden: &'a Dense, output: &'a Dense) -> Head<'a> {
-    Head { hidden: hidden.values(), output: output.values(), width: hidden.width() }
+fn with_head<T>(hidden: &Stored, output: &Stored, then: impl FnOnce(Head) -> T) -> T {
+    let states = hidden.elements().widened();
+    then(Head { hidden: &states, output: output.elements(), width: hidden.width() })
 }
 
 fn pack(stats: Vec<Stats>) -> FlexTensor {
     let shape = [stats.len(), STATS];
-    FlexTensor::from_data(TensorData::new(stats.into_flattened(), shape))
+    stored::tensor(stats.into_flattened(), shape)
 }
 
-/// A matrix as rows of f32, copied only if it was something else.
-struct Dense {
-    tensor: FlexTensor,
-    original: FloatDType,
-}
-
-impl Dense {
-    fn new(tensor: FlexTensor) -> Self {
-        let original = tensor.dtype().into();
-        let tensor = Flex::float_cast(tensor, FloatDType::F32);
-        let tensor = if tensor.is_contiguous() { tensor } else { tensor.to_contiguous() };
-        Self { tensor, original }
-    }
-
-    fn values(&self) -> &[f32] {
-        self.tensor.as_slice().expect("contiguous f32")
-    }
-
-    fn stats(&self) -> &[Stats] {
-        self.values().as_chunks().0
-    }
-
-    fn width(&self) -> usize {
-        self.tensor.layout().shape()[1]
-    }
-
-    /// A tensor of this one's shape and original type.
-    fn like(&self, values: Vec<f32>) -> FlexTensor {
-        let tensor = FlexTensor::from_data(TensorData::new(values, self.tensor.shape()));
-        Flex::float_cast(tensor, self.original)
-    }
+fn unpack(stats: FlexTensor) -> Vec<Stats> {
+    Stored::new(stats).elements().widened().as_chunks().0.to_vec()
 }

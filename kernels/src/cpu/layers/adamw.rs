@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use super::{TASK, dot, vectorised};
+use crate::cpu::matmul::Elements;
 
 /// The scalars of one update.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +47,14 @@ pub fn update(w: &mut [f32], m: &mut [f32], v: &mut [f32], g: &[f32], step: Step
 #[inline(always)]
 fn flushed(x: f32) -> f32 {
     if x.abs() < 1e-30 { 0.0 } else { x }
+}
+
+/// Adds a micro-batch's gradient to the sum of those before it.
+pub fn accumulate(sum: &mut [f32], part: Elements) {
+    sum.par_chunks_mut(TASK).enumerate().for_each(|(index, sum)| {
+        let part = part.part(index * TASK..index * TASK + sum.len()).widened();
+        sum.iter_mut().zip(&*part).for_each(|(sum, part)| *sum += part);
+    });
 }
 
 /// `Σ g²`.

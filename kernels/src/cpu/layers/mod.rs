@@ -5,10 +5,10 @@
 
 pub mod adamw;
 pub mod attention;
+pub mod draw;
 pub mod linear;
 pub mod norm;
 pub mod rope;
-pub mod softmax;
 pub mod swiglu;
 
 use pulp::Simd;
