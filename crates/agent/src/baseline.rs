@@ -1,7 +1,5 @@
 //! Play that needs no model: the floor and the ceiling for any result.
 
-use rand::seq::IndexedRandom;
-
 use crate::{Rules, Start};
 
 /// A way to play without a model. Both use the whole budget of actions, so neither loses anything
@@ -26,19 +24,23 @@ pub struct Outcome {
 }
 
 impl Baseline {
-    /// Plays one episode. Gives `None` if the environment lists no actions, or has no solver.
+    /// Plays one episode. Gives `None` if the environment has no random action, or no solver.
     pub fn play(self, rules: &Rules, start: &Start) -> Result<Option<Outcome>, envs::Error> {
-        let (mut env, mut rng) = (start.env()?, start.choices.stream());
-        if !if self == Self::Random { env.actions().is_some() } else { env.has_solver() } {
+        let mut env = start.env()?;
+        let able = match self {
+            Self::Random => env.random_action(start.choices).is_some(),
+            Self::Optimal => env.has_solver(),
+        };
+        if !able {
             return Ok(None);
         }
         let mut outcome = Outcome::default();
-        for _ in
-            0..rules.actions_per_episode.min(rules.turns.saturating_mul(rules.actions_per_turn))
-        {
+        let most =
+            rules.actions_per_episode.min(rules.turns.saturating_mul(rules.actions_per_turn));
+        for index in 0..most {
             let action = match self {
-                Self::Random => env.actions().and_then(|names| names.choose(&mut rng).cloned()),
-                Self::Optimal => env.best_action(),
+                Self::Random => env.random_action(start.choices.at(index as u64)),
+                Self::Optimal => env.best_action_within(most - index),
             };
             let Some(action) = action else { break };
             let step = env.step(&action)?;

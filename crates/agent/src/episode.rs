@@ -119,6 +119,6 @@ impl End {
 
 impl From<envs::Error> for End {
     fn from(error: envs::Error) -> Self {
-        Self::Fault { reason: "environment failed", detail: error.to_string() }
+        Self::Fault { reason: error.reason(), detail: error.to_string() }
     }
 }

@@ -63,6 +63,8 @@ struct Game {
     observation: String,
     /// The actions on offer, if the environment lists them.
     names: Option<Vec<String>>,
+    /// What the answer is limited to, if it is constrained.
+    choices: Option<Vec<String>>,
     turns: Vec<Turn>,
     end: Option<End>,
 }
@@ -72,18 +74,17 @@ impl Game {
         let env = start.env()?;
         let introduction = prompt::introduction(&*env, rules);
         let (observation, names) = (env.observation(), env.actions());
-        Ok(Self { env, introduction, observation, names, turns: Vec::new(), end: None })
+        let choices = choices(&*env, rules);
+        Ok(Self { env, introduction, observation, names, choices, turns: Vec::new(), end: None })
     }
 
     fn ask(&self, start: &Start, rules: &Rules) -> Ask<'_> {
         let extended = self.turns.last().filter(|_| rules.prompt.context == Context::Full);
         let most = rules.actions_per_turn.min(prompt::actions_left(&self.turns, rules));
-        let names =
-            self.names.as_deref().filter(|names| rules.prompt.constrained && !names.is_empty());
         Ask {
             messages: prompt::messages(&self.introduction, &self.turns, &self.observation, rules),
             earlier: extended.map(|turn| turn.sample.tokens.as_slice()),
-            names: names.map(|names| (names, most)),
+            names: self.choices.as_deref().map(|names| (names, most)),
             seed: start.choices.at(self.turns.len() as u64),
             scripted: String::new(),
         }
@@ -112,6 +113,7 @@ impl Game {
         self.turns.push(turn);
         outcome?;
         (self.observation, self.names) = (self.env.observation(), self.env.actions());
+        self.choices = choices(&*self.env, rules);
         if spent { Err(End::Budget) } else { Ok(()) }
     }
 
@@ -136,4 +138,8 @@ impl Game {
         let Some(names) = &self.names else { return Some(action.into()) };
         names.iter().find(|name| name.to_lowercase() == action.to_lowercase()).cloned()
     }
+}
+
+fn choices(env: &dyn Env, rules: &Rules) -> Option<Vec<String>> {
+    rules.prompt.constrained.then(|| env.choices())?.filter(|choices| !choices.is_empty())
 }

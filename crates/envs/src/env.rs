@@ -1,5 +1,8 @@
 //! What an agent needs of an environment.
 
+use rand::seq::IndexedRandom;
+use serde_json::Value;
+
 use crate::{Error, Seed};
 
 /// Which problem an episode poses. The members of a group share one.
@@ -23,6 +26,19 @@ pub trait Task: Send + Sync {
         let _ = validation_episodes;
         None
     }
+
+    /// The words that a model from scratch gets a token for: by default, the first validation
+    /// episode's actions.
+    fn words(&self) -> Vec<String> {
+        let first = self.start(Instance::Validation(0), Seed::new(0));
+        first.ok().and_then(|env| env.actions()).unwrap_or_default()
+    }
+
+    /// For a task whose episodes wait on another process: how many may be open at once. Each then
+    /// gets a thread of its own, however few cores there are.
+    fn concurrency(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// One episode.
@@ -43,9 +59,26 @@ pub trait Env: Send {
         None
     }
 
+    /// What a constrained answer may say in the current state. `None` leaves this turn free.
+    fn choices(&self) -> Option<Vec<String>> {
+        self.actions()
+    }
+
+    /// What random play does next: by default, one of [`actions`](Self::actions). An environment
+    /// that takes free text makes one up, or gives `None` to have no random baseline.
+    fn random_action(&self, seed: Seed) -> Option<String> {
+        self.actions()?.choose(&mut seed.stream()).cloned()
+    }
+
     /// The solver's next action, unless the episode is over or it finds no way to succeed.
     fn best_action(&self) -> Option<String> {
         None
+    }
+
+    /// The solver's next action when at most `actions` are left, for play that depends on it.
+    fn best_action_within(&self, actions: usize) -> Option<String> {
+        let _ = actions;
+        self.best_action()
     }
 
     /// Whether [`best_action`](Self::best_action) is implemented.
@@ -68,6 +101,48 @@ pub trait Env: Send {
     /// A sentence for the prompt that tells the model which claims can be checked.
     fn claim_forms(&self) -> Option<String> {
         None
+    }
+
+    /// What a model that replies with tool calls may call. Each call reaches [`step`](Self::step)
+    /// as `{"name": …, "arguments": {…}}`. Without tools of its own, an environment is offered as
+    /// one tool that takes an action.
+    fn tools(&self) -> Vec<Tool> {
+        Vec::new()
+    }
+
+    /// Messages that come before the first observation, as roles and texts: a system message, which
+    /// replaces the run's, or worked examples.
+    fn preamble(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// Shows the environment a whole reply, thought included, before its actions are taken.
+    fn hear(&mut self, reply: &str) {
+        let _ = reply;
+    }
+
+    /// Named figures about the episode so far. A run records their means over episodes.
+    fn metrics(&self) -> Vec<(String, f64)> {
+        Vec::new()
+    }
+}
+
+/// A function that a model may call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The name that calls use.
+    pub name: String,
+    /// What it does, for the model to read.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+}
+
+impl Tool {
+    /// A tool whose arguments follow the JSON Schema `parameters`.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters }
     }
 }
 

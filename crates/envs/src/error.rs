@@ -19,12 +19,29 @@ pub enum Error {
     /// The environment failed.
     #[error("{0}")]
     Failed(String),
+    /// A server or a command that the environment relies on failed, in a way worth counting.
+    #[error("{detail}")]
+    #[non_exhaustive]
+    Remote {
+        /// A few words, the same for every failure of a kind.
+        reason: &'static str,
+        /// What happened this time, and what to change.
+        detail: String,
+    },
 }
 
 impl Error {
     /// A failure of an environment of your own.
     pub fn new(message: impl Into<String>) -> Self {
         Self::Failed(message.into())
+    }
+
+    /// A few words to count failures by.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Remote { reason, .. } => reason,
+            _ => "environment failed",
+        }
     }
 
     pub(crate) fn setting(key: &'static str, problem: impl Into<String>) -> Self {

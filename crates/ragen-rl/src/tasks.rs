@@ -56,10 +56,7 @@ impl Tasks {
 
     /// The words that a new tokenizer should know: the reply's tags and the actions.
     pub(crate) fn words(&self) -> Vec<String> {
-        let first =
-            |task: &dyn Task| task.start(Instance::Validation(0), Seed::new(0)).ok()?.actions();
-        let mut actions: Vec<_> =
-            self.all.iter().filter_map(|(_, task)| first(&**task)).flatten().collect();
+        let mut actions: Vec<_> = self.all.iter().flat_map(|(_, task)| task.words()).collect();
         actions.sort();
         agent::TAGS.map(String::from).into_iter().chain(actions).collect()
     }
