@@ -1,5 +1,8 @@
 //! The crate's error.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
 /// Why a task could not be built, or an episode could not go on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -44,7 +47,31 @@ impl Error {
         }
     }
 
+    pub(crate) fn remote(reason: &'static str, detail: impl Into<String>) -> Self {
+        Self::Remote { reason, detail: detail.into() }
+    }
+
     pub(crate) fn setting(key: &'static str, problem: impl Into<String>) -> Self {
         Self::Setting { key, problem: problem.into() }
     }
+}
+
+/// Refuses a setting outside its range.
+pub(crate) fn check_range<T: PartialOrd + Display>(
+    key: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), Error> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = range.into_inner();
+    Err(Error::setting(key, format!("is {value}; it must be from {least} to {most}")))
+}
+
+/// What another program said, cut to one line that is safe to print.
+pub(crate) fn excerpt(text: &str) -> String {
+    const MOST: usize = 200;
+    let shown = text.trim().chars().take(MOST).map(|c| if c.is_control() { ' ' } else { c });
+    shown.chain(text.trim().chars().nth(MOST).map(|_| '…')).collect()
 }

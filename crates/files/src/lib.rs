@@ -32,7 +32,7 @@ mod write;
 
 pub use error::{Error, Result};
 pub use number::Decimal;
-pub use records::{Record, is_record_file, read_records};
+pub use records::{Record, Row, field, is_record_file, read_records, read_rows};
 pub use settings::Settings;
 pub use text::{MAX_FILE_BYTES, read_text};
 pub use write::{csv_text, write_atomic};

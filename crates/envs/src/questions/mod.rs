@@ -1,18 +1,279 @@
-//! Files of prompts, and how their answers are scored.
+//! Files of prompts, whose answers are scored by a built-in match or by the user's command.
 
+mod answer;
+mod command;
+mod layout;
+pub(crate) mod rows;
+mod sample;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{Error, Task};
+pub use self::answer::Match;
+use self::command::{Scorer, Verdict};
+use self::layout::Layout;
+use self::rows::Split;
+use crate::error::check_range;
+use crate::{Env, Error, Instance, Seed, Step, Task};
 
-/// The environment's table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Settings of the `questions` and `math` environments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Settings {}
-
-pub(crate) fn build(_: &Settings) -> Result<Box<dyn Task>, Error> {
-    Err(Error::new("this kind of environment is not built yet"))
+pub struct Settings {
+    /// Records to train on.
+    pub data: Option<PathBuf>,
+    /// Records to validate on. Without them, one prompt in eight is held out.
+    pub validation_data: Option<PathBuf>,
+    /// Where a row has its prompt, such as `extra_info.question`, if not in a usual field.
+    pub prompt_field: Option<String>,
+    /// Where it has its answer.
+    pub answer_field: Option<String>,
+    /// What is said before the prompt.
+    pub instructions: Option<String>,
+    /// The possible answers, if they can be listed.
+    pub actions: Vec<String>,
+    /// Answers allowed until one succeeds: 1 to 1,000.
+    pub attempts: usize,
+    /// The built-in match: by default `math` for `math`, and `exact` for `questions`.
+    #[serde(rename = "match")]
+    pub matching: Option<Match>,
+    /// A program and its arguments, to score answers in place of a match.
+    pub command: Vec<String>,
+    /// Copies of the command that may run at once: 1 to 256.
+    pub workers: usize,
+    /// Seconds that the command has for one answer.
+    pub timeout: f64,
 }
 
-pub(crate) fn build_math(_: &Settings) -> Result<Box<dyn Task>, Error> {
-    Err(Error::new("this kind of environment is not built yet"))
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            data: None,
+            validation_data: None,
+            prompt_field: None,
+            answer_field: None,
+            instructions: None,
+            actions: Vec::new(),
+            attempts: 1,
+            matching: None,
+            command: Vec::new(),
+            workers: 4,
+            timeout: 60.0,
+        }
+    }
+}
+
+pub(crate) fn build(settings: &Settings) -> Result<Box<dyn Task>, Error> {
+    Questions::build(settings, false)
+}
+
+pub(crate) fn build_math(settings: &Settings) -> Result<Box<dyn Task>, Error> {
+    Questions::build(settings, true)
+}
+
+#[derive(Default)]
+struct Question {
+    preamble: Vec<(String, String)>,
+    prompt: String,
+    /// Any of these is right.
+    answers: Vec<String>,
+    /// Kept only for a command.
+    row: files::Row,
+}
+
+enum Marker {
+    Match(Match),
+    Command(Scorer),
+}
+
+struct Exam {
+    split: Split<Question>,
+    is_sample: bool,
+    instructions: String,
+    actions: Vec<String>,
+    attempts: usize,
+    marker: Marker,
+}
+
+struct Questions(Arc<Exam>);
+
+impl Questions {
+    fn build(settings: &Settings, is_math: bool) -> Result<Box<dyn Task>, Error> {
+        let Settings { attempts, workers, timeout, .. } = *settings;
+        check_range("attempts", attempts, 1..=1000)?;
+        check_range("workers", workers, 1..=256)?;
+        check_range("timeout", timeout, 0.001..=86_400.0)?;
+        if settings.matching.is_some() && !settings.command.is_empty() {
+            return Err(Error::setting("match", "is not used beside a `command`; remove one"));
+        }
+        let matching =
+            settings.matching.unwrap_or(if is_math { Match::Math } else { Match::Exact });
+
+        let layout = Layout::new(settings, is_math || matching == Match::Math);
+        let read = |path: &Option<PathBuf>| {
+            rows::read(path.as_deref(), &layout.columns(), |row| layout.question(row))
+        };
+        let is_sample = is_math && settings.data.is_none() && settings.validation_data.is_none();
+        let train = if is_sample { sample::questions() } else { read(&settings.data)? };
+        let split = Split::new(train, read(&settings.validation_data)?).ok_or_else(|| {
+            Error::setting("data", "is missing; name a file of records that have a `prompt`")
+        })?;
+
+        let marker = match &settings.command[..] {
+            [] => Marker::Match(matching),
+            command => {
+                Marker::Command(Scorer::new(command, workers, Duration::from_secs_f64(timeout))?)
+            }
+        };
+        let usual =
+            if is_math { "Solve the maths problem, and give its final answer." } else { "" };
+        let instructions = settings.instructions.clone().unwrap_or(usual.into());
+        let actions = settings.actions.clone();
+        let exam = Exam { split, is_sample, instructions, actions, attempts, marker };
+        Ok(Box::new(Self(Arc::new(exam))))
+    }
+}
+
+impl Task for Questions {
+    fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, Error> {
+        let (exam, question) = (Arc::clone(&self.0), Arc::clone(self.0.split.get(instance)));
+        let mut transcript = question.preamble.clone();
+        transcript.push(("user".into(), question.prompt.clone()));
+        let observation = question.prompt.clone();
+        let (answered, metrics, success) = (0, Vec::new(), None);
+        Ok(Box::new(Sitting {
+            exam,
+            question,
+            observation,
+            transcript,
+            answered,
+            metrics,
+            success,
+        }))
+    }
+
+    fn caveat(&self, validation_episodes: usize) -> Option<String> {
+        let split = self.0.split.caveat(validation_episodes);
+        match (self.0.is_sample, split) {
+            (true, Some(split)) => Some(format!("{}; {split}", sample::NOTE)),
+            (true, None) => Some(sample::NOTE.into()),
+            (false, split) => split,
+        }
+    }
+
+    fn concurrency(&self) -> Option<usize> {
+        matches!(self.0.marker, Marker::Command(_)).then_some(usize::MAX)
+    }
+}
+
+/// One question, until it is answered rightly or the attempts run out.
+struct Sitting {
+    exam: Arc<Exam>,
+    question: Arc<Question>,
+    observation: String,
+    /// Roles and texts, for the command.
+    transcript: Vec<(String, String)>,
+    answered: usize,
+    metrics: Vec<(String, f64)>,
+    /// Known once the episode is over.
+    success: Option<bool>,
+}
+
+impl Sitting {
+    fn mark(&self, answer: &str) -> Result<Verdict, Error> {
+        match &self.exam.marker {
+            Marker::Match(matching) => {
+                let right = self.question.answers.iter().any(|it| matching.accepts(answer, it));
+                let reward = if right { 0.5_f64.powi(self.answered as i32) } else { 0.0 };
+                Ok(Verdict { reward, success: Some(right), ..Verdict::default() })
+            }
+            Marker::Command(scorer) => {
+                let message = |(role, content): &(_, _)| json!({"role": role, "content": content});
+                let transcript: Vec<_> = self.transcript.iter().map(message).collect();
+                let (row, attempt) = (&self.question.row, self.answered + 1);
+                scorer.score(
+                    &json!({"row": row, "transcript": transcript, "answer": answer, "attempt": attempt}),
+                )
+            }
+        }
+    }
+
+    fn has_replied(&self) -> bool {
+        self.transcript.last().is_some_and(|(role, _)| role == "assistant")
+    }
+}
+
+impl Env for Sitting {
+    fn instructions(&self) -> String {
+        self.exam.instructions.clone()
+    }
+
+    fn preamble(&self) -> Vec<(String, String)> {
+        self.question.preamble.clone()
+    }
+
+    fn observation(&self) -> String {
+        self.observation.clone()
+    }
+
+    /// A reply that held no answer gives way to the next, so the transcript is bounded by `attempts`.
+    fn hear(&mut self, reply: &str) {
+        if self.has_replied() {
+            self.transcript.pop();
+        }
+        self.transcript.push(("assistant".into(), reply.into()));
+    }
+
+    fn step(&mut self, answer: &str) -> Result<Step, Error> {
+        if let Some(success) = self.success {
+            return Ok(Step::too_late(success));
+        }
+        if !self.has_replied() {
+            self.hear(answer);
+        }
+        let Verdict { reward, success, feedback, metrics } = self.mark(answer)?;
+        let success = success.unwrap_or(reward >= 1.0);
+        (self.answered, self.metrics) = (self.answered + 1, metrics);
+        if success || self.answered == self.exam.attempts {
+            self.success = Some(success);
+            self.observation = feedback.unwrap_or(if success { "Right." } else { "Wrong." }.into());
+            return Ok(Step::ended(reward, success));
+        }
+        // The question is put again, for a model that is shown only the current turn.
+        let feedback = feedback.unwrap_or_else(|| "That is not right. Try again.".into());
+        self.observation = format!("{feedback}\n\n{}", self.question.prompt);
+        self.transcript.push(("user".into(), self.observation.clone()));
+        Ok(Step::running(reward, true))
+    }
+
+    fn actions(&self) -> Option<Vec<String>> {
+        Some(self.exam.actions.clone()).filter(|actions| !actions.is_empty())
+    }
+
+    /// Unless the answers are listed, a guess is the answer to a random training question.
+    fn random_action(&self, seed: Seed) -> Option<String> {
+        let listed = self.exam.actions.choose(&mut seed.stream());
+        listed.or_else(|| self.exam.split.get(Instance::Train(seed)).answers.first()).cloned()
+    }
+
+    fn best_action(&self) -> Option<String> {
+        let able = self.has_solver() && self.success.is_none();
+        self.question.answers.first().filter(|_| able).cloned()
+    }
+
+    fn has_solver(&self) -> bool {
+        matches!(self.exam.marker, Marker::Match(_))
+    }
+
+    fn metrics(&self) -> Vec<(String, f64)> {
+        self.metrics.clone()
+    }
 }

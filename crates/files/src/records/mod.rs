@@ -8,9 +8,13 @@ mod table;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::text::{format_extension, is_gzipped, read_text};
+
+/// A record with whatever fields it has.
+pub type Row = serde_json::Map<String, Value>;
 
 /// One record and where it was found.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,10 +32,38 @@ pub struct Record<T> {
 /// punctuation. An empty cell or a `null` counts as a missing field. In a table, a list is a JSON
 /// array in one cell, or else the cell is its only item.
 pub fn read_records<T: DeserializeOwned>(path: impl AsRef<Path>) -> Result<Vec<Record<T>>> {
-    let path = path.as_ref();
+    read(path.as_ref(), cell::field_names::<T>())
+}
+
+/// Like [`read_records`], for records whose fields the user chooses. In a table every cell is text,
+/// and the header is the row that names the most of `expected`: the first row, if that is empty.
+pub fn read_rows(path: impl AsRef<Path>, expected: &[&str]) -> Result<Vec<Record<Row>>> {
+    read(path.as_ref(), expected)
+}
+
+/// The value at a path such as `reward_model.ground_truth` or `messages.0`, unless it is missing
+/// or `null`. Names match as they do in [`read_records`].
+pub fn field<'a>(row: &'a Row, path: &str) -> Option<&'a Value> {
+    fn named<'a>(row: &'a Row, name: &str) -> Option<&'a Value> {
+        row.get(name).or_else(|| Some(row.iter().find(|(key, _)| same_name(key, name))?.1))
+    }
+    let nested = || {
+        let mut steps = path.split('.');
+        let first = named(row, steps.next()?)?;
+        steps.try_fold(first, |value, step| match value {
+            Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+            _ => named(value.as_object()?, step),
+        })
+    };
+    row.get(path).or_else(nested).filter(|value| !value.is_null())
+}
+
+fn read<T: DeserializeOwned>(path: &Path, fields: &[&str]) -> Result<Vec<Record<T>>> {
     match Format::of(path) {
         Some(Format::Json) => json::read(path, &read_text(path)?),
-        Some(Format::Table { separator }) => table::read(path, &read_text(path)?, separator),
+        Some(Format::Table { separator }) => {
+            table::read(path, &read_text(path)?, separator, fields)
+        }
         Some(Format::Parquet) => parquet::read(path),
         None => {
             let message = "the extension does not tell the format; use .jsonl, .json, .csv or .tsv \

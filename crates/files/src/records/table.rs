@@ -9,7 +9,7 @@ use std::path::Path;
 use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
-use super::cell::{Cell, field_names};
+use super::cell::Cell;
 use super::{Record, record, same_name};
 use crate::error::{Error, Result, excerpt};
 use crate::number::Mark;
@@ -27,8 +27,8 @@ pub(super) fn read<T: DeserializeOwned>(
     path: &Path,
     text: &str,
     usual_separator: u8,
+    fields: &[&str],
 ) -> Result<Vec<Record<T>>> {
-    let fields = field_names::<T>();
     let Some(first) = rows(text, usual_separator).next() else { return Ok(Vec::new()) };
     let Some((separator, header)) = find_header(text, usual_separator, fields) else {
         let message = format!(

@@ -1,0 +1,249 @@
+//! An episode on a server: its messages as text, rewards and success.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use files::{Row, field};
+use serde_json::{Value, json};
+
+use super::Settings;
+use super::connection::{Connection, nonsense, refusal};
+use crate::error::excerpt;
+use crate::questions::rows::{names, text};
+use crate::{Env, Error, Step, Tool};
+
+pub(super) struct Episode {
+    connection: Connection,
+    settings: Arc<Settings>,
+    /// The server's last observation.
+    state: String,
+    /// Why the last action was not taken, if it was not.
+    complaint: Option<String>,
+    tools: Vec<Tool>,
+    metrics: BTreeMap<String, f64>,
+    /// Known once the episode is over.
+    success: Option<bool>,
+}
+
+impl Episode {
+    pub(super) fn reset(
+        connection: Connection,
+        settings: Arc<Settings>,
+        arguments: Row,
+    ) -> Result<Self, Error> {
+        let (state, tools, metrics) = Default::default();
+        let mut episode =
+            Self { connection, settings, state, complaint: None, tools, metrics, success: None };
+        let reply = episode.connection.ask("reset", arguments.into())?;
+        episode.begin(&reply).map_err(|error| episode.connection.placed(error))?;
+        if episode.settings.tools {
+            let reply = episode.connection.ask("step", json!({"type": "list_tools"}))?;
+            episode.tools = listed_tools(&reply).map_err(|e| episode.connection.placed(e))?;
+        }
+        Ok(episode)
+    }
+
+    fn begin(&mut self, reply: &Value) -> Result<(), Error> {
+        let seen = Seen::read(reply)?;
+        if seen.done {
+            return Err(nonsense("the episode is done as soon as it is reset"));
+        }
+        self.state = shown(&seen.fields, &self.settings)?;
+        Ok(())
+    }
+
+    /// The action's fields, or what to tell the model about its text.
+    fn payload(&self, action: &str) -> Result<Value, &'static str> {
+        let object = || serde_json::from_str::<Value>(action).ok().filter(Value::is_object);
+        match (self.settings.tools, self.settings.action_field.as_str()) {
+            (true, _) => {
+                let call = object().filter(|call| call["name"].is_string());
+                let call = call.ok_or(r#"write a call as {"name": …, "arguments": {…}}"#)?;
+                let arguments = call.get("arguments").cloned().unwrap_or(json!({}));
+                Ok(json!({"type": "call_tool", "tool_name": call["name"], "arguments": arguments}))
+            }
+            (false, "") => object().ok_or("write the action as a JSON object"),
+            (false, name) => Ok(json!({name: action})),
+        }
+    }
+
+    /// An action that makes no sense is the model's doing, and the episode goes on.
+    fn reject(&mut self, why: &str) -> Step {
+        self.complaint = Some(format!("That action is not valid: {why}."));
+        Step::running(0.0, false)
+    }
+
+    fn take(&mut self, reply: &Value) -> Result<Step, Error> {
+        if reply["type"] == "error" && reply["data"]["code"] == "VALIDATION_ERROR" {
+            return Ok(self.reject(&invalid_action(&reply["data"], &self.settings)?));
+        }
+        let Seen { fields, reward, done } = Seen::read(reply)?;
+        for name in &self.settings.metric_fields {
+            self.metrics.extend(field(&fields, name).and_then(number).map(|it| (name.clone(), it)));
+        }
+        let state = match tool_result(&fields).filter(|_| self.settings.tools) {
+            Some(result) => result,
+            // The model never reads an episode's last observation.
+            None if done => shown(&fields, &self.settings).unwrap_or_default(),
+            None => shown(&fields, &self.settings)?,
+        };
+        let effective = state != self.state;
+        (self.state, self.complaint) = (state, None);
+        if !done {
+            return Ok(Step::running(reward, effective));
+        }
+        let success = match &self.settings.success_field {
+            None => reward >= self.settings.success_reward,
+            Some(name) => match field(&fields, name).and_then(number) {
+                Some(flag) => flag >= 1.0,
+                None => return Err(absent("flag or number", name, &fields, "success_field")),
+            },
+        };
+        self.success = Some(success);
+        Ok(Step::ended(reward, success))
+    }
+}
+
+impl Env for Episode {
+    fn instructions(&self) -> String {
+        self.settings.instructions.clone()
+    }
+
+    fn observation(&self) -> String {
+        match &self.complaint {
+            Some(complaint) if self.settings.tools => complaint.clone(),
+            Some(complaint) => format!("{complaint}\n{}", self.state),
+            None => self.state.clone(),
+        }
+    }
+
+    fn step(&mut self, action: &str) -> Result<Step, Error> {
+        if let Some(success) = self.success {
+            return Ok(Step::too_late(success));
+        }
+        let reply = match self.payload(action) {
+            Ok(payload) => self.connection.ask("step", payload)?,
+            Err(why) => return Ok(self.reject(why)),
+        };
+        self.take(&reply).map_err(|error| self.connection.placed(error))
+    }
+
+    fn actions(&self) -> Option<Vec<String>> {
+        Some(self.settings.actions.clone()).filter(|actions| !actions.is_empty())
+    }
+
+    fn tools(&self) -> Vec<Tool> {
+        self.tools.clone()
+    }
+
+    fn metrics(&self) -> Vec<(String, f64)> {
+        self.metrics.clone().into_iter().collect()
+    }
+}
+
+/// An `observation` message.
+struct Seen {
+    fields: Row,
+    reward: f64,
+    done: bool,
+}
+
+impl Seen {
+    fn read(reply: &Value) -> Result<Self, Error> {
+        let data = &reply["data"];
+        let seen = || {
+            let mut fields = data["observation"].as_object()?.clone();
+            // Some versions send the metadata only beside the observation.
+            if let Some(metadata) = data.get("metadata") {
+                fields.entry("metadata").or_insert_with(|| metadata.clone());
+            }
+            let reward = if data["reward"].is_null() { 0.0 } else { number(&data["reward"])? };
+            let done = !data["done"].is_null() && data["done"].as_bool()?;
+            (reply["type"] == "observation").then_some(Self { fields, reward, done })
+        };
+        seen().ok_or_else(|| refusal(reply))
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or(value.as_bool().map(f64::from))
+}
+
+/// The chosen fields, a line each. With none chosen, all that are not the run's own business:
+/// bare if there is one, and named if there are several.
+fn shown(fields: &Row, settings: &Settings) -> Result<String, Error> {
+    let chosen = &settings.text_fields;
+    if !chosen.is_empty() {
+        let texts: Vec<_> =
+            chosen.iter().filter_map(|name| field(fields, name)).map(text).collect();
+        if texts.is_empty() {
+            return Err(absent("text", &chosen.join("` or `"), fields, "text_fields"));
+        }
+        return Ok(texts.join("\n"));
+    }
+    let is_hidden = |name: &String| {
+        name == "metadata"
+            || settings.success_field.iter().chain(&settings.metric_fields).any(|it| it == name)
+    };
+    let open = fields.iter().filter(|(name, value)| !is_hidden(name) && !value.is_null());
+    Ok(match &open.collect::<Vec<_>>()[..] {
+        [(_, only)] => text(only),
+        all => {
+            Vec::from_iter(all.iter().map(|(name, it)| format!("{name}: {}", text(it)))).join("\n")
+        }
+    })
+}
+
+fn absent(what: &str, name: &str, fields: &Row, key: &str) -> Error {
+    let found = names(fields);
+    let detail = format!("no {what} at `{name}`; the observation has {found}; change `{key}`");
+    Error::remote("field missing", detail)
+}
+
+/// What the server found wrong with the model's text. If it objects to any field but the one that
+/// holds that text, the settings are at fault and not the model.
+fn invalid_action(data: &Value, settings: &Settings) -> Result<String, Error> {
+    let faults = data["errors"].as_array().map_or(&[][..], Vec::as_slice);
+    let describe = |fault: &Value| format!("{}: {}", text(&fault["loc"][0]), text(&fault["msg"]));
+    let said = match faults {
+        [] => excerpt(&text(&data["message"])),
+        _ => excerpt(&faults.iter().map(describe).collect::<Vec<_>>().join("; ")),
+    };
+    let name = &settings.action_field;
+    let is_elsewhere = |fault: &Value| {
+        fault["type"] == "extra_forbidden" || fault["loc"][0].as_str().is_some_and(|it| it != name)
+    };
+    if !settings.tools && !name.is_empty() && faults.iter().any(is_elsewhere) {
+        let detail = format!("{said}; set `action_field` to the field that takes the model's text");
+        return Err(Error::remote("action refused", detail));
+    }
+    Ok(said)
+}
+
+fn listed_tools(reply: &Value) -> Result<Vec<Tool>, Error> {
+    let tool = |tool: &Value| {
+        let schema = Some(&tool["input_schema"]).filter(|schema| schema.is_object())?;
+        let description = tool["description"].as_str().unwrap_or_default();
+        Some(Tool::new(tool["name"].as_str()?, description, schema.clone()))
+    };
+    let listed = reply["data"]["observation"]["tools"].as_array().filter(|all| !all.is_empty());
+    listed.and_then(|all| all.iter().map(tool).collect()).ok_or_else(|| {
+        let said = excerpt(&reply["data"].to_string());
+        Error::remote("server has no tools", format!("it answered `{said}`; set `tools = false`"))
+    })
+}
+
+/// What a tool returned, or how it failed; `None` if this is not a tool's observation.
+fn tool_result(fields: &Row) -> Option<String> {
+    fields.get("tool_name")?;
+    if let Some(error) = field(fields, "error.message") {
+        return Some(format!("Error: {}", text(error)));
+    }
+    let parts = field(fields, "result.content").and_then(Value::as_array);
+    let texts =
+        parts.map(|parts| Vec::from_iter(parts.iter().filter_map(|it| it["text"].as_str())));
+    texts
+        .map(|texts| texts.join("\n"))
+        .or(field(fields, "result").map(text))
+        .or(Some(String::new()))
+}

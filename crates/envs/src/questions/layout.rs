@@ -1,0 +1,88 @@
+//! Finds the prompt and the answer in a row: by the settings, or where the usual data sets put them.
+
+use files::{Row, field};
+use serde_json::Value;
+
+use super::rows::{names, text};
+use super::{Question, Settings, answer};
+
+/// verl's, GSM8K's, MetaMathQA's and MATH's, in that order.
+const PROMPTS: [&str; 4] = ["prompt", "question", "query", "problem"];
+const ANSWERS: [&str; 4] = ["reward_model.ground_truth", "answer", "response", "solution"];
+/// MetaMathQA rephrases each question many times. They are one problem, and stay on one side.
+const ORIGINAL: &str = "original_question";
+
+pub(super) struct Layout<'a> {
+    prompts: Vec<&'a str>,
+    answers: Vec<&'a str>,
+    /// Whether a command scores answers. It needs the whole row, and no answer in it.
+    commanded: bool,
+    /// Whether the answer field holds a worked solution.
+    solutions: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub(super) fn new(settings: &'a Settings, solutions: bool) -> Self {
+        let fields = |chosen: &'a Option<String>, usual: [&'a str; 4]| {
+            chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
+        };
+        Self {
+            prompts: fields(&settings.prompt_field, PROMPTS),
+            answers: fields(&settings.answer_field, ANSWERS),
+            commanded: !settings.command.is_empty(),
+            solutions,
+        }
+    }
+
+    pub(super) fn columns(&self) -> Vec<&'a str> {
+        [&self.prompts[..], &self.answers].concat()
+    }
+
+    /// The row's content, by which overlap is judged, and its question.
+    pub(super) fn question(&self, row: Row) -> Result<(String, Question), String> {
+        let first = |fields: &[&str]| fields.iter().find_map(|name| field(&row, name));
+        let missing = |what: &str, fields: &[&str], remedy: &str| {
+            let (wanted, found) = (fields.join("` or `"), names(&row));
+            format!("no {what} in `{wanted}`; the row has {found}; fill it in, or set {remedy}")
+        };
+        let prompt = first(&self.prompts).filter(|prompt| !text(prompt).trim().is_empty());
+        let prompt = prompt.ok_or_else(|| missing("prompt", &self.prompts, "`prompt_field`"))?;
+        let (preamble, prompt) = chat(prompt)?;
+        let answers = first(&self.answers).map_or(Vec::new(), |value| self.accepted(value));
+        if answers.is_empty() && !self.commanded {
+            return Err(missing("answer", &self.answers, "`answer_field` or a reward `command`"));
+        }
+        let content = field(&row, ORIGINAL).map(text).unwrap_or_else(|| {
+            let asked = preamble.iter().filter(|(role, _)| role != "system");
+            asked.map(|(_, text)| format!("{text} ")).collect::<String>() + &prompt
+        });
+        let row = if self.commanded { row } else { Row::new() };
+        Ok((content, Question { preamble, prompt, answers, row }))
+    }
+
+    /// One answer, or a list of which any will do.
+    fn accepted(&self, value: &Value) -> Vec<String> {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let plain = items.iter().filter(|item| !(item.is_object() || item.is_null())).map(text);
+        let short = |whole: String| match self.solutions {
+            true => answer::final_answer(&whole).to_owned(),
+            false => whole.trim().to_owned(),
+        };
+        plain.map(short).filter(|answer| !answer.is_empty()).collect()
+    }
+}
+
+/// A prompt is text, or a list of messages that ends with the user's.
+fn chat(prompt: &Value) -> Result<(Vec<(String, String)>, String), String> {
+    let Some(messages) = prompt.as_array() else { return Ok((Vec::new(), text(prompt))) };
+    let message = |message: &Value| {
+        Some((message["role"].as_str()?.to_owned(), message["content"].as_str()?.to_owned()))
+    };
+    let mut messages = messages.iter().map(message).collect::<Option<Vec<_>>>().unwrap_or_default();
+    match messages.pop() {
+        Some((role, asked)) if role == "user" => Ok((messages, asked)),
+        _ => Err("a prompt must be text, or a list of messages, each with a `role` and text as \
+                  its `content`, that ends with the user's"
+            .into()),
+    }
+}
