@@ -3,24 +3,19 @@
 use std::path::{Path, PathBuf};
 
 use files::{Decimal, Settings};
-use serde::{Deserialize, Serialize};
-use shapley::top_k::MAX_K;
+use serde::Deserialize;
 
 use crate::error::Result;
-use crate::money::Currency;
-use crate::round::payment::{COST_WEIGHT_DECIMALS, Policy};
-
-/// The paper's β, in millionths.
-const DEFAULT_COST_WEIGHT: i64 = 280_000;
+use crate::round::pricing::{
+    AMOUNT_KEYS, Pricing, Valuing, WrittenPayment, WrittenPricing, WrittenRisk,
+};
 
 /// A market's checked settings. Paths are absolute.
 #[derive(Clone, Debug)]
 pub(crate) struct Card {
-    pub(crate) currency: Currency,
     pub(crate) seed: u64,
     pub(crate) task: Task,
-    pub(crate) players: Players,
-    pub(crate) policy: Policy,
+    pub(crate) pricing: Pricing,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -28,22 +23,13 @@ pub(crate) struct Card {
 pub(crate) struct Task {
     pub(crate) queries: PathBuf,
     pub(crate) test: Option<PathBuf>,
+    pub(crate) probes: Option<PathBuf>,
     #[serde(default = "default_top_k")]
     pub(crate) top_k: usize,
 }
 
 fn default_top_k() -> usize {
     5
-}
-
-/// Who plays the game whose values are paid.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Players {
-    /// A client's value is the sum over its passages, which no split into several clients changes.
-    #[default]
-    Passages,
-    Clients,
 }
 
 /// One row of the registry of artifacts.
@@ -55,6 +41,10 @@ pub(crate) struct Listing {
     pub(crate) kind: Kind,
     pub(crate) path: PathBuf,
     pub(crate) cost: Option<Decimal>,
+    /// ε.
+    pub(crate) privacy: Option<Decimal>,
+    pub(crate) owner: Option<String>,
+    pub(crate) public: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -94,29 +84,25 @@ struct Written<A> {
     root: Option<PathBuf>,
     task: Task,
     #[serde(default)]
-    value: WrittenValue,
+    value: Valuing,
     #[serde(default)]
     payment: WrittenPayment,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenValue {
-    players: Players,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct WrittenPayment {
-    utility_price: Option<Decimal>,
-    cost_weight: Option<Decimal>,
-    reserve: bool,
+    #[serde(default)]
+    risk: WrittenRisk,
 }
 
 /// Checks the settings of the market whose file lies in `folder`.
 pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Card, Registry)> {
-    settings.resolve_paths(&["artifacts", "artifacts.*.path", "root", "task.queries", "task.test"]);
-    settings.keep_as_typed(&["budget", "payment.utility_price", "artifacts.*.cost"]);
+    settings.resolve_paths(&[
+        "artifacts",
+        "artifacts.*.path",
+        "root",
+        "task.queries",
+        "task.test",
+        "task.probes",
+    ]);
+    settings.keep_as_typed(&["budget", "artifacts.*.cost"]);
+    settings.keep_as_typed(&AMOUNT_KEYS);
     if settings.table().get("artifacts").is_some_and(|artifacts| artifacts.is_str()) {
         check(settings, folder, Listings::File)
     } else {
@@ -129,31 +115,12 @@ fn check<A: serde::de::DeserializeOwned>(
     folder: &Path,
     listings: fn(A) -> Listings,
 ) -> Result<(Card, Registry)> {
-    let Written { budget, currency, seed, artifacts, root, mut task, value, payment } =
+    let Written { budget, currency, seed, artifacts, root, mut task, value, payment, risk } =
         settings.parse()?;
-    let currency = Currency::new(currency.as_deref().unwrap_or("EUR"));
-    if currency.code.is_empty() || !currency.code.chars().all(char::is_alphanumeric) {
-        return Err(settings.error("currency", "write a code such as \"EUR\"").into());
-    }
-    if !(1..=MAX_K).contains(&task.top_k) {
-        return Err(settings.error("task.top_k", format!("choose from 1 to {MAX_K}")).into());
-    }
+    let pricing = WrittenPricing { budget, currency, top_k: task.top_k, value, payment, risk };
+    let pricing = pricing.check(settings)?;
     task.test = task.test.filter(|path| path != Path::new(""));
-
-    let money = |key, amount| currency.minor_units(amount).map_err(|m| settings.error(key, m));
-    let weight = |weight: Decimal| match weight.scaled(COST_WEIGHT_DECIMALS) {
-        Some(weight @ 0..=1_000_000_000) => Ok(weight as i64),
-        _ => Err(settings.error("payment.cost_weight", "choose from 0 to 1000, to six decimals")),
-    };
-    let policy = Policy {
-        budget: money("budget", budget)?,
-        utility_price: payment
-            .utility_price
-            .map(|p| money("payment.utility_price", p))
-            .transpose()?,
-        cost_weight: payment.cost_weight.map_or(Ok(DEFAULT_COST_WEIGHT), weight)?,
-        reserve: payment.reserve,
-    };
+    task.probes = task.probes.filter(|path| path != Path::new(""));
 
     let listings = listings(artifacts);
     // A registry that the operator keeps elsewhere takes the sellers' folder with it.
@@ -163,7 +130,7 @@ fn check<A: serde::de::DeserializeOwned>(
         }
         _ => folder.to_owned(),
     });
-    Ok((Card { currency, seed, task, players: value.players, policy }, Registry { listings, root }))
+    Ok((Card { seed, task, pricing }, Registry { listings, root }))
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

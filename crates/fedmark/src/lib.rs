@@ -20,14 +20,16 @@ pub mod fever;
 mod folder;
 mod market;
 mod money;
+mod page;
 mod retrieval;
 mod round;
 mod sample;
 mod settlement;
 
 pub use error::Error;
-pub use market::{Market, Plan};
+pub use market::Market;
 pub use money::Money;
+pub use round::Plan;
 pub use round::payment::Outcome;
 pub use sample::write_sample;
-pub use settlement::{Copies, Counts, Flag, Quality, Settlement, Statement};
+pub use settlement::*;

@@ -3,10 +3,11 @@
 use std::fmt;
 
 use files::Decimal;
-use serde::{Serialize, Serializer};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Amounts stay below 2⁵³, so that a JSON reader with doubles keeps every minor unit.
-const MAX_MINOR_UNITS: i128 = 1_000_000_000_000_000;
+pub(crate) const MAX_MINOR_UNITS: i64 = 1_000_000_000_000_000;
 
 /// An exact amount. It prints and serialises as a decimal string, such as `"12.50"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,11 +39,68 @@ impl Serialize for Money {
     }
 }
 
-/// A currency's code and the size of its minor unit.
-#[derive(Clone, Debug)]
+/// Reads only what an amount prints as, so that each has one spelling.
+impl<'de> Deserialize<'de> for Money {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        let decimals = text.split_once('.').map_or(0, |(_, fraction)| fraction.len().min(3) as u32);
+        let money = text.replace('.', "").parse().map(|minor_units| Self { minor_units, decimals });
+        (money.ok().filter(|money| money.to_string() == text))
+            .ok_or_else(|| D::Error::custom(format!("{text:?} is not an amount such as \"12.50\"")))
+    }
+}
+
+/// For `#[serde(with)]`: an integer as a string, since a JSON number is exact only up to 2⁵³.
+pub(crate) mod digits {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(crate) fn serialize<S: Serializer>(number: &i64, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(number)
+    }
+
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+        String::deserialize(from)?.parse().map_err(D::Error::custom)
+    }
+
+    pub(crate) mod optional {
+        use serde::de::Error;
+        use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+        pub(crate) fn serialize<S: Serializer>(
+            number: &Option<i64>,
+            to: S,
+        ) -> Result<S::Ok, S::Error> {
+            number.map(|number| number.to_string()).serialize(to)
+        }
+
+        pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
+            from: D,
+        ) -> Result<Option<i64>, D::Error> {
+            let text = Option::<String>::deserialize(from)?;
+            text.map(|text| text.parse().map_err(D::Error::custom)).transpose()
+        }
+    }
+}
+
+/// A currency's code and the size of its minor unit. It serialises as the code.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub(crate) struct Currency {
     pub(crate) code: String,
     decimals: u32,
+}
+
+impl From<String> for Currency {
+    fn from(code: String) -> Self {
+        Self::new(&code)
+    }
+}
+
+impl From<Currency> for String {
+    fn from(currency: Currency) -> Self {
+        currency.code
+    }
 }
 
 impl Currency {
@@ -68,15 +126,15 @@ impl Currency {
         // In euros, `1.000` is more likely a thousand than one.
         let may_be_thousands = amount.decimals() == 3 && *decimals != 3;
         match amount.scaled(*decimals) {
-            Some(units @ 0..=MAX_MINOR_UNITS) if !may_be_thousands => Ok(units as i64),
+            Some(units @ 0..) if units <= MAX_MINOR_UNITS.into() && !may_be_thousands => {
+                Ok(units as i64)
+            }
             Some(..0) => Err(format!("{amount} is negative; write 0 or more")),
             _ if amount.decimals() > *decimals => Err(format!(
                 "{amount} has more than the {decimals} decimals of {code}; round it, and write no \
                  thousands separator"
             )),
-            _ => {
-                Err(format!("{amount} passes the limit of {}", self.money(MAX_MINOR_UNITS as i64)))
-            }
+            _ => Err(format!("{amount} passes the limit of {}", self.money(MAX_MINOR_UNITS))),
         }
     }
 }

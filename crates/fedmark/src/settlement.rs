@@ -3,17 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::card::Players;
-use crate::money::Money;
-use crate::round::payment::{Outcome, Policy, Terms};
+use crate::money::{Currency, Money};
+use crate::round::payment::{self, Award, Outcome, Terms};
+use crate::round::pricing::Pricing;
 
 /// The version of `settlement.json`.
 pub(crate) const FORMAT: u32 = 1;
 
 /// A settled round. It serialises as `settlement.json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Settlement {
     pub(crate) format: u32,
@@ -29,24 +29,16 @@ pub struct Settlement {
     pub quality: Quality,
     /// On the test queries, if the market has any.
     pub test: Option<Quality>,
-    pub(crate) contract: Contract,
+    pub(crate) seed: String,
+    pub(crate) contract: Pricing,
     /// One for each client, in the order of commitment.
     pub clients: Vec<Statement>,
     #[serde(skip)]
     pub(crate) passages: Vec<PassageValue>,
 }
 
-/// The settings that shaped the result.
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Contract {
-    pub(crate) seed: String,
-    pub(crate) top_k: usize,
-    pub(crate) players: Players,
-    pub(crate) payment: Policy,
-}
-
 /// The share of queries with a gold passage in the top k. With no seller it is 0.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Quality {
     /// With every client's passages.
@@ -58,7 +50,7 @@ pub struct Quality {
 }
 
 /// How the queries of one file were counted.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Queries with evidence.
@@ -70,7 +62,7 @@ pub struct Counts {
 }
 
 /// One client's value and payment, term by term.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Statement {
     /// The client's name.
@@ -89,12 +81,24 @@ pub struct Statement {
     pub flags: Vec<Flag>,
     /// Why it is paid or not.
     pub outcome: Outcome,
-    /// Its lower bound at the price of utility.
+    /// Its value at the price of utility.
     pub worth: Money,
     /// The cost that it declared.
     pub cost: Money,
     /// What that cost takes from its worth.
     pub cost_penalty: Money,
+    /// What doubt about its value takes.
+    pub uncertainty_penalty: Money,
+    /// What its privacy budget takes.
+    pub privacy_penalty: Money,
+    /// What the larger of its duplicate and manipulation risks takes.
+    pub risk_penalty: Money,
+    /// What it gains for improving slices that few passages serve.
+    pub scarcity_bonus: Money,
+    /// What the caps on its groups take.
+    pub group_discount: Money,
+    /// Its worth and its bonus, less the penalties and the discount.
+    pub score: Money,
     /// How many of its passages were valued.
     pub passages: usize,
     /// Its passages that were dropped as copies.
@@ -102,8 +106,90 @@ pub struct Statement {
     pub(crate) terms: Terms,
 }
 
+impl Statement {
+    /// A statement with its amounts, and nothing else yet.
+    pub(crate) fn priced(currency: &Currency, terms: Terms, award: &Award) -> Self {
+        Self {
+            id: String::new(),
+            value: 0.0,
+            lower: 0.0,
+            upper: 0.0,
+            selected: award.outcome == Outcome::Paid,
+            payment: currency.money(award.payment),
+            flags: Vec::new(),
+            outcome: award.outcome,
+            worth: currency.money(award.worth),
+            cost: currency.money(terms.cost),
+            cost_penalty: currency.money(award.cost_penalty),
+            uncertainty_penalty: currency.money(award.uncertainty_penalty),
+            privacy_penalty: currency.money(award.privacy_penalty),
+            risk_penalty: currency.money(award.risk_penalty),
+            scarcity_bonus: currency.money(award.scarcity_bonus),
+            group_discount: currency.money(award.group_discount),
+            score: currency.money(award.score),
+            passages: 0,
+            copies: Vec::new(),
+            terms,
+        }
+    }
+
+    /// Every amount, by its name in `settlement.json`.
+    fn amounts(&self) -> [(&'static str, Money); 10] {
+        [
+            ("payment", self.payment),
+            ("worth", self.worth),
+            ("cost", self.cost),
+            ("cost_penalty", self.cost_penalty),
+            ("uncertainty_penalty", self.uncertainty_penalty),
+            ("privacy_penalty", self.privacy_penalty),
+            ("risk_penalty", self.risk_penalty),
+            ("scarcity_bonus", self.scarcity_bonus),
+            ("group_discount", self.group_discount),
+            ("score", self.score),
+        ]
+    }
+
+    /// The risk that this client takes into its next round, from 0 to 1: half of this round's
+    /// manipulation risk, so that it fades with each clean round.
+    pub fn carried_risk(&self) -> f64 {
+        (self.terms.manipulation / 2) as f64 / payment::MILLION as f64
+    }
+}
+
+impl Settlement {
+    /// Recomputes every amount from the recorded policy and terms, in integers, and describes each
+    /// one that was recorded otherwise.
+    pub fn miscalculations(&self) -> Vec<String> {
+        let Pricing { currency, payment: policy, .. } = &self.contract;
+        let terms: Vec<Terms> = self.clients.iter().map(|client| client.terms).collect();
+        let awards = payment::awards(policy, &terms);
+        let mut faults = Vec::new();
+        let mut compare = |whose: &str, name: &str, recorded: String, due: String| {
+            if recorded != due {
+                faults.push(format!("{whose}: `{name}` is {recorded}, but the terms give {due}"));
+            }
+        };
+        for (client, award) in self.clients.iter().zip(&awards) {
+            let (id, due) = (&client.id, Statement::priced(currency, client.terms, award));
+            for ((name, recorded), (_, due)) in client.amounts().into_iter().zip(due.amounts()) {
+                compare(id, name, recorded.to_string(), due.to_string());
+            }
+            compare(id, "outcome", client.outcome.to_string(), due.outcome.to_string());
+            compare(id, "selected", client.selected.to_string(), due.selected.to_string());
+            let value = payment::fixed(client.value);
+            compare(id, "value", format!("{value}e-12"), format!("{}e-12", client.terms.value));
+        }
+        let [budget, paid] = [policy.budget, awards.iter().map(|award| award.payment).sum()]
+            .map(|amount| currency.money(amount).to_string());
+        compare("the round", "budget", self.budget.to_string(), budget);
+        compare("the round", "paid", self.paid.to_string(), paid);
+        compare("the round", "currency", self.currency.clone(), currency.code.clone());
+        faults
+    }
+}
+
 /// Passages dropped because an earlier commitment has the same text.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Copies {
     /// The client that committed them first, which may be the same one.
@@ -113,7 +199,7 @@ pub struct Copies {
 }
 
 /// A finding about a client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Flag {
@@ -123,7 +209,7 @@ pub enum Flag {
     Empty,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PassageValue {
     pub(crate) client: usize,
     pub(crate) file: Arc<str>,

@@ -6,7 +6,7 @@ mod evidence;
 use std::path::Path;
 
 use rayon::prelude::*;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use shapley::top_k::Ranking;
 use unicode_normalization::UnicodeNormalization;
 
@@ -19,7 +19,7 @@ pub(crate) fn normalise(text: &str) -> String {
 }
 
 /// A query with at least one piece of evidence, all normalised.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Query {
     pub(crate) query: String,
     #[serde(default)]
@@ -27,7 +27,7 @@ pub(crate) struct Query {
 }
 
 /// The queries of one file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Queries {
     pub(crate) used: Vec<Query>,
     pub(crate) without_evidence: usize,

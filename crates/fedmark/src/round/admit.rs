@@ -10,6 +10,8 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
+use super::pricing::millionths;
+use super::{Client, Passage};
 use crate::card::{Kind, Listing, Listings, Registry};
 use crate::money::Currency;
 use crate::retrieval::normalise;
@@ -22,23 +24,6 @@ pub(crate) struct Admitted {
     pub(crate) clients: Vec<Client>,
     pub(crate) passages: Vec<Passage>,
     pub(crate) warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Client {
-    pub(crate) id: String,
-    /// Of all its artifacts, in minor units.
-    pub(crate) cost: i64,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Passage {
-    pub(crate) client: usize,
-    /// Normalised, and not empty.
-    pub(crate) text: String,
-    /// Relative to the market's folder.
-    pub(crate) file: Arc<str>,
-    pub(crate) line: usize,
 }
 
 pub(crate) fn admit(
@@ -76,6 +61,7 @@ pub(crate) fn admit(
         let cost = listing.cost.map_or(Ok(0), |cost| currency.minor_units(cost));
         let total = &mut admitted.clients[client].cost;
         *total = total.saturating_add(cost.map_err(|message| fault("cost", message))?);
+        declare(&mut admitted.clients[client], listing).map_err(|(key, m)| fault(key, m.into()))?;
         artifacts.push((client, inside(&root, &listing.path).map_err(|m| fault("path", m))?));
     }
     let mut unpriced = listings.iter().filter(|(_, listing)| listing.cost.is_none());
@@ -101,6 +87,20 @@ pub(crate) fn admit(
     Ok(admitted)
 }
 
+/// Adds what one row says of its client, or gives the key at fault and the remedy.
+fn declare(client: &mut Client, listing: &Listing) -> Result<(), (&'static str, &'static str)> {
+    let privacy = listing.privacy.map_or(Some(0), millionths);
+    let privacy = privacy.ok_or(("privacy", "write an ε of 0 or more, to six decimals"))?;
+    client.privacy = client.privacy.saturating_add(privacy);
+    client.public |= listing.public == Some(true);
+    match listing.owner.as_deref().map(normalise).filter(|owner| !owner.is_empty()) {
+        Some(owner) if *client.owner.get_or_insert(owner.clone()) != owner => {
+            Err(("owner", "an earlier row gives this client another owner; name one"))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Each row with its line, and its path made relative to the registry's own file.
 fn read_registry(path: &Path) -> Result<Vec<(usize, Listing)>> {
     let folder = path.with_file_name("");
@@ -123,7 +123,7 @@ fn enrol(
     }
     let number = *numbers.entry(normalise(&id)).or_insert(clients.len());
     match clients.get(number) {
-        None => clients.push(Client { id, cost: 0 }),
+        None => clients.push(Client { id, ..Client::default() }),
         Some(known) if known.id == id => {}
         Some(known) => {
             return Err(format!(

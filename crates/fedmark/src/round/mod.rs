@@ -1,8 +1,14 @@
 //! The steps of a round, in order: admit, screen, value, then score, select and pay, then record.
-//! Only the first reads and only the last writes.
+//! Only the first reads and only the last writes; [`Round::settle`] is all that lies between.
 
 pub(crate) mod admit;
+mod input;
 pub(crate) mod payment;
+pub(crate) mod pricing;
 pub(crate) mod record;
-pub(crate) mod screen;
-pub(crate) mod value;
+mod screen;
+mod settle;
+mod value;
+
+pub(crate) use input::{Client, Passage, Round};
+pub use settle::Plan;

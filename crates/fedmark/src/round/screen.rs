@@ -4,7 +4,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use super::admit::Passage;
+use super::Passage;
 
 /// The passages that remain, and what was dropped.
 #[derive(Clone, Debug)]

@@ -1,11 +1,9 @@
 //! Value: exact Shapley values of retrieval quality, with passages or clients as the players.
 
-use std::path::Path;
-
 use shapley::top_k::TopK;
 
+use super::pricing::Players;
 use super::screen::Screened;
-use crate::card::Players;
 use crate::error::Result;
 use crate::retrieval::{Index, Query, gold_passages, rankings};
 
@@ -22,16 +20,11 @@ impl<'a> Corpus<'a> {
         Self { screened, index: Index::new(&texts), texts }
     }
 
-    /// The game of answering `queries`, which came from the file `source`.
-    pub(crate) fn game(
-        &self,
-        (source, queries): (&Path, &[Query]),
-        players: Players,
-        top_k: usize,
-    ) -> Result<Game> {
+    /// The game of answering `queries`.
+    pub(crate) fn game(&self, queries: &[Query], players: Players, top_k: usize) -> Result<Game> {
         let golds = gold_passages(&self.texts, queries).map_err(|error| {
             files::Error::at(
-                source,
+                "the queries",
                 None,
                 format!("too much evidence ({error}); use fewer queries"),
             )

@@ -1,5 +1,6 @@
 //! `fedmark init` and `fedmark run`.
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{Desk, assert_close, assert_sound, cents, column, values};
@@ -115,11 +116,11 @@ fn payments_replay_from_the_recorded_terms() {
     let desk = sample();
     desk.json("run m payment.utility_price=5000 payment.cost_weight=0.5 --out out");
     let record: Value = serde_json::from_str(&desk.read("out/settlement.json")).unwrap();
-    let policy = |name: &str| i128::from(record["contract"]["payment"][name].as_i64().unwrap());
+    let number = |text: &Value| text.as_str().unwrap().parse::<i128>().unwrap();
+    let policy = |name: &str| number(&record["contract"]["payment"][name]);
     let score = |terms: &Value| {
-        let term = |name: &str| i128::from(terms[name].as_i64().unwrap());
-        let worth = (term("lower") * policy("utility_price") + 500_000_000_000) / 1_000_000_000_000;
-        (worth - term("cost") * policy("cost_weight") / 1_000_000).max(0)
+        let worth = number(&terms["value"]) * policy("utility_price");
+        ((worth + 500_000_000_000) / 1_000_000_000_000 - number(&terms["cost"]) / 2).max(0)
     };
     let scores: Vec<i128> = column(&record["clients"], "terms").iter().map(score).collect();
     let total: i128 = scores.iter().sum();
@@ -127,6 +128,12 @@ fn payments_replay_from_the_recorded_terms() {
     for (score, payment) in scores.iter().zip(column(&record["clients"], "payment")) {
         assert_eq!(policy("budget") * score / total, cents(&payment).into());
     }
+
+    let faults = |record| fedmark::Settlement::deserialize(record).unwrap().miscalculations();
+    assert_eq!(faults(record.clone()), [""; 0]);
+    let mut changed = record;
+    changed["clients"][4]["payment"] = json!("0.01");
+    assert_eq!(faults(changed), ["copycat: `payment` is 0.01, but the terms give 0.00"]);
 }
 
 #[test]

@@ -1,0 +1,49 @@
+//! All that a settlement depends on.
+
+use std::sync::Arc;
+
+use super::pricing::Pricing;
+use crate::retrieval::Queries;
+
+/// A closed round, ready to be [settled](Self::settle).
+#[derive(Clone, Debug)]
+pub(crate) struct Round {
+    pub(crate) pricing: Pricing,
+    /// Chooses the hash functions that find near-copies.
+    pub(crate) seed: u64,
+    pub(crate) clients: Vec<Client>,
+    /// In the order of commitment, copies included.
+    pub(crate) passages: Vec<Passage>,
+    /// These set the prices.
+    pub(crate) queries: Queries,
+    /// These are only reported.
+    pub(crate) test: Option<Queries>,
+    /// These are hidden from sellers, and only raise flags. A settlement holds none of their text.
+    pub(crate) probes: Option<Queries>,
+}
+
+/// A seller, and what is known of it beside its passages.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Client {
+    pub(crate) id: String,
+    /// Of all its artifacts, in minor units.
+    pub(crate) cost: i64,
+    /// Its privacy budget ε in millionths: the larger of what it declared and what was measured.
+    pub(crate) privacy: i64,
+    /// Clients with the same owner are one player.
+    pub(crate) owner: Option<String>,
+    /// Its reputation: the risk that earlier rounds left it with, in millionths.
+    pub(crate) prior_risk: i64,
+    /// The operator's own corpus or a public one. It counts as earliest, and is served unpaid.
+    pub(crate) public: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Passage {
+    pub(crate) client: usize,
+    /// Normalised, and not empty.
+    pub(crate) text: String,
+    /// Relative to the market's folder.
+    pub(crate) file: Arc<str>,
+    pub(crate) line: usize,
+}

@@ -1,0 +1,174 @@
+//! The settings that shape prices, as they are written and as they are checked and signed.
+
+use files::{Decimal, Settings};
+use serde::{Deserialize, Serialize};
+use shapley::top_k::MAX_K;
+
+use super::payment::{MILLION, Policy, Weights};
+use crate::money::Currency;
+
+/// The keys of these tables that hold money, for [`Settings::keep_as_typed`].
+pub(crate) const AMOUNT_KEYS: [&str; 3] =
+    ["payment.utility_price", "payment.term_price", "payment.cost_floor"];
+
+/// Checked settings. They hold no path and no fraction, so their JSON is the same everywhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pricing {
+    pub(crate) currency: Currency,
+    pub(crate) top_k: usize,
+    pub(crate) value: Valuing,
+    pub(crate) payment: Policy,
+    pub(crate) risk: Screening,
+}
+
+/// `[value]`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Valuing {
+    pub(crate) players: Players,
+    pub(crate) uncertainty: Uncertainty,
+}
+
+/// Who plays the game whose values are paid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Players {
+    /// A client's value is the sum over its passages, which no split into several clients changes.
+    #[default]
+    Passages,
+    Clients,
+}
+
+/// What the payment's σ measures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Uncertainty {
+    /// The error of the value on the contract's queries, which is 0 for the closed form.
+    #[default]
+    Estimate,
+    /// The error of taking those queries as a sample of the ones to come.
+    Queries,
+}
+
+/// `[risk]`, with shares in millionths.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Screening {
+    /// The similarity from which a passage is a near-copy.
+    pub(crate) similarity: i64,
+    /// The share of a client's passages that may repeat others' at no charge.
+    pub(crate) overlap: i64,
+    pub(crate) instructions: bool,
+    pub(crate) contradictions: bool,
+    /// Clients that the operator knows to act together.
+    pub(crate) rings: Vec<Vec<String>>,
+    /// Clients whose flags an auditor has overturned.
+    pub(crate) cleared: Vec<String>,
+}
+
+/// `[payment]` as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WrittenPayment {
+    utility_price: Option<Decimal>,
+    term_price: Option<Decimal>,
+    uncertainty_weight: Option<Decimal>,
+    cost_weight: Option<Decimal>,
+    privacy_weight: Option<Decimal>,
+    risk_weight: Option<Decimal>,
+    scarcity_weight: Option<Decimal>,
+    privacy_scale: Option<Decimal>,
+    cost_floor: Option<Decimal>,
+    ring_cap: Option<Decimal>,
+    reserve: bool,
+}
+
+/// `[risk]` as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WrittenRisk {
+    similarity: Option<Decimal>,
+    overlap: Option<Decimal>,
+    instructions: Option<bool>,
+    contradictions: Option<bool>,
+    rings: Vec<Vec<String>>,
+    cleared: Vec<String>,
+}
+
+/// The parts of a market's file that shape prices.
+pub(crate) struct WrittenPricing {
+    pub(crate) budget: Decimal,
+    pub(crate) currency: Option<String>,
+    pub(crate) top_k: usize,
+    pub(crate) value: Valuing,
+    pub(crate) payment: WrittenPayment,
+    pub(crate) risk: WrittenRisk,
+}
+
+impl WrittenPricing {
+    /// Fills in the defaults. `settings` places each error.
+    pub(crate) fn check(self, settings: &Settings) -> files::Result<Pricing> {
+        let Self { budget, currency, top_k, value, payment, risk } = self;
+        let currency = Currency::new(currency.as_deref().unwrap_or("EUR"));
+        if currency.code.is_empty() || !currency.code.chars().all(char::is_alphanumeric) {
+            return Err(settings.error("currency", "write a code such as \"EUR\""));
+        }
+        if !(1..=MAX_K).contains(&top_k) {
+            return Err(settings.error("task.top_k", format!("choose from 1 to {MAX_K}")));
+        }
+
+        let money = |key, amount| currency.minor_units(amount).map_err(|m| settings.error(key, m));
+        let price = |key, amount: Option<Decimal>| amount.map(|a| money(key, a)).transpose();
+        let number = |key, written: Option<Decimal>, default, [least, most]: [i64; 2]| {
+            let Some(written) = written else { return Ok(default) };
+            millionths(written).filter(|number| (least..=most).contains(number)).ok_or_else(|| {
+                let [least, most] = [least, most].map(|end| end as f64 / MILLION as f64);
+                settings.error(key, format!("choose from {least} to {most}, to six decimals"))
+            })
+        };
+        let weight = |key, written, default| number(key, written, default, [0, 1000 * MILLION]);
+        let (paper, usual) = (Weights::PAPER, Policy::DEFAULT);
+        let weights = Weights {
+            uncertainty: weight(
+                "payment.uncertainty_weight",
+                payment.uncertainty_weight,
+                paper.uncertainty,
+            )?,
+            cost: weight("payment.cost_weight", payment.cost_weight, paper.cost)?,
+            privacy: weight("payment.privacy_weight", payment.privacy_weight, paper.privacy)?,
+            risk: weight("payment.risk_weight", payment.risk_weight, paper.risk)?,
+            scarcity: weight("payment.scarcity_weight", payment.scarcity_weight, paper.scarcity)?,
+        };
+        let payment = Policy {
+            budget: money("budget", budget)?,
+            utility_price: price("payment.utility_price", payment.utility_price)?,
+            term_price: price("payment.term_price", payment.term_price)?,
+            weights,
+            privacy_scale: number(
+                "payment.privacy_scale",
+                payment.privacy_scale,
+                usual.privacy_scale,
+                [1, 1000 * MILLION],
+            )?,
+            cost_floor: price("payment.cost_floor", payment.cost_floor)?.unwrap_or(0),
+            ring_cap: number("payment.ring_cap", payment.ring_cap, usual.ring_cap, [0, MILLION])?,
+            reserve: payment.reserve,
+        };
+        let risk = Screening {
+            // Below one half, the hashing would miss too many of the pairs that qualify.
+            similarity: number("risk.similarity", risk.similarity, 650_000, [500_000, MILLION])?,
+            overlap: number("risk.overlap", risk.overlap, 250_000, [0, MILLION])?,
+            instructions: risk.instructions.unwrap_or(true),
+            contradictions: risk.contradictions.unwrap_or(true),
+            rings: risk.rings,
+            cleared: risk.cleared,
+        };
+        Ok(Pricing { currency, top_k, value, payment, risk })
+    }
+}
+
+/// A weight, a share or an ε in millionths, unless it is negative or has more than six decimals.
+pub(crate) fn millionths(number: Decimal) -> Option<i64> {
+    number.scaled(6).and_then(|scaled| i64::try_from(scaled).ok()).filter(|&scaled| scaled >= 0)
+}
