@@ -98,7 +98,9 @@ def write_prompts(order: Order) -> None:
     import transformers
 
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(order.model)
-    words = sorted(w[1:] for w in tokenizer.vocab if w[0] == "Ġ" and w[1:].isascii() and w[1:].isalpha())
+    words = sorted(
+        w[1:] for w in tokenizer.vocab if w[0] == "Ġ" and w[1:].isascii() and w[1:].isalpha()
+    )
     rng = random.Random(0)
 
     def prompt() -> str:

@@ -32,18 +32,14 @@ AIRPORTS = Path(__file__).resolve().parent.parent / "shapley" / "airports.jsonl"
 
 # Defaults, and KernelSHAP again with the pairing that it leaves off and usually gains from.
 ESTIMATORS: dict[str, Callable[[int, int], Any]] = {
-    "permutation": lambda n, seed: approximator.PermutationSamplingSV(
-        n, random_state=seed
-    ),
+    "permutation": lambda n, seed: approximator.PermutationSamplingSV(n, random_state=seed),
     "KernelSHAP": lambda n, seed: approximator.KernelSHAP(n, random_state=seed),
     "paired KernelSHAP": lambda n, seed: approximator.KernelSHAP(
         n, pairing_trick=True, random_state=seed
     ),
     "LeverageSHAP": lambda n, seed: approximator.LeverageSHAP(n, random_state=seed),
     "SVARM": lambda n, seed: approximator.SVARM(n, random_state=seed),
-    "RegressionMSR": lambda n, seed: approximator.RegressionMSR(
-        n, "SV", random_state=seed
-    ),
+    "RegressionMSR": lambda n, seed: approximator.RegressionMSR(n, "SV", random_state=seed),
 }
 
 # One SVARM run takes over a minute at 100 players, so it starts no new seed after this many CPU
@@ -79,9 +75,7 @@ def games(folder: Path) -> Iterator[tuple[str, int, Utility]]:
         yield game["file"], game["n"], table_utility(folder / "shapiq" / game["file"])
 
 
-def run(
-    estimator: str, utility: Utility, n: int, calls: int, seed: int
-) -> dict[str, Any]:
+def run(estimator: str, utility: Utility, n: int, calls: int, seed: int) -> dict[str, Any]:
     """One estimate, the coalitions it asked for, and its CPU time outside the utility."""
     asked, inside = 0, 0.0
 
@@ -103,9 +97,7 @@ def run(
     }
 
 
-def cell(
-    estimator: str, utility: Utility, n: int, calls: int, seeds: int
-) -> list[dict[str, Any]]:
+def cell(estimator: str, utility: Utility, n: int, calls: int, seeds: int) -> list[dict[str, Any]]:
     runs = []
     for seed in range(seeds):
         runs.append(run(estimator, utility, n, calls, seed))
@@ -129,21 +121,15 @@ def accuracy(folder: Path, cache: Path, seeds: int) -> None:
                     }
                     if key not in done:
                         runs = cell(estimator, utility, n, calls, seeds)
-                        print(
-                            json.dumps({"key": key, "runs": runs}), file=out, flush=True
-                        )
+                        print(json.dumps({"key": key, "runs": runs}), file=out, flush=True)
 
 
 def speed(folder: Path, name: str, calls: int, seeds: int) -> None:
-    n, utility = next(
-        (n, utility) for game, n, utility in games(folder) if game == name
-    )
+    n, utility = next((n, utility) for game, n, utility in games(folder) if game == name)
     timed = {}
     for estimator in "permutation", "RegressionMSR":
         run(estimator, utility, n, 4 * n, seeds)  # Imports and caches are not timed.
-        timed[estimator] = [
-            run(estimator, utility, n, calls, seed) for seed in range(seeds)
-        ]
+        timed[estimator] = [run(estimator, utility, n, calls, seed) for seed in range(seeds)]
     print(json.dumps(timed))
 
 

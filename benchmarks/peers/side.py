@@ -8,7 +8,11 @@ from protocol import Order
 def main() -> None:
     order = Order.from_arguments()
     modules = {"numpy": "with_numpy", "llama_cpp": "with_llama_cpp", "trl": "with_trl"}
-    modules |= {"eager": "with_torch", "compiled": "with_torch", "transformers": "with_transformers"}
+    modules |= {
+        "eager": "with_torch",
+        "compiled": "with_torch",
+        "transformers": "with_transformers",
+    }
     getattr(importlib.import_module(modules[order.program]), order.work["kind"])(order)
 
 

@@ -56,7 +56,9 @@ def decode(order: Order) -> None:
         result: Any = json.loads(out.stdout[out.stdout.index(b'{"') :].splitlines()[0])
         return float(result["t_tg"])
 
-    version = subprocess.run(["llama-server", "--version"], capture_output=True, text=True)
+    version = subprocess.run(
+        ["llama-server", "--version"], capture_output=True, text=True, check=True
+    )
     (build,) = re.findall(r"version: (\d+)", version.stdout + version.stderr)
     attention = None
     for _ in rounds(f"llama.cpp b{build}", check(order, common)):
@@ -65,4 +67,6 @@ def decode(order: Order) -> None:
             taken, attention = min((seconds(form), form) for form in ("on", "off"))
         else:
             taken = seconds(attention)
-        send(seconds=taken, peak_bytes=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+        send(
+            seconds=taken, peak_bytes=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+        )

@@ -79,7 +79,10 @@ def gae(order: Order) -> None:
 
 
 def marginals(order: Order) -> None:
-    utilities, joining = matrix(order, "utilities", order.work["rows"]).double(), ids(order, "orders")
+    utilities, joining = (
+        matrix(order, "utilities", order.work["rows"]).double(),
+        ids(order, "orders"),
+    )
 
     def step() -> list[Tensor]:
         gains, zeros = utilities.diff().flatten(), utilities.new_zeros(order.work["players"])

@@ -38,7 +38,10 @@ def training_check(order: Order, model: Any) -> list[float]:
 @torch.inference_mode()
 def decode(order: Order) -> None:
     """A bare loop over the cache, without the bookkeeping of `generate`."""
-    model, prompts = load(order, dtype(order)), ids(order, "tokens").reshape(order.work["batch"], -1)
+    model, prompts = (
+        load(order, dtype(order)),
+        ids(order, "tokens").reshape(order.work["batch"], -1),
+    )
 
     def advance(tokens: Tensor, cache: Any) -> tuple[Tensor, Any]:
         out = model(tokens, past_key_values=cache, use_cache=True, logits_to_keep=1)
@@ -117,7 +120,9 @@ def sokoban(order: Order) -> None:
     actor, shown = load(order, torch.float32), observations(order)
     sampler = load(order, torch.bfloat16) if order.precision == "bf16" else actor
     head = torch.nn.Linear(actor.config.hidden_size, 1, device=order.device)
-    critic = torch.nn.ModuleList([copy.deepcopy(actor.model), head] * order.work["critic"] or [head])
+    critic = torch.nn.ModuleList(
+        [copy.deepcopy(actor.model), head] * order.work["critic"] or [head]
+    )
     optimisers = [torch.optim.AdamW(m.parameters(), 1e-6, fused=True) for m in (actor, critic)]
     size = MICRO_BATCH if order.device == "cpu" else 4 * MICRO_BATCH
     parts = [slice(start, start + size) for start in range(0, len(shown), size)]
