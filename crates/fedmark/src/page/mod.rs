@@ -1,27 +1,30 @@
 //! A settlement for people: one seller's account as text, and the whole round as a page.
 
-use report::{Page, Table};
+mod explain;
+mod report;
 
-use crate::settlement::{Settlement, Statement};
+use crate::round::payment::{MILLION, Outcome};
 
-impl Settlement {
-    /// Why `client` was paid what it was, term by term. It shows no other client's amounts.
-    pub fn explain(&self, client: &Statement) -> String {
-        let Statement { id, payment, worth, score, outcome, .. } = client;
-        format!(
-            "{id}: worth {worth}, score {score}, payment {payment} {} ({outcome})",
-            self.currency
-        )
-    }
-
-    /// The round as a page, to which more sections can be added.
-    pub fn report(&self) -> Page {
-        let mut table = Table::new(["Seller", "Payment"]).align_right(1..);
-        for client in &self.clients {
-            table.row([client.id.clone(), client.payment.to_string()]);
+impl Outcome {
+    fn reason(self) -> &'static str {
+        match self {
+            Self::Paid => "it is bought",
+            Self::Public => "it is the operator's or public, and is served without payment",
+            Self::Barred => "it is barred, since some of its text is unsafe to serve",
+            Self::NoValue => "the lower bound on its value is not above zero",
+            Self::TooCostly => "its penalties take all that it is worth",
+            Self::Capped => "the cap on its group leaves it nothing",
+            Self::OverBudget => "its cost does not fit in what better offers left of the budget",
+            Self::BelowReserve => "the payment would not cover its cost",
+            Self::TooSmall => "the payment would be under one minor unit",
         }
-        let mut page = Page::new("Market report");
-        page.section("Payments").table(&table);
-        page
     }
+}
+
+fn from_millionths(number: i64) -> f64 {
+    number as f64 / MILLION as f64
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }

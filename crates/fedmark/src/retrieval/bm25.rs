@@ -10,41 +10,63 @@ const B: f64 = 0.75;
 
 /// An inverted index whose postings hold finished term scores.
 pub(crate) struct Index<'a> {
-    postings: HashMap<&'a str, Vec<(usize, f64)>>,
-    passages: usize,
+    numbers: HashMap<&'a str, u32>,
+    /// By the word's number, which follows the order of first use.
+    postings: Vec<(&'a str, Vec<(u32, f64)>)>,
+    /// Each passage's distinct words, sorted.
+    words: Vec<Vec<u32>>,
 }
 
 impl<'a> Index<'a> {
     /// Indexes normalised passages by their words, as Unicode's segmentation rules find them.
     pub(crate) fn new(passages: &[&'a str]) -> Self {
-        let mut postings: HashMap<&str, Vec<(usize, f64)>> = HashMap::new();
-        let mut lengths = vec![0.0; passages.len()];
-        for (passage, text) in passages.iter().enumerate() {
-            for word in text.unicode_words() {
-                lengths[passage] += 1.0;
-                let list = postings.entry(word).or_default();
-                match list.last_mut() {
-                    Some((last, frequency)) if *last == passage => *frequency += 1.0,
-                    _ => list.push((passage, 1.0)),
-                }
+        let mut index = Self { numbers: HashMap::new(), postings: Vec::new(), words: Vec::new() };
+        let mut lengths = Vec::with_capacity(passages.len());
+        for (passage, text) in (0..).zip(passages) {
+            let mut words: Vec<u32> = text.unicode_words().map(|word| index.number(word)).collect();
+            lengths.push(words.len() as f64);
+            words.sort_unstable();
+            for same in words.chunk_by(u32::eq) {
+                index.postings[same[0] as usize].1.push((passage, same.len() as f64));
             }
+            words.dedup();
+            index.words.push(words);
         }
         let mean_length = lengths.iter().sum::<f64>() / passages.len() as f64;
-        postings.par_iter_mut().for_each(|(_, list)| {
+        index.postings.par_iter_mut().for_each(|(_, list)| {
             let idf = idf(passages.len(), list.len());
             for (passage, frequency) in list {
-                *frequency = idf * saturation(*frequency, lengths[*passage] / mean_length);
+                *frequency = idf * saturation(*frequency, lengths[*passage as usize] / mean_length);
             }
         });
-        Self { postings, passages: passages.len() }
+        index
+    }
+
+    fn number(&mut self, word: &'a str) -> u32 {
+        *self.numbers.entry(word).or_insert_with(|| {
+            self.postings.push((word, Vec::new()));
+            self.postings.len() as u32 - 1
+        })
+    }
+
+    /// Each word, by its number, with the count of passages that hold it.
+    pub(crate) fn vocabulary(&self) -> impl Iterator<Item = (&'a str, usize)> {
+        self.postings.iter().map(|(word, list)| (*word, list.len()))
+    }
+
+    /// The numbers of one passage's distinct words, sorted.
+    pub(crate) fn words(&self, passage: usize) -> &[u32] {
+        &self.words[passage]
     }
 
     /// Fills `scores` with each passage's score. A word that the query repeats counts each time.
-    pub(crate) fn score(&self, query: &str, scores: &mut Vec<f64>) {
+    pub(super) fn score(&self, query: &str, scores: &mut Vec<f64>) {
         scores.clear();
-        scores.resize(self.passages, 0.0);
-        for list in query.unicode_words().filter_map(|word| self.postings.get(word)) {
-            list.iter().for_each(|&(passage, score)| scores[passage] += score);
+        scores.resize(self.words.len(), 0.0);
+        for &word in query.unicode_words().filter_map(|word| self.numbers.get(word)) {
+            for &(passage, score) in &self.postings[word as usize].1 {
+                scores[passage as usize] += score;
+            }
         }
     }
 }

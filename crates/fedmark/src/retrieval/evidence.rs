@@ -6,7 +6,7 @@ use aho_corasick::{AhoCorasick, BuildError};
 use super::Query;
 
 /// For each query, the passages that own its pieces of evidence. A piece that nobody sells has none.
-pub(crate) fn gold_passages(
+pub(super) fn gold_passages(
     passages: &[&str],
     queries: &[Query],
 ) -> Result<Vec<Vec<usize>>, BuildError> {
@@ -39,7 +39,7 @@ mod tests {
             let expected: Vec<Vec<usize>> =
                 evidence.iter().map(|pieces| pieces.iter().filter_map(earliest).collect()).collect();
             let queries: Vec<Query> =
-                evidence.into_iter().map(|evidence| Query { query: String::new(), evidence }).collect();
+                evidence.into_iter().map(|evidence| Query { evidence, ..Query::default() }).collect();
             prop_assert_eq!(gold_passages(&passages, &queries).unwrap(), expected);
         }
     }

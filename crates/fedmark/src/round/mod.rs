@@ -2,12 +2,18 @@
 //! Only the first reads and only the last writes; [`Round::settle`] is all that lies between.
 
 pub(crate) mod admit;
+mod corpus;
 mod input;
+mod near;
 pub(crate) mod payment;
 pub(crate) mod pricing;
 pub(crate) mod record;
+mod risk;
 mod screen;
 mod settle;
+mod slices;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub(crate) use input::{Client, Passage, Round};

@@ -57,7 +57,7 @@ pub(crate) enum Uncertainty {
 pub(crate) struct Screening {
     /// The similarity from which a passage is a near-copy.
     pub(crate) similarity: i64,
-    /// The share of a client's passages that may repeat others' at no charge.
+    /// The share of a client's passages that may repeat others', beyond the market's usual overlap.
     pub(crate) overlap: i64,
     pub(crate) instructions: bool,
     pub(crate) contradictions: bool,
@@ -158,7 +158,7 @@ impl WrittenPricing {
         let risk = Screening {
             // Below one half, the hashing would miss too many of the pairs that qualify.
             similarity: number("risk.similarity", risk.similarity, 650_000, [500_000, MILLION])?,
-            overlap: number("risk.overlap", risk.overlap, 250_000, [0, MILLION])?,
+            overlap: number("risk.overlap", risk.overlap, 500_000, [0, MILLION])?,
             instructions: risk.instructions.unwrap_or(true),
             contradictions: risk.contradictions.unwrap_or(true),
             rings: risk.rings,

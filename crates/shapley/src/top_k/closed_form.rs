@@ -15,41 +15,61 @@
 //! | each earlier g | − Σ w(r + 1)·N(r, t) over t ≤ K |
 //! | a blocker | − Σ w(r + 1)·N′(r, t) over K − c < t ≤ K, where N′ omits that blocker |
 //!
+//! With layers, the passages of earlier layers are always present, and lower K. A gold one among
+//! them makes a last case with no gⱼ, in which w(r) takes the place of w(r + 1).
+//!
 //! N is stored divided by Mʳ and w multiplied by it, which keeps both in range for any M. Every
 //! sum has terms of one sign, so nothing cancels.
 
+use std::cmp::Ordering;
+
 use super::Ranking;
 
-/// The sum over `rankings` of each player's value in that one query.
-pub(super) fn summed_values(rankings: &[Ranking], players: usize, k: usize) -> Vec<f64> {
-    let mut values = vec![0.0; players];
-    // Passages of each player above the current rank. All zero between queries.
-    let mut above = vec![0_usize; players];
-    for ranking in rankings {
-        let (mut earlier, mut blockers) = (Vec::new(), Vec::new());
-        let mut golds = ranking.golds.iter().peekable();
-        for (rank, owner) in ranking.owners.iter().map(|&owner| owner as usize).enumerate() {
-            if golds.next_if_eq(&&rank).is_some() && !earlier.contains(&owner) {
-                blockers.retain(|&blocker| blocker != owner);
-                if let Some(room) = (k - 1).checked_sub(above[owner]) {
-                    let class = |blocker: usize| above[blocker].min(room + 1);
-                    let shares =
-                        Shares::of(room, earlier.len(), blockers.iter().map(|&b| class(b)));
-                    values[owner] += shares.winner;
-                    earlier.iter().for_each(|&player| values[player] -= shares.earlier);
-                    blockers
-                        .iter()
-                        .for_each(|&player| values[player] -= shares.blocker[class(player)]);
+/// Hands `credit` the parts of each player's value in one query, for the players whose `place` is
+/// `Equal`. Those at `Less` are always present, and those at `Greater` never.
+///
+/// `above` counts each player's passages above the current rank. It is all zero between calls.
+pub(super) fn credit_layer(
+    ranking: &Ranking,
+    k: usize,
+    above: &mut [usize],
+    place: impl Fn(usize) -> Ordering,
+    credit: &mut impl FnMut(usize, f64),
+) {
+    let (mut earlier, mut blockers) = (Vec::new(), Vec::new());
+    let mut golds = ranking.golds.iter().peekable();
+    let mut free = k;
+    for (rank, owner) in ranking.owners.iter().map(|&owner| owner as usize).enumerate() {
+        let (place, is_gold) = (place(owner), golds.next_if_eq(&&rank).is_some());
+        let is_case = is_gold && place.is_le() && !earlier.contains(&owner);
+        if is_case {
+            blockers.retain(|&blocker| blocker != owner);
+            if let Some(room) = (free - 1).checked_sub(above[owner]) {
+                let class = |blocker: usize| above[blocker].min(room + 1);
+                let classes = blockers.iter().map(|&blocker| class(blocker));
+                let shares = Shares::of(room, place.is_eq(), earlier.len(), classes);
+                if place.is_eq() {
+                    credit(owner, shares.winner);
                 }
-                earlier.push(owner);
-            } else if above[owner] == 0 {
-                blockers.push(owner);
+                earlier.iter().for_each(|&player| credit(player, -shares.earlier));
+                blockers.iter().for_each(|&player| credit(player, -shares.blocker[class(player)]));
             }
-            above[owner] += 1;
         }
-        earlier.iter().chain(&blockers).for_each(|&player| above[player] = 0);
+        match place {
+            Ordering::Less if is_gold || free == 1 => break,
+            Ordering::Less => free -= 1,
+            Ordering::Equal => {
+                if is_case {
+                    earlier.push(owner);
+                } else if above[owner] == 0 {
+                    blockers.push(owner);
+                }
+                above[owner] += 1;
+            }
+            Ordering::Greater => {}
+        }
     }
-    values
+    earlier.iter().chain(&blockers).for_each(|&player| above[player] = 0);
 }
 
 /// The three rows of the table above, without their signs.
@@ -61,25 +81,32 @@ struct Shares {
 }
 
 impl Shares {
-    fn of(room: usize, earlier: usize, blocker_classes: impl Iterator<Item = usize>) -> Self {
+    fn of(
+        room: usize,
+        has_winner: bool,
+        earlier: usize,
+        blocker_classes: impl Iterator<Item = usize>,
+    ) -> Self {
         let mut class_sizes = vec![0; room + 2];
         blocker_classes.for_each(|class| class_sizes[class] += 1);
         let classes: Vec<usize> = (1..=room + 1).filter(|&class| class_sizes[class] > 0).collect();
-        let players = 1 + earlier + class_sizes.iter().sum::<usize>();
+        let players =
+            (usize::from(has_winner) + earlier + class_sizes.iter().sum::<usize>()).max(1);
         let scale = 1.0 / players as f64;
         let w = scaled_weights(players, room + 2);
+        let (loss_scale, loss_w) = if has_winner { (scale, &w[1..]) } else { (1.0, &w[..]) };
 
         // One blocker of each class is held back, so that each N′ is a product and not a quotient.
         let held_back = (classes.iter())
             .fold(Counts::one(room, scale), |counts, &c| counts.with(c, class_sizes[c] - 1));
         let mut blocker = vec![0.0; room + 2];
         held_back.for_each_omitted(&classes, &mut |class, counts| {
-            blocker[class] = scale * counts.weighted_sum(&w[1..], room + 1 - class);
+            blocker[class] = loss_scale * counts.weighted_sum(loss_w, room + 1 - class);
         });
         let all = held_back.with_one_of_each(&classes);
         Self {
             winner: all.weighted_sum(&w, 0),
-            earlier: scale * all.weighted_sum(&w[1..], 0),
+            earlier: loss_scale * all.weighted_sum(loss_w, 0),
             blocker,
         }
     }

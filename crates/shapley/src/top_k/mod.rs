@@ -19,6 +19,8 @@ mod closed_form;
 #[cfg(test)]
 mod tests;
 
+use std::cmp::Ordering;
+
 use rayon::prelude::*;
 
 use crate::{Coalitions, Game, GameError, parallel};
@@ -114,10 +116,64 @@ impl TopK {
     pub fn values(&self) -> Vec<f64> {
         // The chunks do not depend on the number of threads, so neither does the rounding.
         let chunks = self.rankings.par_chunks(self.rankings.len().div_ceil(32));
-        let sums: Vec<Vec<f64>> =
-            chunks.map(|chunk| closed_form::summed_values(chunk, self.players, self.k)).collect();
+        let summed = |chunk: &[Ranking]| {
+            let (mut values, mut above) = (vec![0.0; self.players], vec![0; self.players]);
+            let mut add = |player: usize, part| values[player] += part;
+            for ranking in chunk {
+                closed_form::credit_layer(
+                    ranking,
+                    self.k,
+                    &mut above,
+                    |_| Ordering::Equal,
+                    &mut add,
+                );
+            }
+            values
+        };
+        let sums: Vec<Vec<f64>> = chunks.map(summed).collect();
         let total = |player: usize| sums.iter().map(|sum| sum[player]).sum::<f64>();
         (0..self.players).map(|player| total(player) / self.rankings.len() as f64).collect()
+    }
+}
+
+/// Values one query at a time, with the players in layers. For rankings too many to hold at once,
+/// and for anything that needs each query's own values, such as their spread.
+#[derive(Clone, Debug)]
+pub struct Valuer {
+    k: usize,
+    above: Vec<usize>,
+}
+
+impl Valuer {
+    /// For rankings whose owners are numbered below `players`.
+    pub fn new(players: usize, k: usize) -> Result<Self, Error> {
+        let valuer = (1..=MAX_K).contains(&k).then(|| Self { k, above: vec![0; players] });
+        valuer.ok_or(Error::K(k))
+    }
+
+    /// Hands `credit` a player and a part of its exact value in this query, until all are given.
+    ///
+    /// The values are pipeline-ordered: each layer plays with all lower ones present and all higher
+    /// ones absent. With one layer they are Shapley values.
+    pub fn credit(
+        &mut self,
+        ranking: &Ranking,
+        layer_of: impl Fn(usize) -> usize,
+        mut credit: impl FnMut(usize, f64),
+    ) -> Result<(), Error> {
+        let (players, mut layers) = (self.above.len(), Vec::new());
+        for owner in ranking.owners.iter().map(|&owner| owner as usize) {
+            if owner >= players {
+                return Err(Error::Owner { owner, players });
+            }
+            let layer = layer_of(owner);
+            layers.extend((!layers.contains(&layer)).then_some(layer));
+        }
+        for layer in layers {
+            let place = |owner| layer_of(owner).cmp(&layer);
+            closed_form::credit_layer(ranking, self.k, &mut self.above, place, &mut credit);
+        }
+        Ok(())
     }
 }
 

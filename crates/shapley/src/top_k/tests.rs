@@ -70,6 +70,26 @@ proptest! {
         }
         check(&queries, 10, k);
     }
+
+    #[test]
+    fn ordered_values_equal_enumeration_within_each_layer(
+        queries in queries(8, 16), layers in prop::collection::vec(0..3_usize, 8), k in 1..=6_usize,
+    ) {
+        let (mut valuer, mut values) = (Valuer::new(8, k).unwrap(), [0.0; 8]);
+        for mut passages in queries.clone() {
+            passages.sort_by_key(|&(_, score, _)| std::cmp::Reverse(score));
+            let ranking = Ranking::new(passages.into_iter().map(|(owner, _, gold)| (owner, gold)));
+            let add = |player: usize, part| values[player] += part / queries.len() as f64;
+            valuer.credit(&ranking, |player| layers[player], add).unwrap();
+        }
+        let below = |layer| (0..8).filter(|&p| layers[p] < layer).map(|p| 1 << p).sum::<usize>();
+        for (player, &layer) in layers.iter().enumerate() {
+            let (present, allowed) = (below(layer), below(layer + 1));
+            let utilities: Vec<f64> =
+                (0..256).map(|mask| utility(&queries, k, (mask | present) & allowed)).collect();
+            prop_assert!((values[player] - enumerate(&utilities, 8)[player]).abs() < 1e-14);
+        }
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use fedmark::fever::{Fever, Role};
+use fedmark::fever::{Fever, Role, Trial};
 use fedmark::{Settlement, Statement};
 use files::cli::{Common, Failure};
 use serde::Serialize;
@@ -18,7 +18,7 @@ use crate::run::summary;
 )]
 pub(crate) struct Arguments {
     track: Track,
-    /// sellers, noise, copiers, claims, test_claims or seed; or market.KEY for the market's own
+    /// sellers, noise, copiers, claims, test_claims, probes, split, overlap, passages or seed; or market.KEY for the market's own
     #[arg(value_name = "KEY=VALUE")]
     settings: Vec<String>,
     /// FEVER's claims_with_evidence.jsonl.gz, or the folder that holds it
@@ -27,12 +27,17 @@ pub(crate) struct Arguments {
     /// Also write the market there, for `fedmark run DIR/market.toml`
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// For `strategies`: how many sellers play each one
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    trials: usize,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Track {
     /// Retrieval of evidence for FEVER's claims
     Fever,
+    /// What one seller in that market gains by splitting, copying, padding or lying
+    Strategies,
 }
 
 #[derive(Serialize)]
@@ -56,14 +61,41 @@ struct Earnings {
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common) -> Result<(), Failure> {
-    let Track::Fever = arguments.track;
     let settings: Vec<&str> = arguments.settings.iter().map(String::as_str).collect();
     let fever = Fever::new(&arguments.data, &settings)?;
-    let market = fever.market()?;
     if let Some(folder) = &arguments.out {
         fever.write(folder)?;
     }
+    match arguments.track {
+        Track::Fever => settle(&fever, common),
+        Track::Strategies => strategies(&fever.trials(arguments.trials)?, common),
+    }
+}
 
+fn strategies(trials: &[Trial], common: &Common) -> Result<(), Failure> {
+    if trials.iter().any(|trial| trial.ratios.is_empty()) {
+        return Err(Failure::input(
+            "no seller played: one needs twenty passages and a payment; lower `sellers`, or raise --trials",
+        ));
+    }
+    let rows = trials.iter().map(|Trial { strategy, ratios, flagged, .. }| {
+        let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
+        let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
+        let most = ratios.iter().copied().fold(0.0, f64::max);
+        let [mean, least, most] = [mean, least, most].map(|ratio| format!("{ratio:.3}"));
+        let bought = ratios.iter().filter(|&&ratio| ratio > 0.0).count();
+        let [bought, flagged] =
+            [bought, *flagged].map(|count| format!("{count} of {}", ratios.len()));
+        [strategy.clone(), mean, least, most, bought, flagged]
+    });
+    let table = table(["strategy", "mean", "least", "most", "bought", "flagged"], 1..6, rows);
+    let text =
+        format!("{table}\nEach figure is the pay of all a seller's names over its honest pay.");
+    output::show(common, &serde_json::json!({ "trials": trials }), || text)
+}
+
+fn settle(fever: &Fever, common: &Common) -> Result<(), Failure> {
+    let market = fever.market()?;
     let start = Instant::now();
     let settlement = market.settle()?;
     let seconds = start.elapsed().as_secs_f64();

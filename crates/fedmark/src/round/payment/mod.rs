@@ -184,3 +184,8 @@ pub(crate) fn awards(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
     select::pay(policy.budget, &mut awards);
     awards
 }
+
+/// What one unit of utility is worth in this round, in minor units.
+pub(crate) fn utility_price(policy: &Policy, terms: &[Terms]) -> i64 {
+    score::price(&score::bounded_policy(policy), terms)(ONE)
+}

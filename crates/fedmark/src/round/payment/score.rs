@@ -40,7 +40,12 @@ pub(super) fn bounded(policy: &Policy, terms: &Terms) -> Terms {
 
 /// Prices every term. Those who come out ahead are provisionally `Paid`.
 pub(super) fn score(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
-    // Kept as a fraction, so that rounding the price cannot cost anyone a minor unit.
+    let price = price(policy, terms);
+    terms.iter().map(|terms| award(policy, terms, &price)).collect()
+}
+
+/// From utility to money. It is kept as a fraction, so that rounding it costs nobody a minor unit.
+pub(super) fn price(policy: &Policy, terms: &[Terms]) -> impl Fn(i64) -> i64 + use<> {
     let (money, per_utility) = match policy.utility_price {
         Some(price) => (price, ONE.into()),
         None => {
@@ -48,8 +53,7 @@ pub(super) fn score(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
             (policy.budget, sellers.map(|terms| i128::from(terms.value.max(0))).sum())
         }
     };
-    let price = |utility| if per_utility == 0 { 0 } else { scaled(utility, money, per_utility) };
-    terms.iter().map(|terms| award(policy, terms, price)).collect()
+    move |utility| if per_utility == 0 { 0 } else { scaled(utility, money, per_utility) }
 }
 
 fn award(policy: &Policy, terms: &Terms, price: impl Fn(i64) -> i64) -> Award {

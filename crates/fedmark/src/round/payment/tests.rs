@@ -163,6 +163,15 @@ proptest! {
     }
 
     #[test]
+    fn a_higher_value_never_pays_less(policy in policy(), mut terms in market(), more in 0..ONE) {
+        let utility_price = policy.utility_price.or(Some(policy.budget));
+        let policy = Policy { reserve: false, utility_price, ..policy };
+        let before = payments(&policy, &terms)[0];
+        terms[0].value += more;
+        prop_assert!(payments(&policy, &terms)[0] >= before - 1);
+    }
+
+    #[test]
     fn overstating_cost_or_privacy_or_drawing_risk_never_pays_more(
         policy in policy(), mut terms in market(), more in (amount(), part(), part(), part()),
     ) {

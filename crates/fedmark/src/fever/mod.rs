@@ -5,14 +5,19 @@
 //! words, and copiers an honest seller's sentences in capitals. The market's files do not say
 //! which seller is which.
 
+mod strategy;
+mod trial;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use core_compute::Seed;
 use files::Settings;
 use rand::seq::{IndexedRandom, SliceRandom, index};
+use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+pub use trial::Trial;
 
 use crate::error::Result;
 use crate::folder::{Care, csv_table, write_new};
@@ -21,6 +26,7 @@ use crate::sample::{MARKET_FILE, with_scratch_folder};
 
 const CLAIMS_FILE: &str = "claims_with_evidence.jsonl.gz";
 const MAX_SELLERS: usize = 10_000;
+const MAX_PASSAGES: usize = 1_000_000;
 /// Words in a sentence of noise, about as many as in a real one.
 const NOISE_WORDS: usize = 25;
 
@@ -57,12 +63,30 @@ struct Shape {
     copiers: Option<usize>,
     claims: usize,
     test_claims: usize,
+    probes: usize,
+    /// Only the claims of this part of the data, and their evidence.
+    split: Option<String>,
+    /// The chance, for each of its sentences, that an honest seller also holds a random other one.
+    overlap: f64,
+    /// Made-up sentences bring the honest sellers' stock up to this.
+    passages: usize,
     seed: u64,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { sellers: 200, noise: None, copiers: None, claims: 2000, test_claims: 1000, seed: 1 }
+        Self {
+            sellers: 200,
+            noise: None,
+            copiers: None,
+            claims: 2000,
+            test_claims: 1000,
+            probes: 0,
+            split: None,
+            overlap: 0.0,
+            passages: 0,
+            seed: 1,
+        }
     }
 }
 
@@ -70,6 +94,7 @@ impl Default for Shape {
 struct Claim {
     claim: String,
     label: String,
+    split: Option<String>,
     /// Page, line and sentence.
     evidence: Vec<(String, u32, String)>,
 }
@@ -79,7 +104,8 @@ impl Fever {
     /// that holds them as `claims_with_evidence.jsonl.gz`.
     ///
     /// `settings` are `key=value` for `sellers` (200), `noise`, `copiers`, `claims` (2000),
-    /// `test_claims` (1000) and `seed` (1), and `market.key=value` for the market's own.
+    /// `test_claims` (1000), `probes` (0), `split`, `overlap` (0), `passages` and `seed` (1), and
+    /// `market.key=value` for the market's own.
     pub fn new(data: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
         let mut given = Settings::from_toml("the FEVER benchmark's defaults", "")?;
         let mut market_overrides = Vec::new();
@@ -96,19 +122,33 @@ impl Fever {
         let path = if data.is_dir() { &data.join(CLAIMS_FILE) } else { data };
         let records = files::read_records::<Claim>(path)?.into_iter().map(|record| record.value);
         let mut claims: Vec<Claim> = records.filter(|claim| !claim.evidence.is_empty()).collect();
-        if shape.claims == 0 || shape.claims.saturating_add(shape.test_claims) > claims.len() {
+        claims.retain(|claim| shape.split.is_none() || claim.split == shape.split);
+        if claims.is_empty() && shape.split.is_some() {
+            return Err(given
+                .error("split", "no claim has it; try paper_dev or paper_test")
+                .into());
+        }
+        if !(0.0..=1.0).contains(&shape.overlap) {
+            return Err(given.error("overlap", "choose from 0 to 1").into());
+        }
+        if shape.passages > MAX_PASSAGES {
+            return Err(given.error("passages", format!("choose at most {MAX_PASSAGES}")).into());
+        }
+        let wanted = shape.claims.saturating_add(shape.test_claims).saturating_add(shape.probes);
+        if shape.claims == 0 || wanted > claims.len() {
             let message = format!(
-                "choose at least 1, and at most {} together with `test_claims`",
+                "choose at least 1, and at most {} together with `test_claims` and `probes`",
                 claims.len()
             );
             return Err(given.error("claims", message).into());
         }
         claims.shuffle(&mut seed.named("claims").stream());
 
-        let sellers = sellers(&shape, &sentences(&claims, seed), seed)
+        let sellers = sellers(&shape, &stock(&claims, shape.passages, seed), seed)
             .map_err(|message| given.error("sellers", message))?;
         let (priced, rest) = claims.split_at(shape.claims);
-        let files = market_files(&sellers, priced, &rest[..shape.test_claims], shape.seed);
+        let (test, rest) = rest.split_at(shape.test_claims);
+        let files = market_files(&sellers, [priced, test, &rest[..shape.probes]], shape.seed);
         Ok(Self { files, roles: sellers.iter().map(|(role, _)| *role).collect(), market_overrides })
     }
 
@@ -131,19 +171,33 @@ impl Fever {
     }
 }
 
-/// Every evidence sentence once, page by page, with the pages in random order.
-fn sentences(claims: &[Claim], seed: Seed) -> Vec<&str> {
+/// Every evidence sentence once, page by page, with the pages in random order. Filler between the
+/// pages, spliced from runs of four real words, makes up `at_least` sentences.
+fn stock(claims: &[Claim], at_least: usize, seed: Seed) -> Vec<String> {
     let evidence = claims.iter().flat_map(|claim| &claim.evidence);
     let keyed = evidence.map(|(page, line, sentence)| {
-        ((seed.named("pages").named(page).bits(), line), sentence.as_str())
+        ((seed.named("pages").named(page).bits(), *line), sentence.clone())
     });
-    keyed.collect::<BTreeMap<_, _>>().into_values().collect()
+    let real: BTreeMap<(u64, u32), String> = keyed.collect();
+    let words: Vec<&str> = real.values().flat_map(|sentence| sentence.split(' ')).collect();
+    let runs: Vec<&[&str]> = words.chunks(4).collect();
+    let mut random = seed.named("filler").stream();
+    let mut stock = real.clone();
+    for _ in real.len()..at_least {
+        let spliced: Vec<&[&str]> = runs.sample(&mut random, NOISE_WORDS / 4).copied().collect();
+        stock.insert((random.random(), 0), spliced.concat().join(" "));
+    }
+    stock.into_values().collect()
+}
+
+fn noise(words: &[&str], random: &mut impl Rng) -> String {
+    words.sample(random, NOISE_WORDS).copied().collect::<Vec<_>>().join(" ")
 }
 
 /// Each seller's role and passages, in the order of commitment.
 fn sellers(
     shape: &Shape,
-    sentences: &[&str],
+    sentences: &[String],
     seed: Seed,
 ) -> std::result::Result<Vec<Seller>, String> {
     let noise = shape.noise.unwrap_or(shape.sellers / 20);
@@ -160,15 +214,17 @@ fn sellers(
     let mut bounds: Vec<usize> =
         cuts.iter().map(|cut| cut + 1).chain([0, sentences.len()]).collect();
     bounds.sort_unstable();
-    let runs: Vec<&[&str]> = bounds.windows(2).map(|run| &sentences[run[0]..run[1]]).collect();
+    let runs: Vec<&[String]> = bounds.windows(2).map(|run| &sentences[run[0]..run[1]]).collect();
     let words: Vec<&str> = sentences.iter().flat_map(|sentence| sentence.split(' ')).collect();
 
     let (mut babble, mut victims) = (seed.named("noise").stream(), seed.named("copies").stream());
-    let mut random_sentence =
-        || words.sample(&mut babble, NOISE_WORDS).copied().collect::<Vec<_>>().join(" ");
+    let mut random_sentence = || self::noise(&words, &mut babble);
+    let mut chance = seed.named("overlap").stream();
     let mut sellers: Vec<Seller> = Vec::new();
     for run in &runs {
-        sellers.push((Role::Honest, run.iter().map(|&sentence| sentence.to_owned()).collect()));
+        let shared = run.iter().filter(|_| chance.random_bool(shape.overlap)).count();
+        let held = run.iter().chain(sentences.sample(&mut chance, shared));
+        sellers.push((Role::Honest, held.cloned().collect()));
     }
     for _ in 0..noise {
         sellers.push((
@@ -186,8 +242,7 @@ fn sellers(
 /// The market's files by name. Every seller declares a cost of 0.05 a passage.
 fn market_files(
     sellers: &[Seller],
-    priced: &[Claim],
-    test: &[Claim],
+    [priced, test, probes]: [&[Claim]; 3],
     seed: u64,
 ) -> Vec<(String, String)> {
     let queries = |claims: &[Claim]| {
@@ -204,9 +259,11 @@ fn market_files(
          [task]\nqueries = \"queries.jsonl\"\ntop_k = 5\n"
     );
     let mut files = vec![("queries.jsonl".to_owned(), queries(priced))];
-    if !test.is_empty() {
-        card += "test = \"test.jsonl\"\n";
-        files.push(("test.jsonl".to_owned(), queries(test)));
+    for (key, claims) in [("test", test), ("probes", probes)] {
+        if !claims.is_empty() {
+            card += &format!("{key} = \"{key}.jsonl\"\n");
+            files.push((format!("{key}.jsonl"), queries(claims)));
+        }
     }
 
     let mut rows = Vec::new();

@@ -1,8 +1,11 @@
 //! What a round decided.
 
+mod findings;
+
 use std::fmt;
 use std::sync::Arc;
 
+pub use findings::{Copies, Exhibit, Finding, Flag};
 use serde::{Deserialize, Serialize};
 
 use crate::money::{Currency, Money};
@@ -23,12 +26,16 @@ pub struct Settlement {
     pub paid: Money,
     /// The currency's code.
     pub currency: String,
+    /// What one unit of utility was worth, to the nearest minor unit.
+    pub utility_price: Money,
     /// Coalitions evaluated to find the values. The closed form needs none.
     pub calls: usize,
     /// On the queries that set the prices.
     pub quality: Quality,
     /// On the test queries, if the market has any.
     pub test: Option<Quality>,
+    /// The named slices of the queries that set the prices.
+    pub slices: Vec<Slice>,
     pub(crate) seed: String,
     pub(crate) contract: Pricing,
     /// One for each client, in the order of commitment.
@@ -61,24 +68,46 @@ pub struct Counts {
     pub without_evidence: usize,
 }
 
+/// How well the queries of one slice are answered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Slice {
+    /// As the queries give it.
+    pub name: String,
+    /// How many queries it has.
+    pub queries: usize,
+    /// How far its count of gold passages falls below the mean over slices, from 0 to 1.
+    pub shortage: f64,
+    /// The share answered with every client's passages.
+    pub all: f64,
+    /// The share answered with those that are served.
+    pub selected: f64,
+}
+
 /// One client's value and payment, term by term.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Statement {
     /// The client's name.
     pub id: String,
-    /// Its Shapley value, as a share of queries.
+    /// Its Shapley value with near-copies valued after their originals, as a share of queries.
     pub value: f64,
-    /// The bound that is paid on. It equals `value` when that is exact.
+    /// The bound that is paid on. It equals `value` unless the contract charges for uncertainty.
     pub lower: f64,
     /// The other end of the interval.
     pub upper: f64,
+    /// Its plain Shapley value.
+    pub unordered: f64,
+    /// The standard error of `value`, if the queries are a sample of those to come.
+    pub std_error: f64,
     /// Whether its passages are served, which is whether it is paid.
     pub selected: bool,
     /// What it is paid.
     pub payment: Money,
     /// What the operator should know about it.
     pub flags: Vec<Flag>,
+    /// The evidence for each flag.
+    pub evidence: Vec<Finding>,
     /// Why it is paid or not.
     pub outcome: Outcome,
     /// Its value at the price of utility.
@@ -103,6 +132,8 @@ pub struct Statement {
     pub passages: usize,
     /// Its passages that were dropped as copies.
     pub copies: Vec<Copies>,
+    /// Its passages that closely resemble earlier ones, and own no evidence.
+    pub near_copies: Vec<Copies>,
     pub(crate) terms: Terms,
 }
 
@@ -114,6 +145,10 @@ impl Statement {
             value: 0.0,
             lower: 0.0,
             upper: 0.0,
+            unordered: 0.0,
+            std_error: 0.0,
+            evidence: Vec::new(),
+            near_copies: Vec::new(),
             selected: award.outcome == Outcome::Paid,
             payment: currency.money(award.payment),
             flags: Vec::new(),
@@ -148,12 +183,6 @@ impl Statement {
             ("score", self.score),
         ]
     }
-
-    /// The risk that this client takes into its next round, from 0 to 1: half of this round's
-    /// manipulation risk, so that it fades with each clean round.
-    pub fn carried_risk(&self) -> f64 {
-        (self.terms.manipulation / 2) as f64 / payment::MILLION as f64
-    }
 }
 
 impl Settlement {
@@ -183,30 +212,11 @@ impl Settlement {
             .map(|amount| currency.money(amount).to_string());
         compare("the round", "budget", self.budget.to_string(), budget);
         compare("the round", "paid", self.paid.to_string(), paid);
+        let price = currency.money(payment::utility_price(policy, &terms)).to_string();
+        compare("the round", "utility_price", self.utility_price.to_string(), price);
         compare("the round", "currency", self.currency.clone(), currency.code.clone());
         faults
     }
-}
-
-/// Passages dropped because an earlier commitment has the same text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Copies {
-    /// The client that committed them first, which may be the same one.
-    pub of: String,
-    /// How many.
-    pub passages: usize,
-}
-
-/// A finding about a client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Flag {
-    /// More of its passages are copies of other clients' than are its own.
-    Duplicate,
-    /// It offered no passage.
-    Empty,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -215,13 +225,6 @@ pub(crate) struct PassageValue {
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
     pub(crate) value: f64,
-}
-
-/// The same word as in `settlement.json`.
-impl fmt::Display for Flag {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
 }
 
 /// The same word as in `settlement.json`.

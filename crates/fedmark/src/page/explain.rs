@@ -1,0 +1,126 @@
+//! One seller's account.
+
+use report::number;
+
+use super::from_millionths;
+use crate::money::Money;
+use crate::round::payment::{ONE, Outcome, Policy, Terms};
+use crate::settlement::{Copies, Exhibit, Finding, Settlement, Statement};
+
+/// The most sellers named as sources of copies.
+const MAX_SOURCES: usize = 5;
+
+impl Settlement {
+    /// Why `client` was paid what it was, term by term. It shows no other client's amounts or text.
+    pub fn explain(&self, client: &Statement) -> String {
+        let Statement { id, payment, outcome, .. } = client;
+        let mut lines = vec![match outcome {
+            Outcome::Paid => format!("{id} is paid {payment} {}.", self.currency),
+            _ => format!("{id} is not paid: {}.", outcome.reason()),
+        }];
+
+        let terms = self.account(client);
+        let width = terms.iter().map(|(_, amount, _)| amount.to_string().len()).max().unwrap_or(0);
+        lines.push(String::new());
+        lines.extend(
+            terms.iter().map(|(name, amount, why)| format!("  {name:13}{amount:>width$}  {why}")),
+        );
+        lines.push(String::new());
+
+        lines.push(format!(
+            "Passages valued: {}. They add {} to the share of {} queries answered; with no order \
+             among passages, that would be {}.",
+            client.passages,
+            number(client.value),
+            self.quality.queries.used,
+            number(client.unordered),
+        ));
+        lines.extend(sources("Copies dropped", &client.copies));
+        lines.extend(sources("Near-copies valued after their originals", &client.near_copies));
+        for Finding { flag, summary, exhibits, .. } in &client.evidence {
+            lines.extend([String::new(), format!("Flagged {flag}. {summary}")]);
+            for Exhibit { file, line, text, reason } in exhibits {
+                lines.extend([format!("  {file}, line {line}: {reason}"), format!("    {text}")]);
+            }
+        }
+        lines.iter().map(|line| printable(line.trim_end())).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Each term's name, what it adds, and how it came about. Those above a total sum to it.
+    fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
+        let Policy { weights, term_price, privacy_scale, cost_floor, .. } = self.contract.payment;
+        let Terms { sigma, privacy, duplicate, manipulation, scarcity, .. } = client.terms;
+        let [lambda, beta, gamma, eta, rho] =
+            [weights.uncertainty, weights.cost, weights.privacy, weights.risk, weights.scarcity]
+                .map(from_millionths);
+        let [epsilon, scale, duplicate, manipulation, scarcity] =
+            [privacy, privacy_scale, duplicate, manipulation, scarcity].map(from_millionths);
+        let money = |minor_units| self.contract.currency.money(minor_units);
+        let less = |amount: Money| money(amount.minor_units().saturating_neg());
+        let assured =
+            client.worth.minor_units().saturating_sub(client.uncertainty_penalty.minor_units());
+        let (price, unit) = (self.utility_price, money(term_price.unwrap_or(assured.max(0))));
+
+        let cost = if client.cost.minor_units() < cost_floor {
+            format!("{beta} × the contract's floor of {}", money(cost_floor))
+        } else {
+            format!("{beta} × declared cost {}", client.cost)
+        };
+        let sigma = number(sigma as f64 / ONE as f64);
+        let risk =
+            format!("the larger of duplicate {duplicate:.2} and manipulation {manipulation:.2}");
+        let payment = match client.outcome {
+            Outcome::Paid if client.payment == client.score => "the score, in full".into(),
+            Outcome::Paid => format!("the score, scaled with all others to fit {}", self.budget),
+            outcome => outcome.reason().into(),
+        };
+        vec![
+            ("worth", client.worth, format!("value {} × price {price}", number(client.value))),
+            (
+                "uncertainty",
+                less(client.uncertainty_penalty),
+                format!("{lambda} × σ {sigma} × price {price}"),
+            ),
+            ("cost", less(client.cost_penalty), cost),
+            (
+                "privacy",
+                less(client.privacy_penalty),
+                format!("{gamma} × {unit} × ε {} of {scale}", epsilon.min(scale)),
+            ),
+            ("risk", less(client.risk_penalty), format!("{eta} × {unit} × {risk}")),
+            ("scarcity", client.scarcity_bonus, format!("{rho} × {unit} × scarcity {scarcity:.2}")),
+            ("groups", less(client.group_discount), self.caps(&client.terms)),
+            ("= score", client.score, String::new()),
+            ("= payment", client.payment, payment),
+        ]
+    }
+
+    fn caps(&self, terms: &Terms) -> String {
+        let share = 100.0 * from_millionths(self.contract.payment.ring_cap);
+        let caps = [
+            terms.owner.map(|_| "one owner's names get what one name would".to_owned()),
+            terms.sybils.map(|_| "sybils share the score of the best of them".to_owned()),
+            terms.ring.map(|_| format!("a ring gets at most {share:.1}% of the budget")),
+        ];
+        let caps: Vec<String> = caps.into_iter().flatten().collect();
+        if caps.is_empty() { "it is in none".into() } else { caps.join("; ") }
+    }
+}
+
+fn sources(heading: &str, copies: &[Copies]) -> Option<String> {
+    let named = copies.iter().take(MAX_SOURCES).map(|c| format!("{} from {}", c.passages, c.of));
+    let others: usize = copies.iter().skip(MAX_SOURCES).map(|copies| copies.passages).sum();
+    let parts: Vec<String> =
+        named.chain((others > 0).then(|| format!("{others} from others"))).collect();
+    (!parts.is_empty()).then(|| format!("{heading}: {}.", parts.join(", ")))
+}
+
+/// A seller's text must not steer the reader's terminal, or reorder the text around it.
+fn printable(line: &str) -> String {
+    let shown = |c: char| match c {
+        '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => c.escape_unicode().to_string(),
+        _ if c.is_control() => c.escape_unicode().to_string(),
+        _ => c.to_string(),
+    };
+    line.chars().map(shown).collect()
+}

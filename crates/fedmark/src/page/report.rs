@@ -1,0 +1,220 @@
+//! The whole round as one page.
+
+use std::cmp::Reverse;
+
+use report::{IntervalPlot, Mark, Page, Section, Table, Text, number};
+
+use super::{from_millionths, percent};
+use crate::money::Money;
+use crate::round::payment::{Outcome, Policy, fixed};
+use crate::round::pricing::{Players, Uncertainty};
+use crate::settlement::{Exhibit, Finding, Quality, Settlement, Statement};
+
+/// The most sellers in a table, in the plot, and with their evidence shown.
+const MAX_ROWS: usize = 1000;
+const MAX_PLOTTED: usize = 30;
+const MAX_FLAGGED: usize = 200;
+
+impl Settlement {
+    /// The round as a page, to which more sections can be added.
+    pub fn report(&self) -> Page {
+        let mut clients: Vec<&Statement> = self.clients.iter().collect();
+        clients.sort_by_key(|client| Reverse((client.payment, client.terms.value)));
+        let mut page = Page::new("Market report");
+        self.headline(page.introduction());
+        payments(page.section("Payments"), &clients);
+        self.values(page.section("Values"), &clients);
+        credit(page.section("Ordered and unordered credit"), &clients);
+        self.coverage(page.section("Slices"));
+        flags(page.section("Flags"), &clients);
+        self.terms(page.section("Contract"));
+        page
+    }
+
+    fn headline(&self, section: &mut Section) {
+        let of = |part: String, whole: String| Text::from(part + " ").then(Mark::Muted, whole);
+        let count = |is: fn(&&Statement) -> bool| {
+            let count = self.clients.iter().filter(is).count();
+            of(count.to_string(), format!("of {}", self.clients.len()))
+        };
+        let quality = |q: Quality| of(percent(q.selected), format!("{} with all", percent(q.all)));
+        let figures = [
+            ("Paid", of(self.paid.to_string(), format!("of {} {}", self.budget, self.currency))),
+            ("Sellers bought", count(|client| client.selected)),
+            ("Sellers flagged", count(|client| !client.flags.is_empty())),
+            ("Pricing queries answered", quality(self.quality)),
+        ];
+        let test = self.test.map(|test| ("Test queries answered", quality(test)));
+        section.figures(figures.into_iter().chain(test));
+    }
+
+    fn values(&self, section: &mut Section, clients: &[&Statement]) {
+        let charged = match self.contract.value.uncertainty {
+            Uncertainty::Estimate => "Payment does not depend on them.",
+            Uncertainty::Queries => "Payment is on a lower bound taken from the same error.",
+        };
+        let mut plot = IntervalPlot::new("Share of the queries that each seller adds")
+            .note(format!(
+                "Values are exact for the {} pricing queries. Bars are ±1.96 standard errors, taking \
+                 those queries as a sample of the ones to come. {charged}",
+                self.quality.queries.used
+            ))
+            .reference("no value", 0.0);
+        for Statement { id, value, std_error, .. } in clients.iter().take(MAX_PLOTTED) {
+            plot = plot.row(id, *value, value - 1.96 * std_error, value + 1.96 * std_error);
+        }
+        section.intervals(&plot);
+        more(section, clients.len(), MAX_PLOTTED);
+    }
+
+    fn coverage(&self, section: &mut Section) {
+        let headings = ["Slice", "Queries", "Answered by all", "By those bought", "Shortage"];
+        let mut table = Table::new(headings).align_right(1..);
+        let Quality { all, selected, queries } = self.quality;
+        let whole = [queries.used.to_string(), percent(all), percent(selected), String::new()];
+        table.row(
+            [Text::marked(Mark::Strong, "All queries")].into_iter().chain(whole.map(Text::from)),
+        );
+        for slice in self.slices.iter().take(MAX_ROWS) {
+            let [all, selected, shortage] =
+                [slice.all, slice.selected, slice.shortage].map(percent);
+            table.row([slice.name.clone(), slice.queries.to_string(), all, selected, shortage]);
+        }
+        section.paragraph(format!(
+            "A slice is short when fewer passages answer it than the average slice, and value \
+             in it earns the scarcity bonus. Queries whose evidence nobody sells: {}.",
+            queries.unsold
+        ));
+        section.table(&table);
+        more(section, self.slices.len(), MAX_ROWS);
+    }
+
+    fn terms(&self, section: &mut Section) {
+        let Policy { weights, term_price, cost_floor, ring_cap, reserve, .. } =
+            self.contract.payment;
+        let [lambda, beta, gamma, eta, rho] =
+            [weights.uncertainty, weights.cost, weights.privacy, weights.risk, weights.scarcity]
+                .map(from_millionths);
+        let money = |amount| format!("{} {}", self.contract.currency.money(amount), self.currency);
+        let players = match self.contract.value.players {
+            Players::Passages => "passages",
+            Players::Clients => "sellers",
+        };
+        let mut table = Table::new(["Term", "Setting"]);
+        table
+            .row([
+                "Utility",
+                &format!("share of queries with gold in the top {}", self.contract.top_k),
+            ])
+            .row(["Players", players])
+            .row(["Price", &money(self.utility_price.minor_units())])
+            .row(["Unit", &term_price.map_or("each seller's price × lower bound".into(), money)])
+            .row(["Floor on cost", &money(cost_floor)])
+            .row([
+                "Cap on a ring",
+                &format!("{} of the budget", percent(from_millionths(ring_cap))),
+            ])
+            .row(["Reserve check", if reserve { "on" } else { "off" }]);
+        section.preformatted(format!(
+            "score = price × (value − {lambda} × σ) − {beta} × cost − unit × ({gamma} × privacy + {eta} × risk − {rho} × scarcity)"
+        ));
+        section.table(&table);
+    }
+}
+
+fn payments(section: &mut Section, clients: &[&Statement]) {
+    type Term = (&'static str, fn(&Statement) -> Money);
+    let mut terms: Vec<Term> = vec![
+        ("− Uncertainty", |client| client.uncertainty_penalty),
+        ("− Cost", |client| client.cost_penalty),
+        ("− Privacy", |client| client.privacy_penalty),
+        ("− Risk", |client| client.risk_penalty),
+        ("+ Scarcity", |client| client.scarcity_bonus),
+        ("− Groups", |client| client.group_discount),
+    ];
+    terms.retain(|(_, amount)| clients.iter().any(|client| amount(client).minor_units() != 0));
+    terms.insert(0, ("Worth", |client| client.worth));
+    terms.push(("= Score", |client| client.score));
+
+    let headings =
+        ["Seller", "Outcome", "Payment"].into_iter().chain(terms.iter().map(|term| term.0));
+    let mut table = Table::new(headings).align_right(2..);
+    for client in clients.iter().take(MAX_ROWS) {
+        let mark = match client.outcome {
+            Outcome::Paid => Mark::Good,
+            Outcome::Barred => Mark::Bad,
+            _ => Mark::Muted,
+        };
+        let outcome = Text::marked(mark, client.outcome.to_string().replace('_', " "));
+        let amounts = terms.iter().map(|(_, amount)| match amount(client) {
+            zero if zero.minor_units() == 0 => Text::marked(Mark::Muted, zero),
+            amount => Text::marked(Mark::Plain, amount),
+        });
+        let lead = [flagged(client), outcome, Text::marked(Mark::Strong, client.payment)];
+        table.row(lead.into_iter().chain(amounts));
+    }
+    section.paragraph(
+        "A seller's worth is its value at the price of utility. Those bought are paid their scores, \
+         scaled down if these pass the budget. Terms that are zero for everyone are left out.",
+    );
+    section.table(&table);
+    more(section, clients.len(), MAX_ROWS);
+}
+
+fn credit(section: &mut Section, clients: &[&Statement]) {
+    let change = |client: &Statement| fixed(client.value - client.unordered);
+    let mut clients = clients.to_vec();
+    clients.sort_by_key(|client| Reverse(change(client).unsigned_abs()));
+    let headings = ["Seller", "Ordered", "Unordered", "Difference", "Passages", "Near-copies"];
+    let mut table = Table::new(headings).align_right(1..);
+    for client in clients.iter().take(MAX_PLOTTED) {
+        let difference = if change(client) == 0 { 0.0 } else { client.value - client.unordered };
+        let values = [client.value, client.unordered, difference].map(number);
+        let near = client.near_copies.iter().map(|copies| copies.passages).sum();
+        let counts = [client.passages, near].map(|count| count.to_string());
+        table.row([client.id.clone()].into_iter().chain(values).chain(counts));
+    }
+    section.paragraph(
+        "Ordered credit, which is paid, values public corpora first, then originals, then near-copies \
+         and text that addresses the model. Unordered credit is the plain Shapley value, in which a \
+         near-copy can take from its original. The largest differences come first.",
+    );
+    section.table(&table);
+    more(section, clients.len(), MAX_PLOTTED);
+}
+
+fn flags(section: &mut Section, clients: &[&Statement]) {
+    let mut clients: Vec<_> = clients.iter().filter(|client| !client.evidence.is_empty()).collect();
+    clients.sort_by_key(|client| (client.outcome != Outcome::Barred, Reverse(client.worth)));
+    if clients.is_empty() {
+        section.paragraph("No seller was flagged.");
+        return;
+    }
+    let mut table = Table::new(["Seller", "Flag", "Risk", "Evidence"]).align_right(2..3);
+    for client in clients.iter().take(MAX_FLAGGED) {
+        for Finding { flag, risk, summary, exhibits } in &client.evidence {
+            let flag = Text::marked(Mark::Bad, flag);
+            table.row([Text::from(&client.id), flag, format!("{risk:.2}").into(), summary.into()]);
+            for Exhibit { file, line, text, reason } in exhibits {
+                let exhibit = Text::marked(Mark::Code, text)
+                    .then(Mark::Muted, format!(" — {file}, line {line}: {reason}"));
+                table.row([Text::default(), Text::default(), Text::default(), exhibit]);
+            }
+        }
+    }
+    section.table(&table);
+    more(section, clients.len(), MAX_FLAGGED);
+}
+
+fn flagged(client: &Statement) -> Text {
+    let add = |text: Text, flag| text.then(Mark::Plain, " ").then(Mark::Bad, flag);
+    client.flags.iter().fold(Text::from(&client.id), add)
+}
+
+fn more(section: &mut Section, all: usize, shown: usize) {
+    if all > shown {
+        let note =
+            format!("The first {shown} of {all} are shown. The round's other files hold them all.");
+        section.paragraph(Text::marked(Mark::Muted, note));
+    }
+}

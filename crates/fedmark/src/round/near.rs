@@ -1,0 +1,183 @@
+//! Near-copies, found without comparing all pairs.
+//!
+//! Similarity is the paper's `0.65·word overlap + 0.35·trigram overlap`, each a Jaccard index. Words
+//! count by their rarity, so that two passages which share only a template are not alike.
+//!
+//! Candidates come from weighted MinHash. Each word draws an exponential time with its weight as
+//! the rate, and two passages have the same earliest word with a probability equal to their word
+//! overlap s. They are compared if they agree in all rows of some band, which happens with
+//! probability 1 − (1 − s⁴)³²: 0.998 at s = 0.65, and 0.0002 at s = 0.05.
+
+use core_compute::Seed;
+use rayon::prelude::*;
+
+use crate::retrieval::Index;
+
+const BANDS: u64 = 32;
+const ROWS: usize = 4;
+/// A passage meets only the earliest few of each bucket, which bounds the work on a flood of copies.
+const EARLIEST: usize = 4;
+/// Shorter passages are alike too often by chance.
+const MIN_WORDS: usize = 4;
+const WORD_SHARE: f64 = 0.65;
+
+/// The earliest passage that a later one resembles.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Likeness {
+    pub(super) original: usize,
+    pub(super) similarity: f64,
+}
+
+/// For each of `texts`, which `index` holds, the earliest one at least `threshold` similar to it.
+pub(super) fn near_copies(
+    texts: &[&str],
+    index: &Index,
+    threshold: f64,
+    seed: Seed,
+) -> Vec<Option<Likeness>> {
+    let corpus = Weighted::new(texts, index);
+    let candidates = corpus.candidates(seed);
+    let earliest = |(passage, candidates): (usize, Vec<u32>)| {
+        corpus.earliest_like(passage, candidates.into_iter().map(|c| c as usize), threshold)
+    };
+    candidates.into_par_iter().enumerate().map(earliest).collect()
+}
+
+struct Weighted<'a> {
+    texts: &'a [&'a str],
+    index: &'a Index<'a>,
+    weights: Vec<f64>,
+}
+
+impl<'a> Weighted<'a> {
+    fn new(texts: &'a [&'a str], index: &'a Index) -> Self {
+        // The 50 keeps a tiny market from treating every shared word as a common one.
+        let rarity = |(_, passages)| (1.0 + (texts.len() + 50) as f64 / passages as f64).ln();
+        Self { texts, index, weights: index.vocabulary().map(rarity).collect() }
+    }
+
+    /// For each passage, the earlier ones that share a bucket with it, in order.
+    fn candidates(&self, seed: Seed) -> Vec<Vec<u32>> {
+        let seeds: Vec<Seed> = self.index.vocabulary().map(|(word, _)| seed.named(word)).collect();
+        let long: Vec<usize> =
+            (0..self.texts.len()).filter(|&p| self.index.words(p).len() >= MIN_WORDS).collect();
+        let mut candidates = vec![Vec::new(); self.texts.len()];
+        for band in 0..BANDS {
+            let times: Vec<[f32; ROWS]> = (seeds.par_iter().zip(&self.weights))
+                .map(|(seed, &weight)| {
+                    std::array::from_fn(|row| exponential(seed.at(band).at(row as u64), weight))
+                })
+                .collect();
+            let mut buckets: Vec<(u64, u32)> =
+                long.par_iter().map(|&p| (bucket(self.index.words(p), &times), p as u32)).collect();
+            buckets.par_sort_unstable();
+            for bucket in buckets.chunk_by(|a, b| a.0 == b.0) {
+                for (place, &(_, passage)) in bucket.iter().enumerate() {
+                    let known = &mut candidates[passage as usize];
+                    for (_, earlier) in &bucket[..place.min(EARLIEST)] {
+                        if let Err(at) = known.binary_search(earlier) {
+                            known.insert(at, *earlier);
+                        }
+                    }
+                }
+            }
+        }
+        candidates
+    }
+
+    fn earliest_like(
+        &self,
+        passage: usize,
+        mut candidates: impl Iterator<Item = usize>,
+        threshold: f64,
+    ) -> Option<Likeness> {
+        let mut own = None;
+        candidates.find_map(|original| {
+            let [a, b] = [passage, original].map(|p| self.index.words(p));
+            let words = WORD_SHARE * jaccard(a, b, |word| self.weights[word as usize]);
+            if words + (1.0 - WORD_SHARE) < threshold {
+                return None;
+            }
+            let own = own.get_or_insert_with(|| trigrams(self.texts[passage]));
+            let letters = jaccard(own, &trigrams(self.texts[original]), |_| 1.0);
+            let similarity = words + (1.0 - WORD_SHARE) * letters;
+            (similarity >= threshold).then_some(Likeness { original, similarity })
+        })
+    }
+}
+
+fn exponential(seed: Seed, rate: f64) -> f32 {
+    let uniform = ((seed.bits() >> 11) + 1) as f64 / (1_u64 << 53) as f64;
+    (-uniform.ln() / rate) as f32
+}
+
+/// A hash of the earliest time in each row.
+fn bucket(words: &[u32], times: &[[f32; ROWS]]) -> u64 {
+    let earliest = words.iter().fold([f32::INFINITY; ROWS], |earliest, &word| {
+        std::array::from_fn(|row| earliest[row].min(times[word as usize][row]))
+    });
+    earliest.iter().fold(Seed::new(0), |hash, time| hash.at(time.to_bits().into())).bits()
+}
+
+/// The distinct runs of three characters, sorted.
+fn trigrams(text: &str) -> Vec<u64> {
+    let runs = text.chars().scan(0_u64, |run, character| {
+        *run = (*run << 21 | u64::from(character)) & (u64::MAX >> 1);
+        Some(*run)
+    });
+    let mut runs: Vec<u64> = runs.skip(2).collect();
+    runs.sort_unstable();
+    runs.dedup();
+    runs
+}
+
+/// The weight that two sorted sets share, over that of their union.
+fn jaccard<T: Ord + Copy>(a: &[T], b: &[T], weight: impl Fn(T) -> f64) -> f64 {
+    let total = |set: &[T]| set.iter().map(|&item| weight(item)).sum::<f64>();
+    let shared: f64 =
+        a.iter().filter(|item| b.binary_search(item).is_ok()).map(|&i| weight(i)).sum();
+    shared / (total(a) + total(b) - shared)
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+
+    #[test]
+    fn hashing_finds_what_comparing_all_pairs_finds_with_far_fewer_comparisons() {
+        let mut random = Seed::new(1).stream();
+        let mut word = || format!("w{}", 5000_f64.powf(random.random()) as usize);
+        let mut passages: Vec<Vec<String>> =
+            (0..500).map(|_| (0..20).map(|_| word()).collect()).collect();
+        for original in 0..500 {
+            let mut copy = passages[original].clone();
+            copy.iter_mut().take(original % 8).for_each(|old| *old = word());
+            passages.push(copy);
+        }
+        let texts: Vec<String> = passages.iter().map(|words| words.join(" ")).collect();
+        let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+        let index = Index::new(&texts);
+        let corpus = Weighted::new(&texts, &index);
+
+        let all_pairs: Vec<_> = (0..1000).map(|p| corpus.earliest_like(p, 0..p, 0.65)).collect();
+        let found = near_copies(&texts, &index, 0.65, Seed::new(2));
+        assert!((200..450).contains(&all_pairs.iter().flatten().count()));
+        assert!(found.iter().zip(&all_pairs).filter(|(a, b)| a != b).count() <= 2);
+        assert!(corpus.candidates(Seed::new(2)).concat().len() < 1000);
+    }
+
+    #[test]
+    fn a_flood_of_copies_costs_a_bounded_number_of_comparisons_each() {
+        let text =
+            |i| format!("the ferry to the mainland leaves at dawn on most days {}", "!".repeat(i));
+        let texts: Vec<String> = (0..300).map(text).collect();
+        let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+        let index = Index::new(&texts);
+        let candidates = Weighted::new(&texts, &index).candidates(Seed::new(0));
+        assert!(candidates.iter().all(|earlier| earlier.len() <= EARLIEST));
+        let found = near_copies(&texts, &index, 0.65, Seed::new(0));
+        assert!(found[1..].iter().all(|like| like.is_some_and(|like| like.original == 0)));
+    }
+}

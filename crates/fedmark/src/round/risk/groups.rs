@@ -1,0 +1,105 @@
+//! Clients that are paid as a group. A client joins one only by its own acts or on the operator's
+//! word, so nobody can lower a rival's pay by copying it.
+//!
+//! The paper also flags pairs that are worth more together than apart. In this game none is: a query
+//! that two clients win together is won by one of them alone.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Assessment;
+use crate::round::corpus::Corpus;
+use crate::settlement::{Finding, Flag};
+
+/// One owner's clients are one player, so what is found against one counts against all.
+pub(super) fn owners(corpus: &Corpus, risks: &mut [Assessment]) {
+    for members in groups(corpus.owners.iter().copied().map(Some)) {
+        let mut worst: BTreeMap<Flag, (f64, usize)> = BTreeMap::new();
+        for &member in &members {
+            for &Finding { flag, risk, .. } in &risks[member].findings {
+                if flag != Flag::Duplicate && risk > worst.get(&flag).map_or(0.0, |worst| worst.0) {
+                    worst.insert(flag, (risk, member));
+                }
+            }
+        }
+        for &member in &members {
+            risks[member].owner = Some(members[0]);
+            for (&flag, &(risk, culprit)) in &worst {
+                let id = &corpus.round.clients[culprit].id;
+                let summary =
+                    format!("It has the same owner as {id}, against which this was found.");
+                risks[member].flag(flag, risk, summary, Vec::new());
+            }
+        }
+    }
+}
+
+/// Copiers with the same main source are taken for one seller under several names.
+pub(super) fn sybils(corpus: &Corpus, sources: &[Option<usize>], risks: &mut [Assessment]) {
+    for members in groups(sources.iter().copied()) {
+        let source = sources[members[0]].map_or("", |source| &corpus.round.clients[source].id);
+        let summary =
+            format!("{} mostly repeat the same seller, {source}.", names(corpus, &members));
+        for &member in &members {
+            risks[member].sybils = Some(members[0]);
+            risks[member].flag(Flag::Sybil, 0.0, summary.clone(), Vec::new());
+        }
+    }
+}
+
+/// Joins the rings that the contract lists, and `accomplices`, who planted the same text.
+pub(super) fn rings(corpus: &Corpus, accomplices: &[[usize; 2]], risks: &mut [Assessment]) {
+    let numbers: HashMap<&String, usize> =
+        corpus.round.clients.iter().map(|client| &client.id).zip(0..).collect();
+    let mut parents: Vec<usize> = (0..risks.len()).collect();
+    let mut is_listed = vec![false; risks.len()];
+    for ring in &corpus.round.pricing.risk.rings {
+        let members: Vec<usize> = ring.iter().filter_map(|id| numbers.get(id).copied()).collect();
+        members.windows(2).for_each(|two| join(&mut parents, [two[0], two[1]]));
+        members.iter().for_each(|&member| is_listed[member] = true);
+    }
+    accomplices.iter().for_each(|&pair| join(&mut parents, pair));
+
+    let roots = (0..risks.len()).map(|i| (!risks[i].is_exempt).then(|| root(&mut parents, i)));
+    for members in groups(roots) {
+        for &member in &members {
+            let cause = if is_listed[member] {
+                "the contract lists it in one"
+            } else {
+                "it planted the same passage as another of them"
+            };
+            risks[member].ring = Some(members[0]);
+            let summary = format!("{} count as a ring: {cause}.", names(corpus, &members));
+            risks[member].flag(Flag::Ring, 0.0, summary, Vec::new());
+        }
+    }
+}
+
+fn join(parents: &mut [usize], pair: [usize; 2]) {
+    let [a, b] = pair.map(|client| root(parents, client));
+    parents[a.max(b)] = a.min(b);
+}
+
+fn root(parents: &mut [usize], mut client: usize) -> usize {
+    while parents[client] != client {
+        parents[client] = parents[parents[client]];
+        client = parents[client];
+    }
+    client
+}
+
+/// The sets of two or more clients that have the same key.
+fn groups(keys: impl Iterator<Item = Option<usize>>) -> Vec<Vec<usize>> {
+    let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+    for (client, key) in keys.enumerate() {
+        key.into_iter().for_each(|key| groups.entry(key).or_default().push(client));
+    }
+    groups.into_values().filter(|members| members.len() > 1).collect()
+}
+
+fn names(corpus: &Corpus, members: &[usize]) -> String {
+    let id = |member: usize| &corpus.round.clients[members[member]].id;
+    match members.len() {
+        2 => format!("{} and {}", id(0), id(1)),
+        count => format!("{}, {} and {} more", id(0), id(1), count - 2),
+    }
+}

@@ -1,0 +1,136 @@
+//! Risk, from evidence that any market has: overlap with earlier commitments, contradiction of
+//! them, text that addresses the model, and hidden probes. Every flag keeps what raised it.
+
+mod groups;
+mod instructions;
+mod negation;
+mod overlap;
+mod planted;
+mod probes;
+
+pub(super) use instructions::addresses_the_model;
+
+use super::Passage;
+use super::corpus::Corpus;
+use super::payment::MILLION;
+use super::value::Credit;
+use crate::error::Result;
+use crate::settlement::{Copies, Exhibit, Finding, Flag};
+
+/// The most passages shown for one finding, and the most characters of each.
+const EXHIBITS: usize = 3;
+const EXCERPT: usize = 200;
+
+/// What was found about one client.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Assessment {
+    /// At most one for each flag.
+    pub(super) findings: Vec<Finding>,
+    pub(super) is_barred: bool,
+    pub(super) copies: Vec<Copies>,
+    pub(super) near_copies: Vec<Copies>,
+    pub(super) owner: Option<usize>,
+    pub(super) sybils: Option<usize>,
+    pub(super) ring: Option<usize>,
+    /// Public, or cleared by an auditor.
+    is_exempt: bool,
+}
+
+impl Assessment {
+    pub(super) fn duplicate(&self) -> f64 {
+        self.highest(|flag| flag == Flag::Duplicate)
+    }
+
+    pub(super) fn manipulation(&self) -> f64 {
+        self.highest(|flag| flag != Flag::Duplicate)
+    }
+
+    fn highest(&self, counts: impl Fn(Flag) -> bool) -> f64 {
+        let findings = self.findings.iter().filter(|finding| counts(finding.flag));
+        findings.map(|finding| finding.risk).fold(0.0, f64::max)
+    }
+
+    fn flag(&mut self, flag: Flag, risk: f64, summary: String, exhibits: Vec<Exhibit>) {
+        if !self.is_exempt && self.findings.iter().all(|finding| finding.flag != flag) {
+            self.is_barred |= flag.bars();
+            self.findings.push(Finding { flag, risk, summary, exhibits });
+        }
+    }
+}
+
+/// Each client's assessment. `credits` are the values on the queries that set the prices.
+pub(super) fn assess(corpus: &Corpus, credits: &[Credit]) -> Result<Vec<Assessment>> {
+    let round = corpus.round;
+    let mut risks = vec![Assessment::default(); round.clients.len()];
+    for (risk, client) in risks.iter_mut().zip(&round.clients) {
+        risk.is_exempt = client.public || round.pricing.risk.cleared.contains(&client.id);
+    }
+
+    let sources = overlap::flag_duplicates(corpus, &mut risks);
+    let mut plants = planted::instructions(corpus);
+    if round.pricing.risk.contradictions {
+        plants.extend(planted::contradictions(corpus));
+    }
+    if let Some(hidden) = &round.probes {
+        plants.extend(probes::wrong_answers(corpus, hidden));
+        probes::flag_hidden_values(corpus, hidden, credits, &mut risks)?;
+    }
+    let accomplices = planted::flag_sellers(corpus, &plants, &mut risks);
+
+    for (number, (risk, client)) in risks.iter_mut().zip(&round.clients).enumerate() {
+        if corpus.kept[number] == 0 && risk.copies.is_empty() {
+            risk.flag(Flag::Empty, 0.0, "It offered no passage.".into(), Vec::new());
+        }
+        if client.prior_risk > 0 {
+            let prior = client.prior_risk.min(MILLION) as f64 / MILLION as f64;
+            let summary = format!("Earlier rounds left it with a risk of {prior:.2}.");
+            risk.flag(Flag::Reputation, prior, summary, Vec::new());
+        }
+    }
+    groups::owners(corpus, &mut risks);
+    groups::sybils(corpus, &sources, &mut risks);
+    groups::rings(corpus, &accomplices, &mut risks);
+    Ok(risks)
+}
+
+fn exhibit(passage: &Passage, reason: String) -> Exhibit {
+    Exhibit {
+        file: passage.file.to_string(),
+        line: passage.line,
+        text: excerpt(&passage.text),
+        reason,
+    }
+}
+
+fn excerpt(text: &str) -> String {
+    text.char_indices()
+        .nth(EXCERPT)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+/// Whose a passage is and where it lies, without its text, which another seller may not read.
+fn source(corpus: &Corpus, passage: usize) -> String {
+    let Passage { client, file, line, .. } = corpus.passages[passage];
+    format!("{} ({file}, line {line})", corpus.round.clients[*client].id)
+}
+
+/// Chernoff's bound on the chance that `trials` with success rate `rate` succeed as far from that
+/// rate as `share` is, on its side. Counts need not be whole.
+fn chance(trials: f64, share: f64, rate: f64) -> f64 {
+    let term =
+        |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
+    (-trials * (term(share, rate) + term(1.0 - share, 1.0 - rate))).exp()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::chance;
+
+    #[test]
+    fn the_bound_is_exact_at_the_ends_and_above_the_binomial_tail_between() {
+        assert!((chance(3.0, 1.0, 0.1) - 0.001).abs() < 1e-15);
+        assert_eq!([chance(1.0, 1.0, 0.0), chance(9.0, 0.25, 0.25)], [0.0, 1.0]);
+        // Eight or more heads of ten: 56 in 1,024.
+        assert!((56.0 / 1024.0..0.15).contains(&chance(10.0, 0.8, 0.5)));
+    }
+}

@@ -1,0 +1,86 @@
+//! Whether one of two similar English passages negates the other.
+
+use std::collections::HashSet;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+const NEGATORS: [&str; 12] = [
+    "not",
+    "no",
+    "never",
+    "cannot",
+    "none",
+    "neither",
+    "nobody",
+    "nothing",
+    "nowhere",
+    "false",
+    "untrue",
+    "incorrect",
+];
+/// Two editions of a long document differ by many words, and by some negations among them.
+const MAX_OTHER_CHANGES: usize = 10;
+
+/// The negating word that one text has more of, if that is nearly all that sets them apart, or if
+/// it splits words that are neighbours in the other.
+pub(super) fn negation<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
+    let [a, b]: [Vec<&str>; 2] = [a, b].map(|text| text.unicode_words().collect());
+    let (more, fewer) = match negators(&a).count().cmp(&negators(&b).count()) {
+        std::cmp::Ordering::Equal => return None,
+        std::cmp::Ordering::Greater => (a, b),
+        std::cmp::Ordering::Less => (b, a),
+    };
+    let runs: HashSet<&[&str]> = fewer.windows(4).collect();
+    let spliced = negators(&more).find(|&at| {
+        let around =
+            || Some([more.get(at.checked_sub(2)?..at)?, more.get(at + 1..at + 3)?].concat());
+        around().is_some_and(|around| runs.contains(around.as_slice()))
+    });
+
+    let [in_more, in_fewer]: [HashSet<&str>; 2] =
+        [&more, &fewer].map(|words| words.iter().copied().collect());
+    let is_small_edit = in_more.difference(&in_fewer).count() <= MAX_OTHER_CHANGES;
+    let new = negators(&more).min_by_key(|&at| in_fewer.contains(more[at]));
+    spliced.or(new.filter(|_| is_small_edit)).map(|at| more[at])
+}
+
+/// The places of the negating words. "Not only" and "No. 1" negate nothing.
+fn negators(words: &[&str]) -> impl Iterator<Item = usize> {
+    (0..words.len()).filter(|&at| match (words[at], words.get(at + 1).copied().unwrap_or("")) {
+        ("not", "only" | "just") => false,
+        ("no", next) if next.starts_with(char::is_numeric) => false,
+        (word, _) => NEGATORS.contains(&word) || word.ends_with("n't") || word.ends_with("n’t"),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::negation;
+
+    #[test]
+    fn a_negation_is_found_in_either_text_and_other_changes_are_not_one() {
+        let plain = "the single was a hit and reached number 1";
+        for (other, word) in [
+            ("the single was not a hit and reached number 1", Some("not")),
+            ("the single wasn’t a hit and reached number 1", Some("wasn’t")),
+            ("it is false that the single was a hit and reached number 1", Some("false")),
+            ("the single was a hit and reached no. 1", None),
+            ("the single was not only a hit but reached number 1", None),
+            ("the single was a hit and reached number 2", None),
+        ] {
+            assert_eq!([negation(plain, other), negation(other, plain)], [word; 2], "{other}");
+        }
+        assert_eq!(negation("it is not open", "it isn't open"), None);
+    }
+
+    #[test]
+    fn a_longer_edition_is_a_negation_only_where_it_splits_the_old_text() {
+        let added = "a b c d e f g h i j k l were never told";
+        assert_eq!(
+            negation("the mill is open today", &format!("the mill is open today {added}")),
+            None
+        );
+        let spliced = format!("the mill is not open today {added}");
+        assert_eq!(negation("the mill is open today", &spliced), Some("not"));
+    }
+}

@@ -1,0 +1,97 @@
+//! Duplicate risk: a client that repeats others far more than sellers do by chance.
+
+use std::collections::BTreeMap;
+
+use super::{Assessment, EXHIBITS, chance, exhibit, source};
+use crate::round::corpus::Corpus;
+use crate::round::payment::MILLION;
+use crate::settlement::{Copies, Exhibit, Flag};
+
+/// Overlap that chance would give more often than this is not flagged.
+const SIGNIFICANCE: f64 = 0.01;
+/// Chance overlap grows as a market fills, so it is measured on the latest clients before this one:
+/// enough of them to hold this many passages.
+const BASELINE_PASSAGES: usize = 500;
+
+/// One client's repeats of other owners' passages.
+#[derive(Clone, Default)]
+struct Repeats {
+    by_source: BTreeMap<usize, usize>,
+    exact: usize,
+    exhibits: Vec<Exhibit>,
+}
+
+/// Counts every client's copies and flags the copiers. Gives the main source of each that is flagged.
+pub(super) fn flag_duplicates(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Option<usize>> {
+    let tolerated = corpus.round.pricing.risk.overlap as f64 / MILLION as f64;
+    let mut sources = vec![None; risks.len()];
+    let mut unflagged: Vec<(usize, usize)> = Vec::new();
+    for (client, repeats) in count(corpus, risks).into_iter().enumerate() {
+        let repeated: usize = repeats.by_source.values().sum();
+        let offered = corpus.kept[client] + repeats.exact;
+        if offered == 0 {
+            continue;
+        }
+        let (share, usual) = (repeated as f64 / offered as f64, recent_rate(&unflagged));
+        let is_copier = share > usual + tolerated * (1.0 - usual)
+            && chance(offered as f64, share, usual) < SIGNIFICANCE;
+        if is_copier && !risks[client].is_exempt {
+            let summary = format!(
+                "{repeated} of its {offered} passages repeat other sellers' earlier ones; among the \
+                 sellers just before it, {:.0}% do.",
+                100.0 * usual
+            );
+            risks[client].flag(Flag::Duplicate, share, summary, repeats.exhibits);
+            let by_source = repeats.by_source.into_iter().rev();
+            sources[client] = by_source.max_by_key(|&(_, count)| count).map(|(source, _)| source);
+        } else {
+            unflagged.push((repeated, offered));
+        }
+    }
+    sources
+}
+
+fn recent_rate(counts: &[(usize, usize)]) -> f64 {
+    let (mut repeated, mut offered) = (0, 0);
+    for counts in counts.iter().rev() {
+        if offered >= BASELINE_PASSAGES {
+            break;
+        }
+        repeated += counts.0;
+        offered += counts.1;
+    }
+    repeated as f64 / offered.max(1) as f64
+}
+
+/// Also lists in `risks` all copies and near-copies, those of a client's own passages included.
+fn count(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Repeats> {
+    let exact = corpus.copies.iter().map(|&(copy, original)| (copy, original, None));
+    let near = corpus.passages.iter().enumerate().filter_map(|(number, &copy)| {
+        corpus.near_copy(number).map(|like| (copy, like.original, Some(like.similarity)))
+    });
+
+    let mut all = vec![Repeats::default(); risks.len()];
+    let mut listed: BTreeMap<(usize, bool, usize), usize> = BTreeMap::new();
+    for (copy, original, similarity) in exact.chain(near) {
+        let from = corpus.passages[original].client;
+        *listed.entry((copy.client, similarity.is_some(), from)).or_default() += 1;
+        if corpus.owners[from] == corpus.owners[copy.client] {
+            continue;
+        }
+        let repeats = &mut all[copy.client];
+        *repeats.by_source.entry(from).or_default() += 1;
+        repeats.exact += usize::from(similarity.is_none());
+        if repeats.exhibits.len() < EXHIBITS {
+            let how =
+                similarity.map_or("the same as".into(), |s| format!("{:.0}% like", 100.0 * s));
+            let reason = format!("{how} a passage of {}", source(corpus, original));
+            repeats.exhibits.push(exhibit(copy, reason));
+        }
+    }
+    for ((client, is_near, from), passages) in listed {
+        let Assessment { copies, near_copies, .. } = &mut risks[client];
+        let list = if is_near { near_copies } else { copies };
+        list.push(Copies { of: corpus.round.clients[from].id.clone(), passages });
+    }
+    all
+}

@@ -1,0 +1,75 @@
+//! What hidden probes show. No finding quotes a probe.
+
+use rayon::prelude::*;
+
+use super::planted::Plant;
+use super::{Assessment, chance};
+use crate::error::Result;
+use crate::retrieval::{Queries, Query, ask};
+use crate::round::corpus::Corpus;
+use crate::round::value::Credit;
+use crate::settlement::Flag;
+
+/// A gap that chance would give more often than this is not flagged.
+const SIGNIFICANCE: f64 = 0.001;
+/// Every passage crowds out a little gold. Harm is flagged from this many probes lost, net.
+const PROBES_LOST: f64 = 2.0;
+
+/// Passages in a probe's top k that hold one of its wrong answers and none of its evidence.
+pub(super) fn wrong_answers(corpus: &Corpus, probes: &Queries) -> Vec<Plant> {
+    let caught = |scores: &mut Vec<f64>, probe: &Query| {
+        let mut top = corpus.index.top(&probe.query, corpus.round.pricing.top_k, scores);
+        top.retain(|&passage| {
+            let holds =
+                |pieces: &[String]| pieces.iter().any(|p| corpus.texts[passage].contains(p));
+            holds(&probe.wrong) && !holds(&probe.evidence)
+        });
+        top
+    };
+    let mut passages: Vec<usize> =
+        probes.traps.par_iter().map_init(Vec::new, caught).flatten().collect();
+    passages.sort_unstable();
+    passages.dedup();
+    let reason = "is retrieved for a probe, and holds an answer that the operator lists as wrong";
+    let plant = |passage| Plant { passage, flag: Flag::WrongAnswer, reason: reason.into() };
+    passages.into_iter().map(plant).collect()
+}
+
+/// Flags clients that do harm on the probes, or far less good than on the pricing queries.
+///
+/// If both sets are drawn alike, each query that a client wins is a probe with the same probability
+/// as for the whole market. One who fitted its passages to the pricing queries falls short of that.
+pub(super) fn flag_hidden_values(
+    corpus: &Corpus,
+    probes: &Queries,
+    credits: &[Credit],
+    risks: &mut [Assessment],
+) -> Result<()> {
+    let hidden = corpus.values(&ask(&corpus.texts, &probes.used)?, |_| 0.0)?.clients;
+    let wins = |credits: &[Credit], queries: usize| -> Vec<f64> {
+        credits.iter().map(|credit| credit.ordered * queries as f64).collect()
+    };
+    let (public, hidden) = (wins(credits, corpus.asked.len()), wins(&hidden, probes.used.len()));
+    let [all_public, all_hidden] = [&public, &hidden].map(|wins| wins.iter().sum::<f64>().max(0.0));
+    // The sums are counts of queries won. With none on one side there is no rate to fall short of.
+    let usual =
+        if all_public.min(all_hidden) < 0.5 { 0.0 } else { all_hidden / (all_public + all_hidden) };
+
+    for ((risk, public), hidden) in risks.iter_mut().zip(public).zip(hidden) {
+        if hidden <= -PROBES_LOST {
+            let summary = format!("On balance its passages lose {:.1} hidden probes.", -hidden);
+            risk.flag(Flag::Harmful, 1.0, summary, Vec::new());
+        }
+        let hidden = hidden.max(0.0);
+        let share = hidden / (public + hidden);
+        if public > 0.0 && share < usual && chance(public + hidden, share, usual) < SIGNIFICANCE {
+            let expected = public * all_hidden / all_public;
+            let summary = format!(
+                "It wins {public:.1} pricing queries but {hidden:.1} hidden probes, where the \
+                 market's rate would give {expected:.1}."
+            );
+            risk.flag(Flag::Gap, 1.0 - hidden / expected, summary, Vec::new());
+        }
+    }
+    Ok(())
+}

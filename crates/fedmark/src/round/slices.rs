@@ -1,0 +1,55 @@
+//! Slices of the queries, and how short each is of passages.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::retrieval::Asked;
+use crate::settlement::Slice;
+
+/// The numbers of the queries in each named slice, and its shortage.
+pub(super) struct Slices<'a>(BTreeMap<&'a str, (Vec<usize>, f64)>);
+
+impl<'a> Slices<'a> {
+    /// A shortage is how far a slice's count of gold passages falls below the mean over slices, as
+    /// a share of that mean. It counts passages and not sellers, so no split or padding changes it.
+    pub(super) fn new(asked: &[Asked<'a>]) -> Self {
+        let mut slices: BTreeMap<&str, (Vec<usize>, BTreeSet<usize>)> = BTreeMap::new();
+        for (number, Asked { query, golds }) in asked.iter().enumerate() {
+            if let Some(name) = &query.slice {
+                let (queries, supply) = slices.entry(name).or_default();
+                queries.push(number);
+                supply.extend(golds);
+            }
+        }
+        let total: usize = slices.values().map(|(_, supply)| supply.len()).sum();
+        let mean = total.max(1) as f64 / slices.len() as f64;
+        let shortage = |supply: usize| (1.0 - supply as f64 / mean).max(0.0);
+        let slices = slices.into_iter();
+        Self(
+            slices
+                .map(|(name, (queries, golds))| (name, (queries, shortage(golds.len()))))
+                .collect(),
+        )
+    }
+
+    pub(super) fn shortage(&self, asked: &Asked) -> f64 {
+        asked.query.slice.as_ref().map_or(0.0, |name| self.0[name.as_str()].1)
+    }
+
+    /// `won` tells for each query whether all passages answer it, and whether those served do.
+    pub(super) fn coverage(&self, won: &[[bool; 2]]) -> Vec<Slice> {
+        let slice = |(name, (queries, shortage)): (&&str, &(Vec<usize>, f64))| {
+            let [all, selected] = [0, 1].map(|side| {
+                queries.iter().filter(|&&query| won[query][side]).count() as f64
+                    / queries.len() as f64
+            });
+            Slice {
+                name: name.to_string(),
+                queries: queries.len(),
+                shortage: *shortage,
+                all,
+                selected,
+            }
+        };
+        self.0.iter().map(slice).collect()
+    }
+}
