@@ -1,72 +1,96 @@
-"""Decoding in llama.cpp. Its own benchmark is timed, which does not even sample."""
+"""Decoding in llama.cpp, through its C interface. It is not even asked to sample."""
 
-import json
-import re
-import resource
-import socket
-import subprocess
-import time
-import urllib.error
-import urllib.request
+import importlib
+import itertools
 from typing import Any
 
 import numpy as np
-from protocol import CHECKED, Order, rounds, send
+from protocol import CHECKED, Order, clock, report, rounds
+
+llama: Any = importlib.import_module("llama_cpp")
+VOCABULARY = 49152
 
 
-def likeliest(port: int, prompt: list[int]) -> float:
-    """The log-probability of the likeliest next token, once the server has loaded its model."""
-    body = json.dumps({"prompt": prompt, "n_predict": 1, "n_probs": 1}).encode()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for _ in range(300):
-        try:
-            with direct.open(f"http://127.0.0.1:{port}/completion", body, timeout=60) as reply:
-                (token,) = json.load(reply)["completion_probabilities"]
-                return float(token["top_logprobs"][0]["logprob"])
-        except urllib.error.URLError:
-            time.sleep(0.1)
-    raise TimeoutError("llama-server did not answer")
+class Context:
+    """A cache for `rows` sequences."""
+
+    def __init__(self, model: Any, rows: int, threads: int, **settings: int) -> None:
+        chosen = llama.llama_context_default_params()
+        sizes = {"n_ctx": 256 * rows, "n_seq_max": rows}
+        sizes |= {"n_threads": threads, "n_threads_batch": threads}
+        for name, value in (sizes | settings).items():
+            setattr(chosen, name, value)
+        self.handle = llama.llama_init_from_model(model, chosen)
+        self.batch = llama.llama_batch_init(rows, 0, 1)
+        self.batch.n_tokens = rows
+
+    def advance(self, tokens: list[int], position: int) -> None:
+        """Adds a token to each sequence, and computes the logits that follow."""
+        batch = self.batch
+        for row, token in enumerate(tokens):
+            batch.token[row], batch.pos[row], batch.logits[row] = token, position, 1
+            batch.n_seq_id[row], batch.seq_id[row][0] = 1, row
+        if llama.llama_decode(self.handle, batch):
+            raise RuntimeError("llama.cpp could not decode")
+
+    def likeliest(self) -> float:
+        """The log-probability of the first sequence's likeliest next token."""
+        logits = np.ctypeslib.as_array(llama.llama_get_logits_ith(self.handle, 0), (VOCABULARY,))
+        return float(-np.log(np.exp(logits.astype(np.float64) - logits.max()).sum()))
+
+    def keep(self, length: int) -> None:
+        llama.llama_memory_seq_rm(llama.llama_get_memory(self.handle), -1, length, -1)
+
+    def close(self) -> None:
+        llama.llama_free(self.handle)
 
 
-def check(order: Order, common: list[str]) -> list[float]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    exact = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-c", "256", "--log-disable"]
-    command = ["llama-server", *common, *exact, "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as server:
-        try:
-            tokens = order.read("tokens", np.uint32).tolist()
-            return [likeliest(port, tokens[: length + 1]) for length in range(CHECKED)]
-        finally:
-            server.kill()
+def check(model: Any, order: Order, prompt: list[int]) -> list[float]:
+    """With an f32 cache. The timed rounds use llama.cpp's default, which is f16."""
+    single = llama.GGML_TYPE_F32
+    exact = Context(model, 1, order.threads, type_k=single, type_v=single, flash_attn_type=0)
+    found = []
+    for position, token in enumerate(prompt[:CHECKED]):
+        exact.advance([token], position)
+        found.append(exact.likeliest())
+    exact.close()
+    return found
 
 
 def decode(order: Order) -> None:
-    work = order.work
-    common = ["-m", str(order.model / f"{order.precision}.gguf"), "-t", str(order.threads)]
-    common += ["--device", "none"]
-    # The last prompt token's logits give the first token, as on the other sides.
-    sizes = {"-npp": work["prompt"], "-ntg": work["tokens"], "-npl": work["batch"]}
-    sizes["-c"] = work["batch"] * 256
-    command = ["llama-batched-bench", *common, "--output-format", "jsonl"]
-    command += [str(part) for pair in sizes.items() for part in pair]
+    importlib.import_module("llama_cpp._logger").set_verbose(False)
+    llama.llama_backend_init()
+    file = bytes(order.model / f"{order.precision}.gguf")
+    model = llama.llama_model_load_from_file(file, llama.llama_model_default_params())
+    prompts = order.read("tokens", np.uint32).reshape(order.work["batch"], -1)
+    rows, length = prompts.shape
+    columns: list[list[int]] = prompts.T.tolist()
 
-    def seconds(attention: str) -> float:
-        out = subprocess.run([*command, "-fa", attention], capture_output=True, check=True)
-        result: Any = json.loads(out.stdout[out.stdout.index(b'{"') :].splitlines()[0])
-        return float(result["t_tg"])
+    def prefilled(flash: int, unified: int) -> Context:
+        context = Context(model, rows, order.threads, flash_attn_type=flash, kv_unified=unified)
+        for position, tokens in enumerate(columns):
+            context.advance(tokens, position)
+        return context
 
-    version = subprocess.run(
-        ["llama-server", "--version"], capture_output=True, text=True, check=True
-    )
-    (build,) = re.findall(r"version: (\d+)", version.stdout + version.stderr)
-    attention = None
-    for _ in rounds(f"llama.cpp b{build}", check(order, common)):
-        if attention is None:
-            # The warm-up finds the faster form of attention.
-            taken, attention = min((seconds(form), form) for form in ("on", "off"))
-        else:
-            taken = seconds(attention)
-        send(
-            seconds=taken, peak_bytes=resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-        )
+    def generate(context: Context, count: int) -> None:
+        for step in range(count):
+            context.advance(columns[step % length], length + step)
+        llama.llama_synchronize(context.handle)
+
+    def seconds(form: tuple[int, int]) -> float:
+        context = prefilled(*form)
+        start = clock(order)
+        generate(context, order.work["tokens"] // 4)
+        taken = clock(order) - start
+        context.close()
+        return taken
+
+    # Its fastest form of attention and of the cache, for this batch on this machine.
+    forms = list(itertools.product((0, 1), (0, 1)))
+    context = prefilled(*min(forms, key=seconds))
+    name = f"llama.cpp (llama-cpp-python {llama.__version__})"
+    for _ in rounds(name, check(model, order, prompts[0].tolist())):
+        context.keep(length)
+        start = clock(order)
+        generate(context, order.work["tokens"])
+        report(order, start)

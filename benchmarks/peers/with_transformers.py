@@ -120,9 +120,8 @@ def sokoban(order: Order) -> None:
     actor, shown = load(order, torch.float32), observations(order)
     sampler = load(order, torch.bfloat16) if order.precision == "bf16" else actor
     head = torch.nn.Linear(actor.config.hidden_size, 1, device=order.device)
-    critic = torch.nn.ModuleList(
-        [copy.deepcopy(actor.model), head] * order.work["critic"] or [head]
-    )
+    trunks = [copy.deepcopy(actor.model)] if order.work["critic"] else []
+    critic = torch.nn.ModuleList([*trunks, head])
     optimisers = [torch.optim.AdamW(m.parameters(), 1e-6, fused=True) for m in (actor, critic)]
     size = MICRO_BATCH if order.device == "cpu" else 4 * MICRO_BATCH
     parts = [slice(start, start + size) for start in range(0, len(shown), size)]

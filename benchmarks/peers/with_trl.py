@@ -21,7 +21,7 @@ def single_turn(order: Order) -> None:
     episodes = work["groups"] * work["group_size"]
     lengths: list[int] = []
 
-    def reward(prompts: list[Any], completion_ids: list[list[int]], **_: object) -> list[float]:
+    def reward(prompts: list[Any], completion_ids: list[list[int]], **_: object) -> list[Any]:
         for prompt, completion in zip(prompts, completion_ids, strict=True):
             context = tokenizer.apply_chat_template(prompt, add_generation_prompt=True)
             lengths.append(len(context["input_ids"]) + len(completion) - 1)

@@ -17,12 +17,12 @@ use crate::side::{Order, Round};
 const PLACES: usize = 4096;
 
 fn sampled<T: Copy + Into<f64>>(x: &[T]) -> Vec<f64> {
-    x.iter().step_by(x.len() / PLACES | 1).map(|&x| x.into()).collect()
+    x.iter().step_by((x.len() / PLACES) | 1).map(|&x| x.into()).collect()
 }
 
 fn sampled_tensor<const D: usize>(x: Tensor<D>) -> Vec<f64> {
     let data = x.into_data();
-    data.iter::<f64>().step_by(data.num_elements() / PLACES | 1).collect()
+    data.iter::<f64>().step_by((data.num_elements() / PLACES) | 1).collect()
 }
 
 fn leaf(order: &Order, device: &Device, name: &str, shape: [usize; 2]) -> Result<Tensor<2>> {
