@@ -1,5 +1,6 @@
 //! Play that needs no model: the floor and the ceiling for any result.
 
+use crate::spread::Spread;
 use crate::{Rules, Start};
 
 /// A way to play without a model. Both use the whole budget of actions, so neither loses anything
@@ -24,6 +25,15 @@ pub struct Outcome {
 }
 
 impl Baseline {
+    /// [`play`](Self::play) for each start, side by side.
+    pub fn play_all(
+        self,
+        rules: &Rules,
+        starts: &[Start],
+    ) -> Vec<Result<Option<Outcome>, envs::Error>> {
+        Spread::of(starts).map(starts.iter().collect(), |start| self.play(rules, start))
+    }
+
     /// Plays one episode. Gives `None` if the environment has no random action, or no solver.
     pub fn play(self, rules: &Rules, start: &Start) -> Result<Option<Outcome>, envs::Error> {
         let mut env = start.env()?;
@@ -35,8 +45,7 @@ impl Baseline {
             return Ok(None);
         }
         let mut outcome = Outcome::default();
-        let most =
-            rules.actions_per_episode.min(rules.turns.saturating_mul(rules.actions_per_turn));
+        let most = rules.actions_per_episode.min(rules.turns.saturating_mul(rules.per_turn()));
         for index in 0..most {
             let action = match self {
                 Self::Random => env.random_action(start.choices.at(index as u64)),

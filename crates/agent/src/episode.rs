@@ -37,6 +37,8 @@ pub struct Episode {
     pub turns: Vec<Turn>,
     /// Why there are no more.
     pub end: End,
+    /// The environment's own figures about it, by name.
+    pub metrics: Vec<(String, f64)>,
 }
 
 impl Episode {
@@ -59,12 +61,15 @@ pub struct Turn {
     pub observation: String,
     /// The reply's text, from its opening tag.
     pub reply: String,
-    /// The text of its `<think>` block, if it was asked for one; empty if the reply was malformed.
+    /// The text of its `<think>` block, if it has one or was asked for one; empty if a reply in
+    /// tags was malformed.
     pub thought: Option<String>,
     /// What the environment made of that thought.
     pub claims: Option<Claims>,
     /// The actions that were executed.
     pub actions: Vec<String>,
+    /// What each tool call was answered with, where replies are tool calls.
+    pub results: Vec<String>,
     /// Whether the reply had an action, and none that the environment does not know.
     pub well_formed: bool,
     /// Whether the last action executed changed the state.
@@ -90,6 +95,8 @@ pub enum End {
     Budget,
     /// The next prompt did not fit the context.
     TooLong,
+    /// The person who was playing stopped.
+    Left,
     /// Something other than the policy's choices broke. The episode has no score.
     Fault {
         /// A few words, the same for every fault of a kind.
@@ -107,6 +114,7 @@ impl End {
             Self::Failure => "failure",
             Self::Budget => "out of budget",
             Self::TooLong => "prompt too long",
+            Self::Left => "left unfinished",
             Self::Fault { reason, .. } => reason,
         }
     }

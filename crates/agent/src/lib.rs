@@ -7,7 +7,7 @@
 //! use agent::{Policy, Rules, Start};
 //! use core_compute::{Device, Seed};
 //! use envs::{Instance, Spec};
-//! use lm::{Model, Precision, Scratch, Source};
+//! use lm::{Model, Passes, Precision, Scratch, Source};
 //!
 //! let source = Source::scratch(&Scratch::default(), &[], Seed::new(1))?;
 //! let model = Model::load(&source, &Device::cpu(), Precision::Auto)?;
@@ -16,28 +16,34 @@
 //! (rules.prompt.think, rules.prompt.constrained) = (false, true);
 //!
 //! let start = Start::new(&*task, Instance::Validation(0), Seed::new(2));
-//! let episodes = agent::play(&Policy::model(&model, 1.0, 2048), &rules, &[start])?;
+//! let episodes = agent::play(&Policy::model(&model, Passes::default()), &rules, &[start])?;
 //! assert_eq!(episodes[0].turns[0].actions.len(), 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod answers;
 mod baseline;
+mod calls;
 mod context;
+mod endpoint;
 mod episode;
+mod game;
+mod person;
 mod policy;
 mod prompt;
 mod reply;
 mod rollout;
 mod rules;
 mod speaker;
+mod spread;
 #[cfg(test)]
 mod tests;
 
 pub use baseline::{Baseline, Outcome};
 pub use context::supervised_samples;
 pub use episode::{End, Episode, Start, Turn};
+pub use person::Console;
 pub use policy::{Policy, Script};
 pub use reply::{TAGS, write_reply};
 pub use rollout::{opening_tokens, play};
-pub use rules::{Context, Prompting, Rules, Style};
+pub use rules::{Context, Form, Prompting, Rules, Style};

@@ -1,15 +1,16 @@
-//! Who writes the replies: a local model, a model behind an endpoint, or a script.
+//! Who writes the replies: a local model, a model behind an endpoint, a script or a person.
 
 use core_compute::Seed;
 use envs::Env;
 use lm::api::Client;
-use lm::{Error, Message, Model, Sample, Tokenizer};
+use lm::{Error, Model, Passes, Sample, Tokenizer};
 use rayon::prelude::*;
 
 use crate::answers::Answers;
+use crate::prompt::Chat;
 use crate::reply::{self, ANSWER, THINK, THINK_END};
 use crate::speaker::Speaker;
-use crate::{End, Prompting, context};
+use crate::{Console, End, Prompting, context, endpoint, person};
 
 /// Writes a whole reply, given the episode's place in the batch, the turn and the environment.
 pub type Script<'a> = dyn Fn(usize, usize, &dyn Env) -> String + Sync + 'a;
@@ -20,15 +21,16 @@ pub struct Policy<'a>(pub(crate) Kind<'a>);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind<'a> {
-    Model { model: &'a Model, temperature: f32, pass_tokens: usize },
+    Model { model: &'a Model, passes: Passes },
     Endpoint { client: &'a Client, temperature: f32 },
     Script { tokenizer: &'a Tokenizer, script: &'a Script<'a> },
+    Person { tokenizer: Option<&'a Tokenizer>, console: &'a Console<'a> },
 }
 
 impl<'a> Policy<'a> {
-    /// A local model, which computes about `pass_tokens` tokens of prompts at a time.
-    pub fn model(model: &'a Model, temperature: f32, pass_tokens: usize) -> Self {
-        Self(Kind::Model { model, temperature, pass_tokens })
+    /// A local model, which samples at the temperature of `passes` and computes prompts as they say.
+    pub fn model(model: &'a Model, passes: Passes) -> Self {
+        Self(Kind::Model { model, passes })
     }
 
     /// A model behind an OpenAI-compatible endpoint. Nothing is pre-filled or constrained, and
@@ -41,12 +43,18 @@ impl<'a> Policy<'a> {
     pub fn script(tokenizer: &'a Tokenizer, script: &'a Script<'a>) -> Self {
         Self(Kind::Script { tokenizer, script })
     }
+
+    /// A person, who is shown a model's messages or, given its tokenizer, the very text that its
+    /// template makes of them. Actions may be typed without their tags.
+    pub fn person(tokenizer: Option<&'a Tokenizer>, console: &'a Console<'a>) -> Self {
+        Self(Kind::Person { tokenizer, console })
+    }
 }
 
 /// A request for one reply.
 pub(crate) struct Ask<'a> {
-    pub messages: Vec<Message>,
-    /// The tokens so far, if this turn extends them by its last message.
+    pub chat: Chat,
+    /// The tokens so far, if this turn extends them by the messages since the last reply.
     pub earlier: Option<&'a [u32]>,
     /// The names that the answer is limited to, and how many it may give.
     pub names: Option<(&'a [String], usize)>,
@@ -56,12 +64,12 @@ pub(crate) struct Ask<'a> {
 }
 
 impl Ask<'_> {
-    /// The context, up to where the model writes.
-    pub(crate) fn tokens(&self, tokenizer: &Tokenizer, think: bool) -> Result<Vec<u32>, Error> {
-        let (opening, last) = (reply::opening(think), &self.messages[self.messages.len() - 1..]);
+    /// The context, up to where the model writes after `opening`.
+    pub(crate) fn tokens(&self, tokenizer: &Tokenizer, opening: &str) -> Result<Vec<u32>, Error> {
+        let (chat, variables) = (&self.chat, &self.chat.variables);
         match self.earlier {
-            Some(earlier) => context::extend(tokenizer, earlier, last, opening),
-            None => context::begin(tokenizer, &self.messages, opening),
+            Some(earlier) => context::extend(tokenizer, earlier, chat.latest(), variables, opening),
+            None => context::begin(tokenizer, &chat.messages, variables, opening),
         }
     }
 }
@@ -81,39 +89,37 @@ pub(crate) enum Player<'a> {
     Model(Box<Speaker<'a>>),
     Endpoint { client: &'a Client, temperature: f32 },
     Script { tokenizer: &'a Tokenizer, answers: Answers<'a> },
+    Person { tokenizer: Option<&'a Tokenizer>, console: &'a Console<'a> },
 }
 
 impl<'a> Player<'a> {
     pub(crate) fn new(policy: &Policy<'a>, prompt: &'a Prompting) -> Result<Self, Error> {
         Ok(match policy.0 {
-            Kind::Model { model, temperature, pass_tokens } => {
-                Self::Model(Box::new(Speaker::new(model, temperature, pass_tokens, prompt)?))
+            Kind::Model { model, passes } => {
+                Self::Model(Box::new(Speaker::new(model, passes, prompt)?))
             }
             Kind::Endpoint { client, temperature } => Self::Endpoint { client, temperature },
             Kind::Script { tokenizer, .. } => {
                 Self::Script { tokenizer, answers: Answers::new(tokenizer) }
             }
+            Kind::Person { tokenizer, console } => Self::Person { tokenizer, console },
         })
     }
 
     pub(crate) fn reply(&mut self, asks: &[Ask], prompt: &Prompting) -> Result<Vec<Answer>, Error> {
         match self {
             Self::Model(speaker) => speaker.reply(asks),
-            Self::Endpoint { client, temperature } => {
-                Ok(asks.par_iter().map(|ask| call(client, *temperature, ask, prompt)).collect())
-            }
+            Self::Endpoint { client, temperature } => Ok(asks
+                .par_iter()
+                .map(|ask| endpoint::reply(client, *temperature, ask, prompt))
+                .collect()),
             Self::Script { tokenizer, answers } => {
                 asks.iter().map(|ask| record(tokenizer, answers, ask, prompt)).collect()
             }
+            Self::Person { tokenizer, console } => {
+                asks.iter().map(|ask| person::reply(*tokenizer, *console, ask, prompt)).collect()
+            }
         }
-    }
-}
-
-fn call(client: &Client, temperature: f32, ask: &Ask, prompt: &Prompting) -> Answer {
-    let messages: Vec<_> = ask.messages.iter().map(|m| (&*m.role, &*m.content)).collect();
-    match client.chat(&messages, temperature, prompt.reply_tokens, ask.seed.bits()) {
-        Ok(text) => Ok(Reply { text, ..Reply::default() }),
-        Err(error) => Err(End::Fault { reason: error.reason(), detail: error.to_string() }),
     }
 }
 
@@ -125,13 +131,13 @@ fn record(
     prompt: &Prompting,
 ) -> Result<Answer, Error> {
     let (text, mut sample) =
-        (ask.scripted.clone(), Sample::new(ask.tokens(tokenizer, prompt.think)?));
+        (ask.scripted.clone(), Sample::new(ask.tokens(tokenizer, prompt.opening())?));
     let start = sample.tokens.len();
     if start >= prompt.context_tokens {
         return Ok(Err(End::TooLong));
     }
     let Some((names, most)) = ask.names else {
-        let written = text.strip_prefix(reply::opening(prompt.think)).unwrap_or(&text);
+        let written = context::after_opening(&text, prompt.opening());
         context::push_reply(tokenizer, &mut sample, written)?;
         return Ok(Ok(Reply { text, sample, start }));
     };

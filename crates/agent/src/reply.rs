@@ -1,4 +1,6 @@
-//! The form of a reply: `<think>…</think><answer>Up || Left</answer>`.
+//! Reads a reply, above all the paper's form: `<think>…</think><answer>Up || Left</answer>`.
+
+use crate::{Form, Prompting, calls};
 
 pub(crate) const THINK: &str = "<think>";
 pub(crate) const THINK_END: &str = "</think>";
@@ -20,10 +22,35 @@ pub(crate) fn opening(think: bool) -> &'static str {
     if think { THINK } else { ANSWER }
 }
 
-/// A well-formed reply.
+/// A well-formed reply in tags.
 pub fn write_reply(thought: Option<&str>, actions: &[String]) -> String {
     let thought = thought.map_or(String::new(), |thought| format!("{THINK}{thought}{THINK_END}"));
     format!("{thought}{ANSWER}{}{ANSWER_END}", actions.join(&format!(" {SEPARATOR} ")))
+}
+
+/// A reply's thought, and its actions or calls as they were written.
+pub(crate) fn read(text: &str, prompt: &Prompting) -> (Option<String>, Vec<String>) {
+    if prompt.reply == Form::Tags {
+        let Parsed { thought, actions } = parse(text, prompt.think);
+        return (prompt.think.then_some(thought), actions);
+    }
+    let (thought, rest) = after_thought(text);
+    let actions = match prompt.reply {
+        Form::Tools => calls::parse(rest),
+        _ => Vec::from_iter((!rest.is_empty()).then(|| rest.into())),
+    };
+    (thought.map(Into::into), actions)
+}
+
+/// Splits off a reasoning model's own thought, which its template may have opened for it. Nothing
+/// follows one that was cut short.
+pub(crate) fn after_thought(text: &str) -> (Option<&str>, &str) {
+    let opened = text.trim_start().strip_prefix(THINK);
+    match opened.unwrap_or(text).split_once(THINK_END) {
+        Some((thought, rest)) => (Some(thought.trim()), rest.trim()),
+        None if opened.is_some() => (opened.map(str::trim), ""),
+        None => (None, text.trim()),
+    }
 }
 
 /// Reads the first shortest match, with only white space between its blocks. Text around it is

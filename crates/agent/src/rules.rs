@@ -1,6 +1,9 @@
 //! How long an episode may be, and what the model is shown.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::reply;
 
 /// The terms on which episodes are played. The defaults are the RAGEN paper's.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +30,13 @@ impl Default for Rules {
     }
 }
 
+impl Rules {
+    /// The most actions in one reply. Raw text is always one.
+    pub fn per_turn(&self) -> usize {
+        if self.prompt.reply == Form::Text { 1 } else { self.actions_per_turn }
+    }
+}
+
 /// What the model is shown, and how it replies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -36,11 +46,15 @@ pub struct Prompting {
     pub style: Style,
     /// The system message; none if empty.
     pub system: String,
-    /// Whether a reply has a `<think>` block before its answer.
+    /// How a reply gives its actions.
+    pub reply: Form,
+    /// Further variables for the chat template, such as `enable_thinking`.
+    pub template: Map<String, Value>,
+    /// Whether a reply in tags has a `<think>` block before its answer.
     pub think: bool,
     /// Whether the prompt says which claims in a thought the environment can check.
     pub claims: bool,
-    /// Limits answers to the environment's actions, where it lists them.
+    /// Limits answers in tags to the environment's actions, where it lists them.
     pub constrained: bool,
     /// Which earlier turns the model sees.
     pub context: Context,
@@ -57,6 +71,8 @@ impl Default for Prompting {
         Self {
             style: Style::Paper,
             system: "You are a helpful assistant.".into(),
+            reply: Form::Tags,
+            template: Map::new(),
             think: true,
             claims: false,
             constrained: false,
@@ -66,6 +82,26 @@ impl Default for Prompting {
             context_tokens: 3600,
         }
     }
+}
+
+impl Prompting {
+    /// What is written for the model at the start of its reply.
+    pub(crate) fn opening(&self) -> &'static str {
+        if self.reply == Form::Tags { reply::opening(self.think) } else { "" }
+    }
+}
+
+/// How a reply gives its actions. Outside tags, a model may still open with a thought of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Form {
+    /// `<think>…</think><answer>Up || Left</answer>`, as in the paper.
+    Tags,
+    /// The reply is the action.
+    Text,
+    /// The model's own tool calls. Their schemas go to its chat template.
+    Tools,
 }
 
 /// How much is said around each observation.

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lm::{Error, Message, Model, Request, Sampler, Tokenizer};
+use lm::{Error, Model, Passes, Request, Sampler, Tokenizer};
 use rayon::prelude::*;
 
 use crate::answers::Answers;
 use crate::policy::{Answer, Ask, Reply};
-use crate::reply::{self, ANSWER, THINK_END};
+use crate::prompt::Chat;
+use crate::reply::{ANSWER, THINK_END};
 use crate::{End, Prompting, context};
 
 /// Lives for one batch of episodes, and so does its cache.
@@ -18,20 +19,20 @@ pub(crate) struct Speaker<'a> {
     answers: Answers<'a>,
     /// A group meets the same chats again and again. For a small model, encoding one costs as much
     /// as answering it.
-    encoded: HashMap<Vec<Message>, Vec<u32>>,
+    encoded: HashMap<Chat, Vec<u32>>,
     context_tokens: usize,
 }
 
 impl<'a> Speaker<'a> {
     pub(crate) fn new(
         model: &'a Model,
-        temperature: f32,
-        pass_tokens: usize,
+        passes: Passes,
         prompt: &'a Prompting,
     ) -> Result<Self, Error> {
         let tokenizer = model.source().tokenizer();
         Ok(Self {
-            sampler: Sampler::new(model, temperature, pass_tokens)?,
+            sampler: Sampler::new(model, passes.temperature, passes.tokens)?
+                .share_prefixes(passes.share_prefixes),
             tokenizer,
             prompt,
             answers: Answers::new(tokenizer),
@@ -48,17 +49,17 @@ impl<'a> Speaker<'a> {
     }
 
     fn contexts(&mut self, asks: &[Ask]) -> Result<Vec<Vec<u32>>, Error> {
-        let (tokenizer, think) = (self.tokenizer, self.prompt.think);
-        let chats = asks.iter().filter(|ask| ask.earlier.is_none()).map(|ask| &ask.messages);
+        let (tokenizer, opening) = (self.tokenizer, self.prompt.opening());
+        let chats = asks.iter().filter(|ask| ask.earlier.is_none()).map(|ask| &ask.chat);
         let new: HashSet<_> = chats.filter(|chat| !self.encoded.contains_key(*chat)).collect();
-        let encode = |chat: &Vec<Message>| {
-            Ok((chat.clone(), context::begin(tokenizer, chat, reply::opening(think))?))
+        let encode = |chat: &Chat| {
+            Ok((chat.clone(), context::begin(tokenizer, &chat.messages, &chat.variables, opening)?))
         };
         self.encoded.extend(new.into_par_iter().map(encode).collect::<Result<Vec<_>, Error>>()?);
         let encoded = &self.encoded;
         let tokens = |ask: &Ask| match ask.earlier {
-            None => Ok(encoded[&ask.messages].clone()),
-            Some(_) => ask.tokens(tokenizer, think),
+            None => Ok(encoded[&ask.chat].clone()),
+            Some(_) => ask.tokens(tokenizer, opening),
         };
         asks.par_iter().map(tokens).collect()
     }
@@ -85,8 +86,7 @@ impl<'a> Speaker<'a> {
                 [text @ .., last] if self.tokenizer.is_end(*last) => text,
                 text => text,
             };
-            let text =
-                reply::opening(self.prompt.think).to_owned() + &self.tokenizer.decode(written)?;
+            let text = self.prompt.opening().to_owned() + &self.tokenizer.decode(written)?;
             let fits = start < self.context_tokens;
             replies.push(if fits { Ok(Reply { text, sample, start }) } else { Err(End::TooLong) });
         }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::value::Serde;
+use minijinja::value::{Kwargs, Serde};
 use minijinja::{Environment, ErrorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -14,7 +14,7 @@ use crate::Error;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Message {
-    /// `system`, `user` or `assistant`.
+    /// `system`, `user`, `assistant` or `tool`.
     pub role: String,
     /// The text.
     pub content: String,
@@ -96,17 +96,45 @@ impl Tokenizer {
     /// A message cannot pose as another speaker: a special token's text inside one is broken by a
     /// zero-width space.
     pub fn chat(&self, messages: &[Message]) -> Result<String, Error> {
+        self.chat_with(messages, &Map::new())
+    }
+
+    /// Like [`chat`](Self::chat), with further variables for the template, such as `tools` or
+    /// `enable_thinking`. One that the template never mentions is an error.
+    pub fn chat_with(
+        &self,
+        messages: &[Message],
+        variables: &Map<String, Value>,
+    ) -> Result<String, Error> {
         let template = self.templates.get_template(CHAT).map_err(|_| {
             Error::Request("this model has no chat template; use its instruction-tuned form".into())
         })?;
+        if let Some(unused) = variables.keys().find(|name| !template.source().contains(*name)) {
+            return Err(Error::Request(format!(
+                "this model's chat template makes no use of `{unused}`; do without it, or choose \
+                 another model"
+            )));
+        }
         let messages = messages.iter().map(|m| Message::new(&m.role, self.defused(&m.content)));
         let mut context = self.named.clone();
+        context.extend(variables.iter().map(|(name, it)| (name.clone(), self.defused_within(it))));
         context.insert("messages".into(), json!(messages.collect::<Vec<_>>()));
         context.insert("add_generation_prompt".into(), true.into());
         let text = template.render(Serde(&context));
         text.map_err(|error| {
             Error::Request(format!("the chat template refuses this chat: {error}"))
         })
+    }
+
+    fn defused_within(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.defused(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.defused_within(item)).collect(),
+            Value::Object(fields) => {
+                fields.iter().map(|(k, v)| (self.defused(k), self.defused_within(v))).collect()
+            }
+            plain => plain.clone(),
+        }
     }
 
     fn defused(&self, text: &str) -> String {
@@ -131,8 +159,22 @@ fn environment(template: Option<&str>) -> Result<Environment<'static>, minijinja
     environment.add_function("raise_exception", |message: String| -> Result<String, _> {
         Err(minijinja::Error::new(ErrorKind::InvalidOperation, message))
     });
+    environment.add_filter("tojson", to_json);
     if let Some(template) = template {
         environment.add_template_owned(CHAT, template.to_owned())?;
     }
     Ok(environment)
+}
+
+/// Python's `json.dumps`, as transformers calls it: spaced, and with nothing escaped for HTML.
+fn to_json(value: minijinja::Value, options: Kwargs) -> Result<String, minijinja::Error> {
+    let indent: Option<usize> = options.get("indent")?;
+    let (unit, mut bytes) = (" ".repeat(indent.unwrap_or(0)), Vec::new());
+    let format = serde_json::ser::PrettyFormatter::with_indent(unit.as_bytes());
+    value
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, format))
+        .map_err(|error| minijinja::Error::new(ErrorKind::BadSerialization, error.to_string()))?;
+    // A line end inside a string is escaped, so these are all the formatter's.
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(if indent.is_some() { text.into() } else { text.replace(",\n", ", ").replace('\n', "") })
 }

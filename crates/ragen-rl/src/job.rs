@@ -1,8 +1,11 @@
 //! What every long job needs from its caller: a device, a listener and a way to be stopped.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use core_compute::Device;
+use envs::Task;
 
 use crate::Error;
 
@@ -15,6 +18,7 @@ pub struct Job<'a> {
     pub listener: &'a dyn Fn(Event),
     /// Set this to end the job with [`Error::Interrupted`] at the next safe point.
     pub stop: &'a AtomicBool,
+    pub(crate) tasks: BTreeMap<String, Arc<dyn Task>>,
 }
 
 /// Something that a job reports as it goes.
@@ -40,7 +44,15 @@ impl Job<'_> {
     /// A silent job that nothing stops.
     pub fn new(device: Device) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { device, listener: &|_| (), stop: &NEVER }
+        Self { device, listener: &|_| (), stop: &NEVER, tasks: BTreeMap::new() }
+    }
+
+    /// Supplies the environment that settings name with `[env.NAME]` or `[validation.env.NAME]`
+    /// and `kind = "rust"`.
+    #[must_use]
+    pub fn with_task(mut self, name: &str, task: impl Task + 'static) -> Self {
+        self.tasks.insert(name.into(), Arc::new(task));
+        self
     }
 
     pub(crate) fn note(&self, line: &str) {

@@ -9,7 +9,7 @@ use crate::algorithm::mean;
 use crate::records::{EnvRecord, Information, Span, StepRecord, TranscriptRecord, TurnRecord};
 use crate::rollouts::{Rollout, Rollouts};
 use crate::settings::Config;
-use crate::tasks::Tasks;
+use crate::tasks::{self, Tasks};
 use crate::{Error, monitor};
 
 /// Template collapse is measured on this many thoughts, under this many distinct prompts.
@@ -71,6 +71,7 @@ fn of_env(rollouts: &[&Rollout]) -> Option<EnvRecord> {
             / rollouts.len() as f64,
         valid: mean(turns().map(|turn| turn.well_formed.into()))?,
         effective: mean(turns().map(|turn| turn.effective.into()))?,
+        metrics: tasks::metrics(rollouts.iter().map(|rollout| &rollout.episode)),
     })
 }
 

@@ -87,7 +87,7 @@ pub(crate) struct Information {
 }
 
 /// One environment's share of a step, before filtering.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct EnvRecord {
     pub episodes: usize,
     pub success: f64,
@@ -98,10 +98,13 @@ pub(crate) struct EnvRecord {
     /// Shares of turns, judged by each turn's last action.
     pub valid: f64,
     pub effective: f64,
+    /// The environment's own figures, each a mean over the episodes that have it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
 }
 
 /// Shares of held-out episodes that succeeded, from 0 to 1.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Validation {
     /// Episodes played to an end.
@@ -111,11 +114,14 @@ pub struct Validation {
     /// By the policy before training.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<f64>,
-    /// By uniformly random actions, where the environment lists its actions.
+    /// By random actions, where the environment offers them.
     pub random: Option<f64>,
     /// By the solver, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub optimal: Option<f64>,
+    /// The environment's own figures about the policy's episodes, as means.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub metrics: BTreeMap<String, f64>,
 }
 
 /// One line of `transcripts.jsonl`.

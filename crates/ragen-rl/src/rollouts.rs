@@ -60,11 +60,7 @@ impl Rollouts {
         judge: Option<&Judge>,
         (model, step): (&Model, usize),
     ) -> Result<Self, Error> {
-        let policy = Policy::model(
-            model,
-            config.rollout.temperature as f32,
-            config.memory.micro_batch_tokens,
-        );
+        let policy = Policy::model(model, config.passes());
         let mut episodes = tasks::play(job, config, &policy, &tasks.training(config, step))?;
         let grade = |episode: &mut Episode| match judge {
             Some(judge) if !episode.end.is_fault() && !episode.turns.is_empty() => {

@@ -1,26 +1,27 @@
 //! The environments of a run, and the seeds of their episodes.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use agent::{Episode, Policy, Start};
 use core_compute::Seed;
 use envs::{Instance, Task};
 
-use crate::settings::Config;
+use crate::algorithm::mean;
+use crate::settings::{Config, EnvTable};
 use crate::{Error, Job};
 
 /// Every environment is validated on; the first `trained` are trained on as well.
 pub(crate) struct Tasks {
-    pub all: Vec<(String, Box<dyn Task>)>,
+    pub all: Vec<(String, Arc<dyn Task>)>,
     pub trained: usize,
 }
 
 impl Tasks {
-    pub(crate) fn build(config: &Config) -> Result<Self, Error> {
-        let specs = config.env.0.iter().chain(&config.validation.env.0);
-        let all = specs.map(|(name, spec)| match spec.build() {
-            Ok(task) => Ok((name.clone(), task)),
-            Err(error) => Err(Error::Input(format!("environment `{name}`: {error}"))),
-        });
-        Ok(Self { all: all.collect::<Result<_, _>>()?, trained: config.env.0.len() })
+    pub(crate) fn build(job: &Job, config: &Config) -> Result<Self, Error> {
+        let names = config.env.0.keys().chain(config.validation.env.0.keys());
+        let all = names.map(|name| Ok((name.clone(), build(job, config, name)?)));
+        Ok(Self { all: all.collect::<Result<_, Error>>()?, trained: config.env.0.len() })
     }
 
     /// Environments take turns, from one step into the next.
@@ -62,6 +63,37 @@ impl Tasks {
     }
 }
 
+/// The environment in the table `name`, trained on or not.
+pub(crate) fn build(job: &Job, config: &Config, name: &str) -> Result<Arc<dyn Task>, Error> {
+    let tables = || config.env.0.iter().chain(&config.validation.env.0);
+    let task = match tables().find(|(other, _)| *other == name) {
+        Some((_, EnvTable::BuiltIn(spec))) => spec.build().map(Arc::from).map_err(|e| e.to_string()),
+        Some((_, EnvTable::Rust { .. })) => job.tasks.get(name).cloned().ok_or_else(|| {
+            "its kind is `rust`, so only a program that gives it to `Job::with_task` can play it".into()
+        }),
+        None => {
+            let names = Vec::from_iter(tables().map(|(name, _)| name.as_str())).join(", ");
+            Err(format!("the settings have none of that name; choose among {names}"))
+        }
+    };
+    task.map_err(|problem| Error::Input(format!("environment `{name}`: {problem}")))
+}
+
+/// How many of these episodes to play together: `most`, unless a task allows fewer.
+pub(crate) fn wave(most: usize, starts: &[Start]) -> usize {
+    starts.iter().filter_map(|start| start.task.concurrency()).fold(most, usize::min).max(1)
+}
+
+/// The mean of each of the environment's own figures, over the episodes that have it.
+pub(crate) fn metrics<'a>(episodes: impl Iterator<Item = &'a Episode>) -> BTreeMap<String, f64> {
+    let mut named = BTreeMap::<_, Vec<_>>::new();
+    for (name, value) in episodes.flat_map(|episode| &episode.metrics) {
+        named.entry(name).or_default().push(*value);
+    }
+    let mean = |(name, values): (&String, Vec<f64>)| Some((name.clone(), mean(values)?));
+    named.into_iter().filter_map(mean).filter(|(_, mean)| mean.is_finite()).collect()
+}
+
 /// Plays `starts` in waves, each with a cache of its own, so that memory follows `memory.wave`.
 ///
 /// A few faults are counted and left out. If most episodes have one, nothing sound can be said.
@@ -72,24 +104,30 @@ pub(crate) fn play(
     starts: &[Start],
 ) -> Result<Vec<Episode>, Error> {
     let (rules, mut episodes) = (config.rules(), Vec::new());
-    for wave in starts.chunks(config.memory.wave) {
+    for wave in starts.chunks(wave(config.memory.wave, starts)) {
         job.check_stop()?;
         episodes.extend(agent::play(policy, &rules, wave)?);
+        // Each further wave might wait out a whole time-out.
+        check_faults_among(&episodes, starts.len())?;
     }
     check_faults(&episodes)?;
     Ok(episodes)
 }
 
-pub(crate) fn check_faults(episodes: &[Episode]) -> Result<(), Error> {
-    let ends = || episodes.iter().map(|episode| &episode.end);
-    let (faults, all) = (ends().filter(|end| end.is_fault()).count(), episodes.len());
-    if let Some(agent::End::Fault { reason, detail }) =
-        ends().find(|end| end.is_fault() && 2 * faults > all)
-    {
-        return Err(Error::Failed(format!(
-            "{faults} of {all} episodes failed; the first, {reason}: {detail}"
-        )));
+fn check_faults_among(played: &[Episode], all: usize) -> Result<(), Error> {
+    let mut faults = played.iter().map(|episode| &episode.end).filter(|end| end.is_fault());
+    match (faults.clone().count(), faults.next()) {
+        (count, Some(agent::End::Fault { reason, detail })) if 2 * count > all => {
+            Err(Error::Failed(format!(
+                "{count} of {all} episodes failed; the first, {reason}: {detail}"
+            )))
+        }
+        _ => Ok(()),
     }
+}
+
+pub(crate) fn check_faults(episodes: &[Episode]) -> Result<(), Error> {
+    check_faults_among(episodes, episodes.len())?;
     if episodes.iter().all(|episode| episode.turns.is_empty()) {
         let problem = "no episode's first prompt fits the context; raise prompt.context_tokens";
         return Err(Error::Input(problem.into()));

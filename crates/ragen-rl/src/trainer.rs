@@ -39,7 +39,7 @@ pub struct Outcome {
 ///
 /// On the CPU, a resumed run ends with the weights of an unbroken one, wherever it was killed.
 pub fn train(job: &Job, settings: &Settings, out: &Path, resume: bool) -> Result<Outcome, Error> {
-    train_on(job, &settings.0, &Tasks::build(&settings.0)?, out, resume)
+    train_on(job, &settings.0, &Tasks::build(job, &settings.0)?, out, resume)
 }
 
 pub(crate) fn train_on(

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use agent::{Baseline, End, Policy, Start};
 use envs::Task;
-use rayon::prelude::*;
 
 use crate::algorithm::mean;
 use crate::run::folder::Run;
@@ -36,11 +35,11 @@ pub enum Player<'a> {
 
 /// Plays the validation episodes of every environment in the settings.
 pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Validations, Error> {
-    let (config, tasks) = (&settings.0, Tasks::build(&settings.0)?);
+    let (config, tasks) = (&settings.0, Tasks::build(job, &settings.0)?);
     let validator = Validator::new(job, config, &tasks)?;
     let temperature = config.validation.temperature as f32;
     let model = match (player, &config.endpoint) {
-        (Player::Random, _) => return validator.baseline(|v| v.random, "list its actions"),
+        (Player::Random, _) => return validator.baseline(|v| v.random, "offer random actions"),
         (Player::Optimal, _) => return validator.baseline(|v| v.optimal, "have a solver"),
         (_, Some(endpoint)) => {
             return validator
@@ -81,11 +80,9 @@ impl<'a> Validator<'a> {
     }
 
     pub(crate) fn model(&self, job: &Job, model: &lm::Model) -> Result<Validations, Error> {
-        let Config { validation, memory, .. } = self.config;
-        self.play(
-            job,
-            &Policy::model(model, validation.temperature as f32, memory.micro_batch_tokens),
-        )
+        let mut passes = self.config.passes();
+        passes.temperature = self.config.validation.temperature as f32;
+        self.play(job, &Policy::model(model, passes))
     }
 
     fn play(&self, job: &Job, policy: &Policy) -> Result<Validations, Error> {
@@ -108,9 +105,10 @@ impl<'a> Validator<'a> {
             episodes.retain(|episode| !episode.end.is_fault());
             let success =
                 episodes.iter().filter(|e| e.success()).count() as f64 / episodes.len() as f64;
+            let (metrics, episodes) = (tasks::metrics(episodes.iter()), episodes.len());
             results.insert(
                 name.clone(),
-                Validation { episodes: episodes.len(), success, ..self.baselines[name] },
+                Validation { episodes, success, metrics, ..self.baselines[name] },
             );
         }
         Ok(results)
@@ -122,14 +120,15 @@ impl<'a> Validator<'a> {
         needs: &str,
     ) -> Result<Validations, Error> {
         let result = |(name, baselines): (&String, &Validation)| match pick(baselines) {
-            Some(success) => Ok((name.clone(), Validation { success, ..*baselines })),
+            Some(success) => Ok((name.clone(), Validation { success, ..baselines.clone() })),
             None => Err(Error::Input(format!("`{name}` does not {needs}; choose another policy"))),
         };
         self.baselines.iter().map(result).collect()
     }
 }
 
-/// The share of successes among the episodes that could be played.
+/// The share of successes among the episodes that could be played. `None` as soon as a whole wave
+/// gives no result, since the environment has no such play or its server is down.
 fn baseline<'t>(config: &Config, task: &'t dyn Task, baseline: Baseline) -> Option<f64> {
     let (rules, instances) = (config.rules(), Tasks::validation(task, config.validation.episodes));
     let tries = if baseline == Baseline::Random { RANDOM_TRIES } else { 1 };
@@ -138,8 +137,14 @@ fn baseline<'t>(config: &Config, task: &'t dyn Task, baseline: Baseline) -> Opti
     let more =
         instances.iter().flat_map(|start| (1..tries).map(move |attempt| again(start, attempt)));
     let starts: Vec<_> = instances.iter().copied().chain(more).collect();
-    let outcomes: Vec<_> =
-        starts.par_iter().filter_map(|start| baseline.play(&rules, start).ok()?).collect();
+    let mut outcomes = Vec::new();
+    for wave in starts.chunks(tasks::wave(usize::MAX, &starts)) {
+        let played = outcomes.len();
+        outcomes.extend(baseline.play_all(&rules, wave).into_iter().flatten().flatten());
+        if outcomes.len() == played {
+            return None;
+        }
+    }
     mean(outcomes.iter().map(|outcome| outcome.success.into()))
 }
 

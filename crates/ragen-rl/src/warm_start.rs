@@ -2,12 +2,11 @@
 
 use std::path::Path;
 
-use agent::{Baseline, Policy, Start};
+use agent::{Baseline, Form, Policy, Start};
 use core_compute::Seed;
 use envs::{Env, Instance};
 use lm::{Message, Model, Sample, Score, Tokenizer};
 use rand::seq::IndexedRandom;
-use rayon::prelude::*;
 use serde::Deserialize;
 
 use crate::learner::Trained;
@@ -27,7 +26,7 @@ pub(crate) fn lessons(
 ) -> Result<Vec<Vec<Sample>>, Error> {
     match &config.warm_start.transcripts {
         _ if config.warm_start.steps == 0 => Ok(Vec::new()),
-        Some(path) => from_file(path, tokenizer, config.prompt.context_tokens),
+        Some(path) => from_file(path, tokenizer, &config.prompt),
         None => from_solver(job, config, tasks, tokenizer),
     }
 }
@@ -74,11 +73,15 @@ fn from_solver(
     tokenizer: &Tokenizer,
 ) -> Result<Vec<Vec<Sample>>, Error> {
     let (rules, seed) = (config.rules(), Seed::new(config.seed).named("lessons"));
-    let solved = (0..config.warm_start.episodes).into_par_iter().filter_map(|index| {
+    let start = |index: usize| {
         let (task, seed) = (&*tasks.all[index % tasks.trained].1, seed.at(index as u64));
-        let start = Start::new(task, Instance::Train(seed.named("instance")), seed);
-        let outcome = Baseline::Optimal.play(&rules, &start).ok()??;
-        outcome.success.then_some((start, outcome.actions))
+        Start::new(task, Instance::Train(seed.named("instance")), seed)
+    };
+    let starts: Vec<_> = (0..config.warm_start.episodes).map(start).collect();
+    let waves = starts.chunks(tasks::wave(usize::MAX, &starts));
+    let outcomes = waves.flat_map(|wave| Baseline::Optimal.play_all(&rules, wave));
+    let solved = starts.iter().zip(outcomes).filter_map(|(start, outcome)| {
+        outcome.ok()?.filter(|outcome| outcome.success).map(|outcome| (*start, outcome.actions))
     });
     let solved: Vec<_> = solved.collect();
     if solved.is_empty() {
@@ -87,11 +90,14 @@ fn from_solver(
         return Err(Error::Input(problem.into()));
     }
     let mut lessons = Vec::new();
-    for wave in solved.chunks(config.memory.wave) {
+    for wave in solved.chunks(tasks::wave(config.memory.wave, &starts)) {
         let script = |episode: usize, turn: usize, env: &dyn Env| {
             let thought = rules.prompt.think.then(|| env.describe().unwrap_or_default());
-            let actions = wave[episode].1.chunks(rules.actions_per_turn).nth(turn);
-            agent::write_reply(thought.as_deref(), actions.unwrap_or_default())
+            let actions = wave[episode].1.chunks(rules.per_turn()).nth(turn).unwrap_or_default();
+            match rules.prompt.reply {
+                Form::Text => actions.concat(),
+                _ => agent::write_reply(thought.as_deref(), actions),
+            }
         };
         let starts: Vec<_> = wave.iter().map(|(start, _)| *start).collect();
         let episodes = tasks::play(job, config, &Policy::script(tokenizer, &script), &starts)?;
@@ -101,20 +107,42 @@ fn from_solver(
     Ok(lessons)
 }
 
-fn from_file(path: &Path, tokenizer: &Tokenizer, limit: usize) -> Result<Vec<Vec<Sample>>, Error> {
+fn from_file(
+    path: &Path,
+    tokenizer: &Tokenizer,
+    prompt: &agent::Prompting,
+) -> Result<Vec<Vec<Sample>>, Error> {
     #[derive(Deserialize)]
     struct Chat {
-        messages: Vec<Message>,
+        messages: Vec<Said>,
+        tools: Option<Vec<serde_json::Value>>,
     }
+    #[derive(Deserialize)]
+    struct Said {
+        role: String,
+        content: Option<String>,
+        tool_calls: Option<Vec<serde_json::Value>>,
+    }
+    let message = |said: Said| {
+        let has_calls = said.tool_calls.is_some_and(|calls| !calls.is_empty());
+        said.content.filter(|_| !has_calls).map(|content| Message::new(&said.role, content))
+    };
     let lesson = |record: files::Record<Chat>| {
         let refuse = |problem: String| files::Error::at(path, Some(record.line), problem);
-        let samples = agent::supervised_samples(tokenizer, &record.value.messages);
+        let (Chat { messages, tools }, mut variables) = (record.value, prompt.template.clone());
+        let messages: Vec<_> = messages.into_iter().map(message).collect::<Option<_>>().ok_or_else(|| {
+            let problem = "a message has `tool_calls` or no `content`; give it as text, with any \
+                           calls written as the model writes them";
+            refuse(problem.into())
+        })?;
+        variables.extend(tools.map(|tools| ("tools".into(), tools.into())));
+        let samples = agent::supervised_samples(tokenizer, &messages, &variables);
         let samples = samples.map_err(|error| refuse(error.to_string()))?;
         match samples.last().map(|sample| sample.tokens.len()) {
             None => Err(refuse(
                 "no message has the role `assistant`, so there is nothing to learn".into(),
             )),
-            Some(tokens) if tokens > limit => Err(refuse(format!(
+            Some(tokens) if tokens > prompt.context_tokens => Err(refuse(format!(
                 "{tokens} tokens; shorten the chat or raise prompt.context_tokens"
             ))),
             Some(_) => Ok(samples),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
@@ -73,16 +73,12 @@ pub struct Client {
 #[derive(Serialize)]
 struct Request<'a> {
     model: &'a str,
-    messages: Vec<Message<'a>>,
+    messages: &'a [Value],
     temperature: f32,
     max_tokens: usize,
     seed: u64,
-}
-
-#[derive(Serialize)]
-struct Message<'a> {
-    role: &'a str,
-    content: &'a str,
+    #[serde(flatten)]
+    fields: &'a Map<String, Value>,
 }
 
 impl Client {
@@ -135,25 +131,41 @@ impl Client {
         max_tokens: usize,
         seed: u64,
     ) -> Result<String, Error> {
-        let messages = messages.iter().map(|&(role, content)| Message { role, content }).collect();
+        let message = |&(role, content)| json!({"role": role, "content": content});
+        let messages: Vec<_> = messages.iter().map(message).collect();
+        let reply = self.complete(&messages, &Map::new(), temperature, max_tokens, seed)?;
+        Ok(reply["content"].as_str().unwrap_or_default().into())
+    }
+
+    /// Like [`chat`](Self::chat), with whole messages in and out, and further `fields` of the
+    /// request. If those offer `tools`, the reply may hold `tool_calls` in place of text.
+    pub fn complete(
+        &self,
+        messages: &[Value],
+        fields: &Map<String, Value>,
+        temperature: f32,
+        max_tokens: usize,
+        seed: u64,
+    ) -> Result<Value, Error> {
         // 31 bits fit the integer type of every server.
         let seed = seed % (1 << 31);
-        let request = Request { model: &self.model, messages, temperature, max_tokens, seed };
+        let request =
+            Request { model: &self.model, messages, temperature, max_tokens, seed, fields };
         let body = serde_json::to_vec(&request).expect("strings and numbers always serialise");
         let mut tries = 1;
         loop {
-            match self.post(&body) {
+            match self.post(&body, fields.contains_key("tools")) {
                 Err(error) if error.may_pass() && tries <= self.retries => {
                     thread::sleep(self.pause(tries, error.retry_after));
                     tries += 1;
                 }
                 Err(error) => return Err(error.after(tries, &self.address(), self.key.as_deref())),
-                Ok(text) => return Ok(text),
+                Ok(message) => return Ok(message),
             }
         }
     }
 
-    fn post(&self, body: &[u8]) -> Result<String, Error> {
+    fn post(&self, body: &[u8], may_call: bool) -> Result<Value, Error> {
         let mut request = self.agent.post(&self.uri).content_type("application/json");
         if let Some(key) = &self.key {
             request = request.header("Authorization", format!("Bearer {key}"));
@@ -170,9 +182,11 @@ impl Client {
         }
         let reply: Value = serde_json::from_slice(&bytes.map_err(Error::transport)?)
             .map_err(|error| Error::new(Reason::Malformed, format!("not JSON ({error})")))?;
-        let text = reply["choices"][0]["message"]["content"].as_str();
+        let message = &reply["choices"][0]["message"];
+        let is_reply =
+            message["content"].is_string() || may_call && message["tool_calls"].is_array();
         let absent = || Error::new(Reason::Malformed, "no text at `choices[0].message.content`");
-        text.map(String::from).ok_or_else(absent)
+        is_reply.then(|| message.clone()).ok_or_else(absent)
     }
 
     fn pause(&self, tries: u32, asked: Option<Duration>) -> Duration {

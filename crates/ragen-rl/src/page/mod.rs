@@ -58,7 +58,7 @@ impl Run {
     fn validations(&self, env: &str) -> impl DoubleEndedIterator<Item = (u64, Validation)> {
         self.steps
             .iter()
-            .filter_map(move |record| Some((record.step, *record.validation.get(env)?)))
+            .filter_map(move |record| Some((record.step, record.validation.get(env)?.clone())))
     }
 
     /// The last validation, with `before` taken from whichever one has it.

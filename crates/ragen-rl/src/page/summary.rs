@@ -70,7 +70,7 @@ fn row(group: &[&Run], env: &str, has_seeds: bool) -> [Text; 9] {
         let std = (squares / (results.len() - 1) as f64).sqrt();
         success = success.then(Mark::Plain, format!(" ± {:.1}", 100.0 * std));
     }
-    let spread = match results[..] {
+    let spread = match &results[..] {
         _ if has_seeds => {
             let each = group.iter().map(|run| percent(run.result(env).map(|it| it.success)));
             each.collect::<Vec<_>>().join(", ").replace('%', "")

@@ -12,7 +12,8 @@ fn run(name: &str, steps: u64, reached: f64) -> Run {
         let success = reached - (reached - 0.1) * (1.0 - progress);
         let mut noisy = |value: f64| value * stream.random_range(0.8..1.2);
         let (before, random, optimal) = (Some(0.1), Some(0.14), Some(0.99));
-        let validation = Validation { episodes: 100, success, before, random, optimal };
+        let validation =
+            Validation { episodes: 100, success, before, random, optimal, ..Default::default() };
         let validation = step.is_multiple_of(steps / 10).then(|| ("sokoban".into(), validation));
         let env =
             EnvRecord { episodes: 64, valid: 1.0, effective: noisy(0.7), ..Default::default() };

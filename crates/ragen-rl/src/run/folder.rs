@@ -28,6 +28,9 @@ const CHANGEABLE: [&str; 9] = [
     "judge.retries",
 ];
 
+/// The keys of an environment's table that it may change too: how a server or a command is reached.
+const REACHING: [&str; 4] = [".url", ".connections", ".workers", ".timeout"];
+
 pub(crate) struct Run {
     pub path: PathBuf,
     pub checkpoints: Checkpoints,
@@ -79,7 +82,9 @@ impl Run {
         };
         let (stored, given) = (list(&self.settings()?.0), list(config));
         let differs = |entry: &&(String, toml::Value)| {
-            let free = CHANGEABLE.iter().any(|prefix| entry.0.starts_with(prefix));
+            let in_env = ["env.", "validation.env."].iter().any(|it| entry.0.starts_with(it));
+            let free = CHANGEABLE.iter().any(|prefix| entry.0.starts_with(prefix))
+                || in_env && REACHING.iter().any(|key| entry.0.ends_with(key));
             !(free || stored.contains(entry) && given.contains(entry))
         };
         let Some((key, _)) = stored.iter().chain(&given).find(differs) else { return Ok(()) };
@@ -135,8 +140,9 @@ impl Run {
             },
         )?;
         let (config, (folder, _)) = (self.settings()?.0, self.checkpoints.open(step)?);
-        let source =
-            learner::source(job, &config, || Tasks::build(&config).map(|tasks| tasks.words()))?;
+        let source = learner::source(job, &config, || {
+            Tasks::build(job, &config).map(|tasks| tasks.words())
+        })?;
         let mut model = learner::initial_policy(job, &config, &source)?;
         model.load_trained(&folder.join(learner::POLICY))?;
         job.note(&format!("using the checkpoint of step {step}"));

@@ -1,5 +1,6 @@
 //! The limits of each setting, and the combinations that make no sense.
 
+use agent::Form;
 use core_compute::advantage::Normalisation;
 
 use super::{Config, Estimator, SCRATCH};
@@ -91,7 +92,7 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     }
 }
 
-fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 12] {
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 15] {
     let by_turn = c.advantage.turn_rewards && c.advantage.estimator == Estimator::Gae
         || c.advantage.estimator == Estimator::BiLevelGae;
     let alone = c.rollout.group_size == 1;
@@ -141,6 +142,25 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 12] {
             "reward.reasoning",
             c.reward.reasoning > 0.0 && !c.prompt.think,
             "needs thoughts to check; set prompt.think=true",
+        ),
+        (
+            "prompt.constrained",
+            c.prompt.constrained && c.prompt.reply != Form::Tags,
+            "applies only to answers in tags; set it to false, or prompt.reply=tags",
+        ),
+        (
+            "prompt.template",
+            ["messages", "tools", "add_generation_prompt"]
+                .iter()
+                .any(|&key| c.prompt.template.contains_key(key)),
+            "`messages`, `tools` and `add_generation_prompt` are set by the run; remove them",
+        ),
+        (
+            "warm_start.steps",
+            c.warm_start.steps > 0
+                && c.warm_start.transcripts.is_none()
+                && c.prompt.reply == Form::Tools,
+            "a solver cannot write this model's tool calls; give warm_start.transcripts",
         ),
         (
             "reward.judge",

@@ -9,11 +9,26 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 /// Environments by name. A table's `kind` defaults to its name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub(crate) struct Envs(pub BTreeMap<String, Spec>);
+pub(crate) struct Envs(pub BTreeMap<String, EnvTable>);
+
+const RUST: &str = "rust";
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(crate) enum EnvTable {
+    BuiltIn(Box<Spec>),
+    /// Stands for a task that the calling program supplies.
+    Rust {
+        kind: &'static str,
+    },
+}
 
 impl Envs {
     pub(super) fn sokoban() -> Self {
-        Self([("sokoban".into(), Spec::Sokoban(Default::default()))].into())
+        Self(
+            [("sokoban".into(), EnvTable::BuiltIn(Spec::Sokoban(Default::default()).into()))]
+                .into(),
+        )
     }
 }
 
@@ -42,11 +57,17 @@ impl<'de> Visitor<'de> for Envs {
 struct Named<'a>(&'a str);
 
 impl<'de> DeserializeSeed<'de> for Named<'_> {
-    type Value = Spec;
+    type Value = EnvTable;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Spec, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<EnvTable, D::Error> {
         let mut table = toml::Table::deserialize(deserializer)?;
-        table.entry("kind").or_insert_with(|| self.0.into());
-        table.try_into().map_err(|error: toml::de::Error| D::Error::custom(error.message()))
+        if table.entry("kind").or_insert_with(|| self.0.into()).as_str() == Some(RUST) {
+            return match table.keys().find(|key| *key != "kind") {
+                Some(key) => Err(D::Error::unknown_field(key, &["kind"])),
+                None => Ok(EnvTable::Rust { kind: RUST }),
+            };
+        }
+        let spec = table.try_into().map(EnvTable::BuiltIn);
+        spec.map_err(|error: toml::de::Error| D::Error::custom(error.message()))
     }
 }

@@ -9,6 +9,7 @@ mod tables;
 use std::path::Path;
 
 use core_compute::advantage::Normalisation;
+pub(crate) use envs::EnvTable;
 pub use presets::PRESETS;
 pub(crate) use tables::*;
 
@@ -27,23 +28,61 @@ impl Settings {
     /// Reads a preset, a TOML file or a run folder's settings, and applies `key.path=value`
     /// overrides.
     pub fn load(name: &str, overrides: &[impl AsRef<str>]) -> Result<Self, Error> {
-        let path = Path::new(name);
-        let mut source = match PRESETS.iter().find(|(preset, _)| *preset == name) {
-            Some((_, text)) => files::Settings::from_toml(name, text)?,
-            None if path.is_dir() => files::Settings::from_file(path.join(CONFIG))?,
-            None if path.exists() => files::Settings::from_file(path)?,
-            None => {
-                let names: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
-                let names = names.join(", ");
-                return Err(Error::Input(format!("`{name}` is not a file or a preset ({names})")));
+        Self::resolve(source(name)?, overrides)
+    }
+
+    /// Reads TOML text, whose paths are relative to the working folder, and applies overrides.
+    pub fn from_toml(text: &str, overrides: &[impl AsRef<str>]) -> Result<Self, Error> {
+        Self::resolve(files::Settings::from_toml("the settings", text)?, overrides)
+    }
+
+    /// The settings for playing or serving one environment, and its name: `env`, or else the
+    /// first. `name` may also be a kind of environment, and an override whose key is not a run's
+    /// setting goes to the environment's table.
+    pub fn for_env(
+        name: &str,
+        env: Option<&str>,
+        overrides: &[impl AsRef<str>],
+    ) -> Result<(Self, String), Error> {
+        let source = match source(name) {
+            Err(_) if ::envs::Spec::KINDS.contains(&name) => {
+                files::Settings::from_toml(name, &format!("[env.{name}]"))?
             }
+            source => source?,
         };
+        let first = || source.table().get("env")?.as_table()?.keys().min().map(String::as_str);
+        let env = env.or_else(first).unwrap_or("sokoban").to_owned();
+        let is_held_out = || source.table().get("validation")?.get("env")?.get(&env);
+        let table = if is_held_out().is_some() { "validation.env" } else { "env" };
+        let placed = |argument: &str| match argument.split(['.', '=']).next() {
+            Some(key) if !Config::KEYS.contains(&key.trim()) => format!("{table}.{env}.{argument}"),
+            _ => argument.to_owned(),
+        };
+        let overrides: Vec<_> = overrides.iter().map(|it| placed(it.as_ref())).collect();
+        Ok((Self::resolve(source, &overrides)?, env))
+    }
+
+    fn resolve(mut source: files::Settings, overrides: &[impl AsRef<str>]) -> Result<Self, Error> {
         overrides.iter().try_for_each(|argument| source.set(argument.as_ref()))?;
         resolve_paths(&mut source, "", "");
         let config: Config = source.parse()?;
         check::check(&config).map_err(|(key, problem)| source.error(key, problem))?;
         Ok(Self(config))
     }
+}
+
+fn source(name: &str) -> Result<files::Settings, Error> {
+    let path = Path::new(name);
+    Ok(match PRESETS.iter().find(|(preset, _)| *preset == name) {
+        Some((_, text)) => files::Settings::from_toml(name, text)?,
+        None if path.is_dir() => files::Settings::from_file(path.join(CONFIG))?,
+        None if path.exists() => files::Settings::from_file(path)?,
+        None => {
+            let names: Vec<_> = PRESETS.iter().map(|(name, _)| *name).collect();
+            let names = names.join(", ");
+            return Err(Error::Input(format!("`{name}` is not a file or a preset ({names})")));
+        }
+    })
 }
 
 /// Makes absolute the settings that are paths, where they lie between `prefix` and `suffix`.
@@ -53,6 +92,10 @@ pub(crate) fn resolve_paths(source: &mut files::Settings, prefix: &str, suffix: 
         .flat_map(|key| ["env", "validation.env"].map(|table| format!("{table}.*.{key}")));
     for key in in_envs.chain(["adapter", "warm_start.transcripts"].map(String::from)) {
         source.resolve_paths(&[&format!("{prefix}{key}{suffix}")]);
+    }
+    // A command's program and arguments are paths where they name a file.
+    for table in ["env", "validation.env"] {
+        source.resolve_if_exists(&[&format!("{prefix}{table}.*.command{suffix}.*")]);
     }
     // A folder that happens to be called "scratch" is given as "./scratch".
     if source.table().get("model").and_then(toml::Value::as_str) != Some(SCRATCH) {

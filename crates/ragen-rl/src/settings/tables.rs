@@ -21,6 +21,11 @@ macro_rules! tables {
         #[serde(default, deny_unknown_fields)]
         pub(crate) struct $name { $(pub $key: $type,)* }
 
+        impl $name {
+            #[allow(dead_code, reason = "only the outermost table's are asked for")]
+            pub(crate) const KEYS: &[&str] = &[$(stringify!($key)),*];
+        }
+
         impl Default for $name {
             fn default() -> Self {
                 Self { $($key: $default,)* }

@@ -13,7 +13,7 @@ fn the_micro_batch_split_leaves_each_aggregation_s_gradient_as_it_is() {
                 format!("loss.aggregation={aggregation} memory.micro_batch_tokens={tokens}");
             tiny(&format!("{TALKING} {split} advantage.critic=separate rollout.temperature=0.6")).0
         };
-        let (whole, tasks) = (config(100_000), Tasks::build(&config(1)).unwrap());
+        let (whole, tasks) = (config(100_000), Tasks::build(&job(), &config(1)).unwrap());
         let learner = learner(&whole, &tasks);
         let (policy, critic) = (&learner.policy.model, &learner.critic.as_ref().unwrap().model);
         let rollouts = Rollouts::collect(&job(), &whole, &tasks, None, (policy, 0)).unwrap();
@@ -94,23 +94,24 @@ fn a_warm_start_learns_from_a_solver_and_from_transcripts() {
             tempdir().unwrap().path(),
             false,
         );
-        let result = outcome.unwrap().validation["bandit"];
+        let result = &outcome.unwrap().validation["bandit"];
         assert!(
             result.success == success && (0.2..0.8).contains(&result.before.unwrap()),
             "{result}"
         );
     }
-    std::fs::write(&file, format!("{}\n{{\"messages\": []}}\n", chat(""))).unwrap();
-    let error =
-        train(&job(), &load("bandit-rev", &from_file).unwrap(), &folder.path().join("run"), false);
-    assert!(error.unwrap_err().to_string().contains("chats.jsonl, line 2"));
-    assert!(!folder.path().join("run").exists());
+    for messages in ["", r#"{"role": "assistant", "content": "", "tool_calls": [{}]}"#] {
+        std::fs::write(&file, format!("{}\n{{\"messages\": [{messages}]}}\n", chat(""))).unwrap();
+        let out = folder.path().join("run");
+        let error = train(&job(), &load("bandit-rev", &from_file).unwrap(), &out, false);
+        assert!(error.unwrap_err().to_string().contains("chats.jsonl, line 2") && !out.exists());
+    }
 }
 
 #[test]
 fn empty_and_repeated_thoughts_earn_nothing_and_show_in_the_metrics() {
     let config = tiny("prompt.think=true rollout.turns=3 reward.scale=1 reward.reasoning=1").0;
-    let tasks = Tasks::build(&config).unwrap();
+    let tasks = Tasks::build(&job(), &config).unwrap();
     let model = learner(&config, &tasks).policy.model;
     let play = |thought: &(dyn Fn(usize, &dyn Env) -> String + Sync)| {
         // No action, so the state stays and the same thought stays true.

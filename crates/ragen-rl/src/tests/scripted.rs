@@ -45,7 +45,8 @@ fn train_scripted(
     pay: fn(usize, bool) -> f64,
     flood_every: usize,
 ) -> (Result<Outcome, Error>, TempDir) {
-    let task: Box<dyn Task> = Box::new(Scripted { started: 0.into(), pay, flood_every });
+    let task: std::sync::Arc<dyn Task> =
+        std::sync::Arc::new(Scripted { started: 0.into(), pay, flood_every });
     let (tasks, out) =
         (Tasks { all: vec![("script".into(), task)], trained: 1 }, tempdir().unwrap());
     (trainer::train_on(&job(), &tiny(overrides).0, &tasks, out.path(), false), out)

@@ -39,7 +39,7 @@ fn a_judge_s_failures_are_counted_and_never_scored() {
     });
     let config = tiny(&format!("rollout.turns=1 reward.scale=1 reward.judge=2 judge.url={url} judge.model=m judge.retries=0")).0;
     let (tasks, judge) = (
-        Tasks::build(&config).unwrap(),
+        Tasks::build(&job(), &config).unwrap(),
         judge::Judge::new(config.judge.as_ref().unwrap()).unwrap(),
     );
     let at = (&learner(&config, &tasks).policy.model, 0);

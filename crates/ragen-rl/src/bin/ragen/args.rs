@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
@@ -96,12 +97,49 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
+    /// Play an environment yourself, and see what the model would
+    #[command(after_help = "Example:\n  ragen play sokoban boxes=2 seed=3")]
+    Play {
+        #[command(flatten)]
+        env: OneEnv,
+        /// Show the text that the model's chat template makes; this may download the model
+        #[arg(long)]
+        template: bool,
+    },
+    /// Offer an environment to other trainers, as an OpenEnv server
+    #[command(after_help = "Example:\n  ragen serve sokoban size=8 --port 8000")]
+    Serve {
+        #[command(flatten)]
+        env: OneEnv,
+        /// The port; 0 for any free one
+        #[arg(long, value_name = "N", default_value_t = 8000)]
+        port: u16,
+        /// The address to listen on. Whoever reaches it can play
+        #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+        host: IpAddr,
+        /// Episodes open at once
+        #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
+        connections: u16,
+    },
     /// List the built-in settings, or print one to edit
     #[command(after_help = "Example:\n  ragen presets sokoban-tiny > mine.toml")]
     Presets {
         /// The preset to print
         name: Option<String>,
     },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct OneEnv {
+    /// A kind of environment, a preset, a TOML file or a run folder
+    #[arg(value_name = "ENV")]
+    pub settings: String,
+    /// Settings to change: the environment's own, or the run's
+    #[arg(value_name = "KEY=VALUE")]
+    pub overrides: Vec<String>,
+    /// Which of the settings' environments [default: the first]
+    #[arg(long = "env", value_name = "NAME")]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -1,6 +1,7 @@
 //! The `ragen` program.
 
 mod args;
+mod one_env;
 mod output;
 mod score;
 
@@ -34,10 +35,11 @@ fn main() -> ExitCode {
         let listener = |event: ragen_rl::Event| screen.show(event);
         let mut job = Job::new(choice.open().map_err(Failure::input)?);
         (job.listener, job.stop) = (&listener, &STOP);
-        if !matches!(command, Command::Presets { .. } | Command::Report { .. }) {
+        use Command::{Play, Presets, Report, Serve};
+        if !matches!(command, Presets { .. } | Report { .. } | Play { .. } | Serve { .. }) {
             cli::note(format_args!("device: {}", job.device));
         }
-        let (output, verdict) = run(&job, command).map_err(|error| match error {
+        let (output, verdict) = run(&job, command, common.json).map_err(|error| match error {
             Error::Input(_) => Failure::input(error),
             Error::Interrupted => Failure::other(
                 "interrupted; `train --resume` or the same `sweep` goes on from here",
@@ -50,7 +52,7 @@ fn main() -> ExitCode {
 }
 
 /// What to print, and how to exit after printing it.
-fn run(job: &Job, command: Command) -> Result<(Output, Result<(), Failure>), Error> {
+fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Failure>), Error> {
     let output = match command {
         Command::Train { settings, overrides, out, resume } => {
             let own = (resume && Path::new(&settings).is_dir()).then(|| PathBuf::from(&settings));
@@ -103,6 +105,10 @@ fn run(job: &Job, command: Command) -> Result<(Output, Result<(), Failure>), Err
             stop_on_interrupt()?;
             Output::sweep(&ragen_rl::sweep(job, &file, &overrides, &out)?)
                 .wrote("report", &out.join("report.html"))
+        }
+        Command::Play { env, template } => one_env::play(job, &env, template, json)?,
+        Command::Serve { env, port, host, connections } => {
+            one_env::serve(job, &env, (host, port).into(), connections, json)?
         }
         Command::Presets { name } => presets(name.as_deref())?,
     };

@@ -1,9 +1,12 @@
 //! The turn loop, with scripts and with small random models.
 
+mod forms;
+
 use core_compute::{Device, Seed};
 use envs::{Env, Instance, Spec, Step, Task};
 use lm::{Message, Model, Passes, Precision, Source};
 
+use crate::prompt::Briefing;
 use crate::*;
 
 /// Counts `Up`s. `Win` ends well, `Break` fails, `Void` pays NaN and `Grow` floods the screen.
@@ -114,13 +117,15 @@ fn a_context_window_cuts_the_prompt_and_not_the_record() {
 #[test]
 fn the_trained_context_is_the_sampled_context() {
     let task = Spec::Sokoban(Default::default()).build().unwrap();
+    let mut passes = Passes::default();
+    passes.temperature = 0.6;
     for (name, constrained) in [("qwen2", false), ("qwen3", true)] {
         let model = model(name);
         let tokenizer = model.source().tokenizer();
         let prompt =
             Prompting { constrained, reply_tokens: 12, style: Style::Bare, ..Default::default() };
         let rules = Rules { turns: 3, actions_per_turn: 2, prompt, ..Rules::default() };
-        let episodes = play(&Policy::model(&model, 0.6, 2048), &rules, &starts(&*task, 4)).unwrap();
+        let episodes = play(&Policy::model(&model, passes), &rules, &starts(&*task, 4)).unwrap();
         let mut resplit = false;
         for episode in &episodes {
             for pair in episode.turns.windows(2) {
@@ -133,8 +138,6 @@ fn the_trained_context_is_the_sampled_context() {
                     turn.well_formed == constrained
                         && turn.sample.targets[0].position == turn.reply_start
                 );
-                let mut passes = Passes::default();
-                passes.temperature = 0.6;
                 let scores = model.score(&[&turn.sample], &passes).unwrap();
                 for (score, target) in scores.iter().zip(&turn.sample.targets) {
                     assert!((score.log_prob - target.log_prob.unwrap()).abs() < 1e-3);
@@ -151,12 +154,12 @@ fn three_turns_decode_to_the_template_s_own_rendering() {
     let tokenizer = model.source().tokenizer();
     let prompt = Prompting { reply_tokens: 3, ..Default::default() };
     let rules = Rules { turns: 3, prompt, ..Rules::default() };
-    let capped = play(&Policy::model(&model, 1.0, 2048), &rules, &starts(&task, 1)).unwrap();
+    let capped =
+        play(&Policy::model(&model, Passes::default()), &rules, &starts(&task, 1)).unwrap();
     assert_eq!(capped[0].turns[0].sample.targets.len(), 3);
     for episode in [&capped[0], &scripted(&rules, &[&["Up"; 3]])[0]] {
         let (last, earlier) = episode.turns.split_last().unwrap();
-        let introduction = prompt::introduction(&task, &rules);
-        let chat = prompt::messages(&introduction, earlier, &last.observation, &rules);
+        let chat = Briefing::new(&task, &rules).chat(earlier, &last.observation, &rules).messages;
         let text = tokenizer.decode(&last.sample.tokens[..last.reply_start]).unwrap();
         assert_eq!((earlier.len(), text), (2, tokenizer.chat(&chat).unwrap() + "<think>"));
     }
@@ -166,10 +169,12 @@ fn three_turns_decode_to_the_template_s_own_rendering() {
 fn a_transcript_gives_the_samples_that_playing_it_would() {
     let rules = Rules { turns: 2, ..Rules::default() };
     let turns = &scripted(&rules, &[&["Up", "Win"]])[0].turns;
-    let introduction = prompt::introduction(&Counter::default(), &rules);
-    let mut chat = prompt::messages(&introduction, &turns[..1], &turns[1].observation, &rules);
+    let briefing = Briefing::new(&Counter::default(), &rules);
+    let mut chat = briefing.chat(&turns[..1], &turns[1].observation, &rules).messages;
     chat.push(Message::new("assistant", &turns[1].reply));
-    let samples = supervised_samples(model("qwen2").source().tokenizer(), &chat).unwrap();
+    let samples =
+        supervised_samples(model("qwen2").source().tokenizer(), &chat, &Default::default())
+            .unwrap();
     assert_eq!(samples, [turns[0].sample.clone(), turns[1].sample.clone()]);
 }
 

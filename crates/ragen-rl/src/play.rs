@@ -1,0 +1,52 @@
+//! One environment outside a run: for a person to play, or for a server to offer.
+
+use std::sync::Arc;
+
+use agent::{Console, End, Policy, Start};
+use core_compute::Seed;
+use envs::{Instance, Task};
+use serde::Serialize;
+
+use crate::{Error, Job, Settings, learner, tasks};
+
+/// How a person's episode went.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Played {
+    /// Whether the environment called it a success.
+    pub success: bool,
+    /// The sum of the environment's rewards.
+    pub reward: f64,
+    /// Replies given.
+    pub turns: usize,
+    /// Why it ended.
+    pub end: &'static str,
+}
+
+/// Builds the environment that the settings call `env`.
+pub fn task(job: &Job, settings: &Settings, env: &str) -> Result<Arc<dyn Task>, Error> {
+    tasks::build(job, &settings.0, env)
+}
+
+/// Lets a person play the training instance that the settings' `seed` draws. They see the model's
+/// messages or, with `template`, the text that its chat template makes of them.
+pub fn play(
+    job: &Job,
+    settings: &Settings,
+    env: &str,
+    template: bool,
+    console: &Console,
+) -> Result<Played, Error> {
+    let (config, task) = (&settings.0, task(job, settings, env)?);
+    let source = template.then(|| learner::source(job, config, || Ok(task.words()))).transpose()?;
+    let policy = Policy::person(source.as_ref().map(lm::Source::tokenizer), console);
+    let seed = Seed::new(config.seed);
+    let start = Start::new(&*task, Instance::Train(seed), seed);
+    let episode = agent::play(&policy, &config.rules(), &[start])?.remove(0);
+    if let End::Fault { reason, detail } = &episode.end {
+        return Err(Error::Failed(format!("{reason}: {detail}")));
+    }
+    // An empty sum is minus zero.
+    let (success, reward) = (episode.success(), episode.reward() + 0.0);
+    Ok(Played { success, reward, turns: episode.turns.len(), end: episode.end.reason() })
+}
