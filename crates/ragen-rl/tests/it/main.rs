@@ -2,6 +2,7 @@
 
 mod commands;
 mod learning;
+mod own_tasks;
 #[cfg(unix)]
 mod survival;
 
@@ -14,6 +15,7 @@ use tempfile::TempDir;
 /// A few small steps of `sokoban-tiny`.
 const QUICK: &str =
     "train sokoban-tiny steps=4 rollout.groups=4 validation.episodes=8 --device cpu";
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../lm/tests/fixtures");
 
 /// A working folder in which to run the program.
@@ -39,7 +41,8 @@ impl Desk {
 
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ragen"));
-        let words = line.split_whitespace().map(|word| word.replace("FIXTURES", FIXTURES));
+        let placed = |word: &str| word.replace("FIXTURES", FIXTURES).replace("EXAMPLES", EXAMPLES);
+        let words = line.split_whitespace().map(placed);
         command.args(words).current_dir(self.0.path());
         command
     }
