@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -16,6 +17,10 @@ use crate::error::excerpt;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const MAX_METRICS: usize = 64;
+/// A command that has never answered is asked no more after this many time-outs. Otherwise every
+/// episode of a batch would wait its turn to time out.
+const MOST_SILENCES: usize = 4;
+const SILENT: &str = "reward command timed out";
 const ENDED: &str = "reward command ended";
 const NONSENSE: &str = "reward command answered nonsense";
 
@@ -48,6 +53,8 @@ pub(super) struct Scorer {
     /// The places that are not in use, with their copy if one is running.
     idle: Mutex<Vec<Option<Worker>>>,
     freed: Condvar,
+    has_answered: AtomicBool,
+    silences: AtomicUsize,
 }
 
 impl Scorer {
@@ -71,12 +78,20 @@ impl Scorer {
             timeout,
             idle: Mutex::new(idle),
             freed: Condvar::new(),
+            has_answered: false.into(),
+            silences: 0.into(),
         })
     }
 
     pub(super) fn score(&self, request: &Value) -> Result<Verdict, Error> {
         let waited = self.freed.wait_while(self.idle(), |idle| idle.is_empty());
-        let running = waited.unwrap_or_else(PoisonError::into_inner).pop().flatten();
+        let mut idle = waited.unwrap_or_else(PoisonError::into_inner);
+        if !self.has_answered.load(Relaxed) && self.silences.load(Relaxed) >= MOST_SILENCES {
+            self.freed.notify_one();
+            return Err(silence(self.timeout));
+        }
+        let running = idle.pop().flatten();
+        drop(idle);
         let line = format!("{request}\n");
         let ask = |mut worker: Worker| Ok((worker.ask(&line, self.timeout)?, worker));
         let result: Result<_, Error> = match running.map(ask) {
@@ -90,6 +105,10 @@ impl Scorer {
             Ok((verdict, worker)) => (Ok(verdict), Some(worker)),
             Err(error) => (Err(error), None),
         };
+        match &verdict {
+            Ok(_) => self.has_answered.store(true, Relaxed),
+            Err(error) => _ = self.silences.fetch_add((error.reason() == SILENT).into(), Relaxed),
+        }
         self.idle().push(worker);
         self.freed.notify_one();
         verdict
@@ -144,19 +163,21 @@ impl Worker {
         let _ = self.requests.send(request.into());
         match self.replies.recv_timeout(timeout) {
             Ok(line) => serde_json::from_slice(&line).map_err(|e| nonsense(&line, &e.to_string())),
-            Err(RecvTimeoutError::Timeout) => {
-                let detail = format!(
-                    "no answer in {timeout:?}; it must print and flush a line for each line that \
-                     it reads, or else raise `timeout`"
-                );
-                Err(Error::remote("reward command timed out", detail))
-            }
+            Err(RecvTimeoutError::Timeout) => Err(silence(timeout)),
             Err(RecvTimeoutError::Disconnected) => Err(Error::remote(
                 ENDED,
                 "it gave no answer; see what it printed on standard error",
             )),
         }
     }
+}
+
+fn silence(timeout: Duration) -> Error {
+    let detail = format!(
+        "no answer in {timeout:?}; it must print and flush a line for each line that it reads, or \
+         else raise `timeout`"
+    );
+    Error::remote(SILENT, detail)
 }
 
 fn nonsense(line: &[u8], problem: &str) -> Error {

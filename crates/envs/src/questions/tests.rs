@@ -151,6 +151,15 @@ mod commands {
     }
 
     #[test]
+    fn a_command_that_never_answers_is_not_waited_for_by_every_episode() {
+        let (task, folder) = commanded("echo >> started; while read -r line; do :; done", 0.2);
+        for _ in 0..20 {
+            assert_eq!(first(&*task).step("a").unwrap_err().reason(), "reward command timed out");
+        }
+        assert!(std::fs::read(folder.path().join("started")).unwrap().len() <= 4);
+    }
+
+    #[test]
     fn a_command_s_failure_is_a_named_fault_and_never_a_reward() {
         for (answer, timeout, reason) in [
             ("exit 3", 60.0, "reward command ended"),
