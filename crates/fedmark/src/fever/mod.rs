@@ -26,6 +26,7 @@ use crate::sample::{MARKET_FILE, with_scratch_folder};
 
 const CLAIMS_FILE: &str = "claims_with_evidence.jsonl.gz";
 const MAX_SELLERS: usize = 10_000;
+const MAX_PAGES: usize = 100;
 const MAX_PASSAGES: usize = 1_000_000;
 /// Words in a sentence of noise, about as many as in a real one.
 const NOISE_WORDS: usize = 25;
@@ -37,7 +38,7 @@ type Seller = (Role, Vec<String>);
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// Sells real sentences that nobody else has.
+    /// Sells real sentences, which others hold only by chance.
     Honest,
     /// Sells sentences of random words.
     Noise,
@@ -66,8 +67,8 @@ struct Shape {
     probes: usize,
     /// Only the claims of this part of the data, and their evidence.
     split: Option<String>,
-    /// The chance, for each of its sentences, that an honest seller also holds a random other one.
-    overlap: f64,
+    /// If not 0, each honest seller holds this many random pages, whoever else holds them.
+    pages: usize,
     /// Made-up sentences bring the honest sellers' stock up to this.
     passages: usize,
     seed: u64,
@@ -83,7 +84,7 @@ impl Default for Shape {
             test_claims: 1000,
             probes: 0,
             split: None,
-            overlap: 0.0,
+            pages: 0,
             passages: 0,
             seed: 1,
         }
@@ -104,7 +105,7 @@ impl Fever {
     /// that holds them as `claims_with_evidence.jsonl.gz`.
     ///
     /// `settings` are `key=value` for `sellers` (200), `noise`, `copiers`, `claims` (2000),
-    /// `test_claims` (1000), `probes` (0), `split`, `overlap` (0), `passages` and `seed` (1), and
+    /// `test_claims` (1000), `probes` (0), `split`, `pages`, `passages` and `seed` (1), and
     /// `market.key=value` for the market's own.
     pub fn new(data: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
         let mut given = Settings::from_toml("the FEVER benchmark's defaults", "")?;
@@ -128,8 +129,8 @@ impl Fever {
                 .error("split", "no claim has it; try paper_dev or paper_test")
                 .into());
         }
-        if !(0.0..=1.0).contains(&shape.overlap) {
-            return Err(given.error("overlap", "choose from 0 to 1").into());
+        if shape.pages > MAX_PAGES {
+            return Err(given.error("pages", format!("choose at most {MAX_PAGES}")).into());
         }
         if shape.passages > MAX_PASSAGES {
             return Err(given.error("passages", format!("choose at most {MAX_PASSAGES}")).into());
@@ -171,9 +172,9 @@ impl Fever {
     }
 }
 
-/// Every evidence sentence once, page by page, with the pages in random order. Filler between the
-/// pages, spliced from runs of four real words, makes up `at_least` sentences.
-fn stock(claims: &[Claim], at_least: usize, seed: Seed) -> Vec<String> {
+/// Every evidence sentence once, page by page, with the pages in random order. Filler on pages of
+/// its own, spliced from runs of four real words, makes up `at_least` sentences.
+fn stock(claims: &[Claim], at_least: usize, seed: Seed) -> Vec<Vec<String>> {
     let evidence = claims.iter().flat_map(|claim| &claim.evidence);
     let keyed = evidence.map(|(page, line, sentence)| {
         ((seed.named("pages").named(page).bits(), *line), sentence.clone())
@@ -187,7 +188,11 @@ fn stock(claims: &[Claim], at_least: usize, seed: Seed) -> Vec<String> {
         let spliced: Vec<&[&str]> = runs.sample(&mut random, NOISE_WORDS / 4).copied().collect();
         stock.insert((random.random(), 0), spliced.concat().join(" "));
     }
-    stock.into_values().collect()
+    let mut pages: BTreeMap<u64, Vec<String>> = BTreeMap::new();
+    for ((page, _), sentence) in stock {
+        pages.entry(page).or_default().push(sentence);
+    }
+    pages.into_values().collect()
 }
 
 fn noise(words: &[&str], random: &mut impl Rng) -> String {
@@ -197,9 +202,10 @@ fn noise(words: &[&str], random: &mut impl Rng) -> String {
 /// Each seller's role and passages, in the order of commitment.
 fn sellers(
     shape: &Shape,
-    sentences: &[String],
+    pages: &[Vec<String>],
     seed: Seed,
 ) -> std::result::Result<Vec<Seller>, String> {
+    let sentences = pages.concat();
     let noise = shape.noise.unwrap_or(shape.sellers / 20);
     let copiers = shape.copiers.unwrap_or(shape.sellers / 10);
     let honest = shape.sellers.saturating_sub(noise).saturating_sub(copiers);
@@ -220,12 +226,11 @@ fn sellers(
     let (mut babble, mut victims) = (seed.named("noise").stream(), seed.named("copies").stream());
     let mut random_sentence = || self::noise(&words, &mut babble);
     let mut chance = seed.named("overlap").stream();
-    let mut sellers: Vec<Seller> = Vec::new();
-    for run in &runs {
-        let shared = run.iter().filter(|_| chance.random_bool(shape.overlap)).count();
-        let held = run.iter().chain(sentences.sample(&mut chance, shared));
-        sellers.push((Role::Honest, held.cloned().collect()));
-    }
+    let mut held = |run: &[String]| match shape.pages {
+        0 => run.to_vec(),
+        count => pages.sample(&mut chance, count).flatten().cloned().collect(),
+    };
+    let mut sellers: Vec<Seller> = runs.iter().map(|run| (Role::Honest, held(run))).collect();
     for _ in 0..noise {
         sellers.push((
             Role::Noise,
@@ -233,8 +238,9 @@ fn sellers(
         ));
     }
     for _ in 0..copiers {
-        let run = runs.choose(&mut victims).copied().unwrap_or_default();
-        sellers.push((Role::Copier, run.iter().map(|text| text.to_ascii_uppercase()).collect()));
+        let texts = sellers[..honest].choose(&mut victims).into_iter().flat_map(|victim| &victim.1);
+        let copies = texts.map(|text| text.to_ascii_uppercase()).collect();
+        sellers.push((Role::Copier, copies));
     }
     Ok(sellers)
 }

@@ -49,7 +49,7 @@ impl Settlement {
     /// Each term's name, what it adds, and how it came about. Those above a total sum to it.
     fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
         let Policy { weights, term_price, privacy_scale, cost_floor, .. } = self.contract.payment;
-        let Terms { sigma, privacy, duplicate, manipulation, scarcity, .. } = client.terms;
+        let Terms { value, sigma, privacy, duplicate, manipulation, scarcity, .. } = client.terms;
         let [lambda, beta, gamma, eta, rho] =
             [weights.uncertainty, weights.cost, weights.privacy, weights.risk, weights.scarcity]
                 .map(from_millionths);
@@ -66,7 +66,7 @@ impl Settlement {
         } else {
             format!("{beta} × declared cost {}", client.cost)
         };
-        let sigma = number(sigma as f64 / ONE as f64);
+        let sigma = utility(sigma);
         let risk =
             format!("the larger of duplicate {duplicate:.2} and manipulation {manipulation:.2}");
         let payment = match client.outcome {
@@ -75,7 +75,7 @@ impl Settlement {
             outcome => outcome.reason().into(),
         };
         vec![
-            ("worth", client.worth, format!("value {} × price {price}", number(client.value))),
+            ("worth", client.worth, format!("value {} × price {price}", utility(value))),
             (
                 "uncertainty",
                 less(client.uncertainty_penalty),
@@ -105,6 +105,11 @@ impl Settlement {
         let caps: Vec<String> = caps.into_iter().flatten().collect();
         if caps.is_empty() { "it is in none".into() } else { caps.join("; ") }
     }
+}
+
+/// Every digit that payment uses, so that a seller can repeat the sum.
+fn utility(fixed: i64) -> String {
+    (fixed as f64 / ONE as f64).to_string()
 }
 
 fn sources(heading: &str, copies: &[Copies]) -> Option<String> {

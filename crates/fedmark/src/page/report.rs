@@ -80,11 +80,14 @@ impl Settlement {
                 [slice.all, slice.selected, slice.shortage].map(percent);
             table.row([slice.name.clone(), slice.queries.to_string(), all, selected, shortage]);
         }
-        section.paragraph(format!(
-            "A slice is short when fewer passages answer it than the average slice, and value \
-             in it earns the scarcity bonus. Queries whose evidence nobody sells: {}.",
-            queries.unsold
-        ));
+        let about = if self.slices.is_empty() {
+            "The queries name no slices, so nobody earns the scarcity bonus."
+        } else {
+            "A slice is short when fewer passages answer it than the average slice, and value in it \
+             earns the scarcity bonus."
+        };
+        section
+            .paragraph(format!("{about} Queries whose evidence nobody sells: {}.", queries.unsold));
         section.table(&table);
         more(section, self.slices.len(), MAX_ROWS);
     }

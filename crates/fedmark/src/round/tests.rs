@@ -192,7 +192,7 @@ fn an_explanation_gives_each_term_and_how_it_came_about() {
     // Two wins in three queries have a standard error of a third, which leaves 416.67 assured.
     for line in [
         "s0 is paid 242.84 EUR.",
-        "worth 666.67 value",
+        "worth 666.67 value 0.666666666667 × price 1000.00",
         "uncertainty -250.00 0.75 × σ 0.33",
         "cost -28.00 0.28 × declared cost 100.00",
         "privacy -20.83 0.2 × 416.67 × ε 2 of 8",

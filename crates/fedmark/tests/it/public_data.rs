@@ -52,6 +52,35 @@ fn two_hundred_sellers_of_fever_evidence_are_settled() {
     }
 }
 
+#[test]
+#[ignore = "needs the FEVER data"]
+fn honest_sellers_who_overlap_by_chance_are_rarely_flagged() {
+    let desk = desk_with("fever/claims_with_evidence.jsonl.gz");
+    let roles = desk.json("bench fever --data . pages=10 probes=1000")["roles"].take();
+    let flagged = |role: usize| roles[role]["flagged"].as_f64().unwrap();
+    assert!(flagged(0) < 0.02 * 170.0 && flagged(2) >= 15.0, "{roles}");
+}
+
+#[test]
+#[ignore = "needs the FEVER data"]
+fn strategies_gain_nothing_and_planters_are_not_bought() {
+    let desk = desk_with("fever/claims_with_evidence.jsonl.gz");
+    let result = desk.json("bench strategies --data . test_claims=0 --trials 1");
+    assert_eq!(result["trials"].as_array().unwrap().len(), 24);
+    for trial in result["trials"].as_array().unwrap() {
+        let is = |words: &str| trial["strategy"].as_str().unwrap().contains(words);
+        let most = match () {
+            _ if is("plant") => 0.0,
+            // The published limits.
+            _ if is("clients as players") || is("names are free") || is("withhold") => 1.1,
+            // Added passages shift BM25's statistics, and with them a few ranks either way.
+            _ if is("paraphrase others,") || is("pad with noise,") => 1.01,
+            _ => 1.001,
+        };
+        assert!(trial["ratios"][0].as_f64().unwrap() <= most, "{trial}");
+    }
+}
+
 fn records(name: &str) -> Vec<Value> {
     files::read_records(data(name)).unwrap().into_iter().map(|record| record.value).collect()
 }

@@ -18,7 +18,7 @@ use crate::run::summary;
 )]
 pub(crate) struct Arguments {
     track: Track,
-    /// sellers, noise, copiers, claims, test_claims, probes, split, overlap, passages or seed; or market.KEY for the market's own
+    /// sellers, noise, copiers, claims, test_claims, probes, split, pages, passages or seed; or market.KEY for the market's own
     #[arg(value_name = "KEY=VALUE")]
     settings: Vec<String>,
     /// FEVER's claims_with_evidence.jsonl.gz, or the folder that holds it
@@ -28,7 +28,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// For `strategies`: how many sellers play each one
-    #[arg(long, value_name = "N", default_value_t = 20)]
+    #[arg(long, value_name = "N", default_value_t = 10)]
     trials: usize,
 }
 
@@ -82,7 +82,7 @@ fn strategies(trials: &[Trial], common: &Common) -> Result<(), Failure> {
         let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
         let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         let most = ratios.iter().copied().fold(0.0, f64::max);
-        let [mean, least, most] = [mean, least, most].map(|ratio| format!("{ratio:.3}"));
+        let [mean, least, most] = [mean, least, most].map(|ratio| format!("{ratio:.4}"));
         let bought = ratios.iter().filter(|&&ratio| ratio > 0.0).count();
         let [bought, flagged] =
             [bought, *flagged].map(|count| format!("{count} of {}", ratios.len()));

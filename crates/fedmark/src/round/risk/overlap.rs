@@ -8,17 +8,44 @@ use crate::round::payment::MILLION;
 use crate::settlement::{Copies, Exhibit, Flag};
 
 /// Overlap that chance would give more often than this is not flagged.
-const SIGNIFICANCE: f64 = 0.01;
+const SIGNIFICANCE: f64 = 0.001;
 /// Chance overlap grows as a market fills, so it is measured on the latest clients before this one:
 /// enough of them to hold this many passages.
 const BASELINE_PASSAGES: usize = 500;
+/// A longer run of repeats counts as this long, so that one partial copier cannot excuse the rest.
+const LONGEST_RUN: usize = 8;
 
 /// One client's repeats of other owners' passages.
 #[derive(Clone, Default)]
 struct Repeats {
     by_source: BTreeMap<usize, usize>,
+    originals: Vec<usize>,
     exact: usize,
     exhibits: Vec<Exhibit>,
+}
+
+/// Honest sellers overlap by whole documents, so their passages do not repeat independently. This
+/// measures how many repeat together, from runs whose originals are neighbours.
+#[derive(Default)]
+struct Runs {
+    passages: usize,
+    /// The sum, over those passages, of the length of the run that each is in.
+    lengths: usize,
+}
+
+impl Runs {
+    fn add(&mut self, mut originals: Vec<usize>) {
+        originals.sort_unstable();
+        for run in originals.chunk_by(|a, b| a + 1 == *b) {
+            self.passages += run.len();
+            self.lengths += run.len() * run.len().min(LONGEST_RUN);
+        }
+    }
+
+    /// How many independent draws `passages` are worth.
+    fn draws(&self, passages: usize) -> f64 {
+        passages as f64 * self.passages.max(1) as f64 / self.lengths.max(1) as f64
+    }
 }
 
 /// Counts every client's copies and flags the copiers. Gives the main source of each that is flagged.
@@ -26,15 +53,18 @@ pub(super) fn flag_duplicates(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<
     let tolerated = corpus.round.pricing.risk.overlap as f64 / MILLION as f64;
     let mut sources = vec![None; risks.len()];
     let mut unflagged: Vec<(usize, usize)> = Vec::new();
+    let mut runs = Runs::default();
     for (client, repeats) in count(corpus, risks).into_iter().enumerate() {
-        let repeated: usize = repeats.by_source.values().sum();
+        let repeated = repeats.originals.len();
         let offered = corpus.kept[client] + repeats.exact;
         if offered == 0 {
             continue;
         }
         let (share, usual) = (repeated as f64 / offered as f64, recent_rate(&unflagged));
-        let is_copier = share > usual + tolerated * (1.0 - usual)
-            && chance(offered as f64, share, usual) < SIGNIFICANCE;
+        // A client with nothing of its own gets no allowance for runs: the flag costs it nothing.
+        let draws = if repeated == offered { offered as f64 } else { runs.draws(offered) };
+        let is_copier =
+            share > usual + tolerated * (1.0 - usual) && chance(draws, share, usual) < SIGNIFICANCE;
         if is_copier && !risks[client].is_exempt {
             let summary = format!(
                 "{repeated} of its {offered} passages repeat other sellers' earlier ones; among the \
@@ -46,6 +76,7 @@ pub(super) fn flag_duplicates(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<
             sources[client] = by_source.max_by_key(|&(_, count)| count).map(|(source, _)| source);
         } else {
             unflagged.push((repeated, offered));
+            runs.add(repeats.originals);
         }
     }
     sources
@@ -80,6 +111,7 @@ fn count(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Repeats> {
         }
         let repeats = &mut all[copy.client];
         *repeats.by_source.entry(from).or_default() += 1;
+        repeats.originals.push(original);
         repeats.exact += usize::from(similarity.is_none());
         if repeats.exhibits.len() < EXHIBITS {
             let how =
