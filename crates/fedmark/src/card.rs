@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use files::{Decimal, Settings};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 use crate::round::pricing::{
@@ -12,10 +12,41 @@ use crate::round::pricing::{
 
 /// A market's checked settings. Paths are absolute.
 #[derive(Clone, Debug)]
-pub(crate) struct Card {
+pub(crate) struct Checked {
     pub(crate) seed: u64,
     pub(crate) task: Task,
     pub(crate) pricing: Pricing,
+    pub(crate) rules: Rules,
+}
+
+/// `[round]`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rules {
+    /// The file of the auditor's public key.
+    pub(crate) auditor: Option<PathBuf>,
+    pub(crate) licences: Vec<String>,
+    pub(crate) submission_seconds: Option<u32>,
+    pub(crate) dispute_seconds: u32,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        let fortnight = 14 * 24 * 3600;
+        Self {
+            auditor: None,
+            licences: vec![],
+            submission_seconds: None,
+            dispute_seconds: fortnight,
+        }
+    }
+}
+
+/// Why an artifact with this `licence` is rejected, if it is. An empty list allows any.
+pub(crate) fn licence_objection(allowed: &[String], licence: Option<&str>) -> Option<String> {
+    let is_it = |allowed: &String| licence.is_some_and(|l| allowed.eq_ignore_ascii_case(l.trim()));
+    (!allowed.is_empty() && !allowed.iter().any(is_it))
+        .then(|| format!("the card takes only these licences: {}", allowed.join(", ")))
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -45,10 +76,14 @@ pub(crate) struct Listing {
     pub(crate) privacy: Option<Decimal>,
     pub(crate) owner: Option<String>,
     pub(crate) public: Option<bool>,
+    #[serde(alias = "license")]
+    pub(crate) licence: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+/// An artifact's type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
 pub(crate) enum Kind {
     #[default]
     Retrieval,
@@ -58,6 +93,13 @@ pub(crate) enum Kind {
     Update,
     Preference,
     Safety,
+}
+
+/// The same word as in a file.
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// Where the artifacts are listed, and the folder that they must lie in.
@@ -80,7 +122,7 @@ struct Written<A> {
     currency: Option<String>,
     #[serde(default)]
     seed: u64,
-    artifacts: A,
+    artifacts: Option<A>,
     root: Option<PathBuf>,
     task: Task,
     #[serde(default)]
@@ -89,10 +131,12 @@ struct Written<A> {
     payment: WrittenPayment,
     #[serde(default)]
     risk: WrittenRisk,
+    #[serde(default)]
+    round: Rules,
 }
 
 /// Checks the settings of the market whose file lies in `folder`.
-pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Card, Registry)> {
+pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Checked, Registry)> {
     settings.resolve_paths(&[
         "artifacts",
         "artifacts.*.path",
@@ -100,6 +144,7 @@ pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Card, Regi
         "task.queries",
         "task.test",
         "task.probes",
+        "round.auditor",
     ]);
     settings.keep_as_typed(&["budget", "artifacts.*.cost"]);
     settings.keep_as_typed(&AMOUNT_KEYS);
@@ -114,15 +159,15 @@ fn check<A: serde::de::DeserializeOwned>(
     settings: &Settings,
     folder: &Path,
     listings: fn(A) -> Listings,
-) -> Result<(Card, Registry)> {
-    let Written { budget, currency, seed, artifacts, root, mut task, value, payment, risk } =
+) -> Result<(Checked, Registry)> {
+    let Written { budget, currency, seed, artifacts, root, mut task, value, payment, risk, round } =
         settings.parse()?;
     let pricing = WrittenPricing { budget, currency, top_k: task.top_k, value, payment, risk };
     let pricing = pricing.check(settings)?;
     task.test = task.test.filter(|path| path != Path::new(""));
     task.probes = task.probes.filter(|path| path != Path::new(""));
 
-    let listings = listings(artifacts);
+    let listings = artifacts.map_or(Listings::Tables(Vec::new()), listings);
     // A registry that the operator keeps elsewhere takes the sellers' folder with it.
     let root = root.unwrap_or_else(|| match &listings {
         Listings::File(path) if !is_under(&path.with_file_name(""), folder) => {
@@ -130,7 +175,7 @@ fn check<A: serde::de::DeserializeOwned>(
         }
         _ => folder.to_owned(),
     });
-    Ok((Card { seed, task, pricing }, Registry { listings, root }))
+    Ok((Checked { seed, task, pricing, rules: round }, Registry { listings, root }))
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

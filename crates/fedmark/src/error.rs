@@ -1,6 +1,10 @@
 //! Why a market cannot be opened, settled or recorded.
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+use std::path::PathBuf;
+
+use crate::ledger::Fault;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a market cannot be opened, settled or recorded.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +16,20 @@ pub enum Error {
     /// The queries and passages do not make a game.
     #[error(transparent)]
     Game(#[from] shapley::top_k::Error),
+    /// The rules of a round do not allow this step.
+    #[error(transparent)]
+    Refused(#[from] Fault),
+    /// A ledger's own entries break the rules.
+    #[error("{} is damaged: {fault}; `fedmark verify` says more", .ledger.display())]
+    Damaged {
+        /// Its file.
+        ledger: PathBuf,
+        /// The first rule that is broken.
+        fault: Fault,
+    },
+    /// A service cannot be started or reached, or its answer does not hold.
+    #[error("{0}")]
+    Service(String),
 }
 
 impl Error {
@@ -19,7 +37,8 @@ impl Error {
     pub fn is_input(&self) -> bool {
         match self {
             Self::File(error) => error.is_input(),
-            Self::Game(_) => true,
+            Self::Game(_) | Self::Refused(_) => true,
+            Self::Damaged { .. } | Self::Service(_) => false,
         }
     }
 }

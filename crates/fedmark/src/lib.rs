@@ -2,7 +2,8 @@
 //!
 //! Open a [`Market`] from its settings file and [`settle`](Market::settle) it. Sellers' passages
 //! are ranked with BM25 against the operator's queries, valued exactly, and paid in whole minor
-//! units within the budget.
+//! units within the budget. [`Market::play`] also signs the round into a [`ledger`] that anyone can
+//! verify, and the `service` feature runs rounds among strangers over HTTP.
 //!
 //! ```
 //! let market = fedmark::Market::sample(&["budget=500.00"])?;
@@ -14,16 +15,21 @@
 //! # Ok::<(), fedmark::Error>(())
 //! ```
 
+mod artifact;
 mod card;
 mod error;
 pub mod fever;
 mod folder;
+pub mod ledger;
 mod market;
 mod money;
 mod page;
+mod protocol;
 mod retrieval;
 mod round;
 mod sample;
+#[cfg(feature = "service")]
+pub mod service;
 mod settlement;
 
 pub use error::Error;

@@ -5,10 +5,12 @@ use std::path::Path;
 use files::Settings;
 use shapley::top_k::TopK;
 
-use crate::card::{self, Card};
+use crate::card::{self, Checked, Rules};
 use crate::error::Result;
+use crate::ledger::PublicKey;
+use crate::protocol::materials::{Materials, Task};
 use crate::retrieval::Queries;
-use crate::round::admit::{Admitted, admit};
+use crate::round::admit::{Admitted, Scope, admit};
 use crate::round::{Plan, Round};
 use crate::sample::{MARKET_FILE, with_scratch_folder, write_sample};
 use crate::settlement::Settlement;
@@ -16,7 +18,13 @@ use crate::settlement::Settlement;
 /// A budget, queries and sellers' passages, read and checked.
 #[derive(Clone, Debug)]
 pub struct Market {
+    /// As it would be valued with no earlier round.
     pub(crate) round: Round,
+    pub(crate) materials: Materials,
+    pub(crate) public: Vec<String>,
+    pub(crate) rules: Rules,
+    /// Only a round among strangers needs one, so its error waits until then.
+    auditor: files::Result<std::path::PathBuf>,
     warnings: Vec<String>,
 }
 
@@ -24,21 +32,39 @@ impl Market {
     /// Reads a market's TOML file, or the `market.toml` of a folder, and all that it names.
     /// Each override is `key.path=value`.
     pub fn open(path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
-        let path = path.as_ref();
+        Self::read(path.as_ref(), overrides, Scope::All)
+    }
+
+    /// Like [`open`](Self::open), for a round whose sellers will submit their own artifacts. Of
+    /// those listed, if any are, only the public ones are read.
+    pub fn tender(path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
+        let market = Self::read(path.as_ref(), overrides, Scope::Public)?;
+        market.auditor().map(|_| market)
+    }
+
+    fn read(path: &Path, overrides: &[&str], scope: Scope) -> Result<Self> {
         let path = if path.is_dir() { &path.join(MARKET_FILE) } else { path };
         let mut settings = Settings::from_file(path)?;
         overrides.iter().try_for_each(|argument| settings.set(argument))?;
         let path = std::path::absolute(path).map_err(|e| files::Error::io(path, "read", &e))?;
         let (card, registry) = card::read(&mut settings, &path.with_file_name(""))?;
-        let Card { seed, task, pricing } = card;
+        let Checked { seed, task, pricing, rules } = card.clone();
 
         let queries = Queries::read(&task.queries)?;
         let test = task.test.as_deref().map(Queries::read).transpose()?;
         let probes = task.probes.as_deref().map(Queries::read).transpose()?;
-        let Admitted { clients, passages, warnings } =
-            admit(registry, &settings, &pricing.currency)?;
-        let round = Round { pricing, seed, clients, passages, queries, test, probes };
-        Ok(Self { round, warnings })
+        let Admitted { offers, owners, public, warnings } =
+            admit(registry, &settings, &card, scope)?;
+        let materials = Materials { task: Task { queries, test, probes, owners }, offers };
+        let round = materials.round((&pricing, seed, &public), &[]);
+        let auditor = rules.auditor.clone().ok_or_else(|| {
+            settings.error("round.auditor", "name the `.pub` file of whoever decides disputes")
+        });
+        Ok(Self { round, materials, public, rules, auditor, warnings })
+    }
+
+    pub(crate) fn auditor(&self) -> Result<PublicKey> {
+        PublicKey::read(self.auditor.clone()?)
     }
 
     /// The built-in market of six sellers, among them a copier and a useless one.

@@ -1,35 +1,63 @@
 //! Admit: read the registry, and each seller's passages from inside the market's folder.
 
-use std::collections::HashMap;
-use std::fs;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use files::{Error, MAX_FILE_BYTES, Result, Settings};
+use files::{Decimal, Error, Result, Settings};
 use rayon::prelude::*;
-use serde::Deserialize;
-use unicode_normalization::UnicodeNormalization;
 
+use super::Passage;
 use super::pricing::millionths;
-use super::{Client, Passage};
-use crate::card::{Kind, Listing, Listings, Registry};
-use crate::money::Currency;
+use crate::artifact::{passages, relative};
+use crate::card::{Checked, Kind, Listing, Listings, Registry, licence_objection};
+use crate::ledger::canonical::MAX_EXACT;
+use crate::protocol::identity::client_name;
+use crate::protocol::session::as_line;
 use crate::retrieval::normalise;
 
-const MAX_CLIENT_NAME_CHARS: usize = 200;
+/// An artifact's passages, not yet given to a client, or why it is rejected.
+pub(crate) type Contents = Result<Vec<Passage>, String>;
+
+/// One artifact, and what its seller declares of it.
+#[derive(Clone, Debug)]
+pub(crate) struct Offer {
+    pub(crate) client: String,
+    /// No other of this client's has the same name.
+    pub(crate) artifact: String,
+    pub(crate) kind: Kind,
+    /// In minor units.
+    pub(crate) cost: i64,
+    /// ε, in millionths.
+    pub(crate) privacy: i64,
+    pub(crate) licence: Option<String>,
+    pub(crate) contents: Contents,
+}
 
 /// Who sells what, in the order of commitment.
 #[derive(Debug, Default)]
 pub(crate) struct Admitted {
-    pub(crate) clients: Vec<Client>,
-    pub(crate) passages: Vec<Passage>,
+    pub(crate) offers: Vec<Offer>,
+    pub(crate) owners: BTreeMap<String, String>,
+    /// The clients that are served unpaid.
+    pub(crate) public: Vec<String>,
     pub(crate) warnings: Vec<String>,
 }
 
+/// Which of the listed artifacts are read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    All,
+    /// The others' sellers submit them themselves.
+    Public,
+}
+
+/// A fault in the registry is the operator's, and stops the round. A fault inside an artifact is
+/// its seller's, and rejects that artifact alone.
 pub(crate) fn admit(
     registry: Registry,
     settings: &Settings,
-    currency: &Currency,
+    Checked { pricing, rules, .. }: &Checked,
+    scope: Scope,
 ) -> Result<Admitted> {
     let root = registry.root.canonicalize().map_err(|e| Error::io(&registry.root, "read", &e))?;
     let listings: Vec<(usize, Listing)> = match &registry.listings {
@@ -40,65 +68,114 @@ pub(crate) fn admit(
         Listings::Tables(_) => settings.error(&format!("artifacts.{place}.{key}"), message),
         Listings::File(path) => Error::at(path, Some(place), format!("`{key}`: {message}")),
     };
-    if listings.is_empty() {
-        return Err(settings.error("artifacts", "no artifact is listed; add a row for each"));
-    }
 
     let mut admitted = Admitted::default();
-    let mut numbers = HashMap::new();
-    let mut artifacts = Vec::new();
+    let (mut spellings, mut names) = (HashMap::new(), HashSet::new());
+    let (mut paths, mut unpriced) = (Vec::new(), Vec::new());
     for (place, listing) in &listings {
         let fault = |key, message| fault(*place, key, message);
-        if listing.kind != Kind::Retrieval {
-            let kind = format!("{:?}", listing.kind).to_lowercase();
+        let Listing { kind, cost, privacy, licence, .. } = listing;
+        let client = enrol(&mut spellings, &listing.client).map_err(|m| fault("client", m))?;
+        admitted.vouch(&client, listing).map_err(|message| fault("owner", message))?;
+        if scope == Scope::Public && listing.public != Some(true) {
+            continue;
+        }
+        if *kind != Kind::Retrieval {
             return Err(fault(
                 "type",
                 format!("this version values `retrieval` only, not `{kind}`"),
             ));
         }
-        let client = enrol(&mut admitted.clients, &mut numbers, &listing.client)
-            .map_err(|message| fault("client", message))?;
-        let cost = listing.cost.map_or(Ok(0), |cost| currency.minor_units(cost));
-        let total = &mut admitted.clients[client].cost;
-        *total = total.saturating_add(cost.map_err(|message| fault("cost", message))?);
-        declare(&mut admitted.clients[client], listing).map_err(|(key, m)| fault(key, m.into()))?;
-        artifacts.push((client, inside(&root, &listing.path).map_err(|m| fault("path", m))?));
+        unpriced.extend((cost.is_none() && listing.public != Some(true)).then_some(*place));
+        let cost = cost.map_or(Ok(0), |cost| pricing.currency.minor_units(cost));
+        let (cost, privacy) = (cost.map_err(|m| fault("cost", m))?, epsilon(*privacy));
+        let path = inside(&root, &listing.path).map_err(|message| fault("path", message))?;
+        let name = as_line(&relative(&root, &path));
+        let numbered = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name} ({n})") });
+        let mut unused = numbered.filter(|name| names.insert((client.clone(), name.clone())));
+        admitted.offers.push(Offer {
+            artifact: unused.next().expect("numbers do not run out"),
+            client,
+            kind: *kind,
+            cost,
+            privacy: privacy.map_err(|message| fault("privacy", message))?,
+            licence: licence.as_deref().map(as_line),
+            contents: licence_objection(&rules.licences, licence.as_deref())
+                .map_or(Ok(vec![]), Err),
+        });
+        paths.push(path);
     }
-    let mut unpriced = listings.iter().filter(|(_, listing)| listing.cost.is_none());
-    if let Some((place, _)) = unpriced.next() {
-        let message = format!(
-            "none is given, so it counts as 0 (artifacts without one: {})",
-            1 + unpriced.count()
-        );
-        admitted.warnings.push(fault(*place, "cost", message).to_string());
+    if let Some(&place) = unpriced.first() {
+        let count = unpriced.len();
+        let message = format!("none is given, so it counts as 0 (artifacts without one: {count})");
+        admitted.warnings.push(fault(place, "cost", message).to_string());
     }
+    admitted.read(&root, &paths)?;
 
-    let read: Vec<_> =
-        artifacts.par_iter().map(|(client, path)| passages(&root, *client, path)).collect();
-    for (passages, (_, path)) in read.into_iter().zip(&artifacts) {
-        let passages = passages?;
-        if passages.is_empty() {
-            admitted
-                .warnings
-                .push(format!("{} holds no passage, so it earns nothing", path.display()));
+    match (scope, admitted.offers.iter().all(|offer| offer.contents.is_err())) {
+        (Scope::All, true) => Err(settings.error(
+            "artifacts",
+            match admitted.warnings.last() {
+                Some(reason) => format!("every artifact is rejected; {reason}"),
+                None => "no artifact is listed; add a row for each".to_owned(),
+            },
+        )),
+        (Scope::Public, _) if admitted.offers.len() < listings.len() => {
+            let count = listings.len() - admitted.offers.len();
+            let note = format!(
+                "{count} listed artifacts are not public, so their sellers must submit them"
+            );
+            admitted.warnings.push(note);
+            Ok(admitted)
         }
-        admitted.passages.extend(passages);
+        _ => Ok(admitted),
     }
-    Ok(admitted)
 }
 
-/// Adds what one row says of its client, or gives the key at fault and the remedy.
-fn declare(client: &mut Client, listing: &Listing) -> Result<(), (&'static str, &'static str)> {
-    let privacy = listing.privacy.map_or(Some(0), millionths);
-    let privacy = privacy.ok_or(("privacy", "write an ε of 0 or more, to six decimals"))?;
-    client.privacy = client.privacy.saturating_add(privacy);
-    client.public |= listing.public == Some(true);
-    match listing.owner.as_deref().map(normalise).filter(|owner| !owner.is_empty()) {
-        Some(owner) if *client.owner.get_or_insert(owner.clone()) != owner => {
-            Err(("owner", "an earlier row gives this client another owner; name one"))
+impl Admitted {
+    /// Notes what the operator says of a row's client.
+    fn vouch(&mut self, client: &str, listing: &Listing) -> Result<(), String> {
+        if listing.public == Some(true) && !self.public.iter().any(|known| known == client) {
+            self.public.push(client.to_owned());
         }
-        _ => Ok(()),
+        match listing.owner.as_deref().map(normalise).filter(|owner| !owner.is_empty()) {
+            Some(owner) if *self.owners.entry(client.into()).or_insert(owner.clone()) != owner => {
+                Err("an earlier row gives this client another owner; name one".to_owned())
+            }
+            _ => Ok(()),
+        }
     }
+
+    /// Reads each offer that is not rejected already from its path.
+    fn read(&mut self, root: &Path, paths: &[PathBuf]) -> Result<()> {
+        let read: Vec<_> = paths.par_iter().map(|path| passages(root, path)).collect();
+        for (Offer { client, artifact, contents, .. }, read) in self.offers.iter_mut().zip(read) {
+            match read {
+                _ if contents.is_err() => {}
+                Ok(passages) => *contents = Ok(passages),
+                // The reason goes into the ledger, which need not know the operator's folders.
+                Err(error) if error.is_input() => {
+                    *contents =
+                        Err(error.to_string().replace(&*root.join("").to_string_lossy(), ""));
+                }
+                Err(error) => return Err(error),
+            }
+            self.warnings.extend(match contents {
+                Err(reason) => Some(format!("`{artifact}` of `{client}` is rejected: {reason}")),
+                Ok(passages) if passages.is_empty() => {
+                    Some(format!("{artifact} holds no passage, so it earns nothing"))
+                }
+                Ok(_) => None,
+            });
+        }
+        Ok(())
+    }
+}
+
+/// A declared privacy budget in millionths.
+pub(crate) fn epsilon(written: Option<Decimal>) -> Result<i64, String> {
+    (written.map_or(Some(0), millionths).filter(|&epsilon| epsilon < MAX_EXACT as i64))
+        .ok_or_else(|| "write an ε from 0 to a billion, to six decimals".to_owned())
 }
 
 /// Each row with its line, and its path made relative to the registry's own file.
@@ -110,30 +187,16 @@ fn read_registry(path: &Path) -> Result<Vec<(usize, Listing)>> {
         .collect())
 }
 
-/// The client's number, new or known. `numbers` is keyed by normalised name.
-fn enrol(
-    clients: &mut Vec<Client>,
-    numbers: &mut HashMap<String, usize>,
-    name: &str,
-) -> Result<usize, String> {
-    let id: String = name.trim().nfc().collect();
-    if id.is_empty() || id.chars().count() > MAX_CLIENT_NAME_CHARS || id.contains(char::is_control)
-    {
-        return Err(format!("write a name of 1 to {MAX_CLIENT_NAME_CHARS} characters on one line"));
+/// The client's name as it is kept. `spellings` is keyed by normalised name.
+fn enrol(spellings: &mut HashMap<String, String>, name: &str) -> Result<String, String> {
+    let id = client_name(name)?;
+    match spellings.entry(normalise(&id)).or_insert_with(|| id.clone()) {
+        known if *known == id => Ok(id),
+        known => Err(format!(
+            "`{id}` and `{known}` differ only in letter case or spaces; spell them alike if they \
+             are one client, or rename one"
+        )),
     }
-    let number = *numbers.entry(normalise(&id)).or_insert(clients.len());
-    match clients.get(number) {
-        None => clients.push(Client { id, ..Client::default() }),
-        Some(known) if known.id == id => {}
-        Some(known) => {
-            return Err(format!(
-                "`{id}` and `{}` differ only in letter case or spaces; spell them alike if they \
-                 are one client, or rename one",
-                known.id
-            ));
-        }
-    }
-    Ok(number)
 }
 
 /// A direct path to `path`, if it leads to a file or a folder under `root`. A file keeps the name
@@ -158,63 +221,4 @@ fn inside(root: &Path, path: &Path) -> Result<PathBuf, String> {
         }
         _ => Ok(real),
     }
-}
-
-/// One artifact's passages: records with a `text`, the lines of a text file, or a folder's documents.
-fn passages(root: &Path, client: usize, artifact: &Path) -> Result<Vec<Passage>> {
-    #[derive(Deserialize)]
-    struct Row {
-        text: String,
-    }
-
-    let is_folder = artifact.is_dir();
-    let paths = if is_folder { documents(artifact)? } else { vec![artifact.to_owned()] };
-    let mut passages = Vec::new();
-    let mut bytes = 0;
-    for path in paths {
-        let file: Arc<str> = path.strip_prefix(root).unwrap_or(&path).to_string_lossy().into();
-        let mut add = |line: usize, text: &str| {
-            let text = normalise(text);
-            bytes += text.len() as u64;
-            if !text.is_empty() {
-                passages.push(Passage { client, text, file: Arc::clone(&file), line });
-            }
-        };
-        if files::is_record_file(&path) {
-            files::read_records::<Row>(&path)?
-                .iter()
-                .for_each(|row| add(row.line, &row.value.text));
-        } else if is_folder {
-            add(1, &files::read_text(&path)?);
-        } else {
-            (1..).zip(files::read_text(&path)?.lines()).for_each(|(line, text)| add(line, text));
-        }
-        if bytes > MAX_FILE_BYTES {
-            return Err(Error::at(artifact, None, "it holds over 1 GiB of text; split it"));
-        }
-    }
-    Ok(passages)
-}
-
-/// The files under `folder` in the order of their paths, hidden ones left out.
-fn documents(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (mut found, mut unread) = (Vec::new(), vec![folder.to_owned()]);
-    while let Some(folder) = unread.pop() {
-        let unreadable = |error| Error::io(&folder, "read", &error);
-        for entry in fs::read_dir(&folder).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
-            match entry.file_type().map_err(unreadable)? {
-                _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
-                kind if kind.is_dir() => unread.push(entry.path()),
-                kind if kind.is_file() => found.push(entry.path()),
-                _ => {
-                    let message = "a seller's folder may hold only plain files and folders; \
-                                   replace this link or device with a copy";
-                    return Err(Error::at(entry.path(), None, message));
-                }
-            }
-        }
-    }
-    found.sort();
-    Ok(found)
 }

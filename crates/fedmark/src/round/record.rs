@@ -8,23 +8,24 @@ use crate::error::Result;
 use crate::folder::{Care, csv_table, write_new};
 use crate::settlement::Settlement;
 
+pub(crate) const PAYMENTS_FILE: &str = "payments.csv";
+
 impl Settlement {
     /// Writes `payments.csv`, `settlement.json` and, where passages are the players,
     /// `passages.csv` into `folder`.
     ///
     /// A settled round never changes: if the folder holds another result, nothing is written.
     /// Writing the same result again completes a write that was cut short.
-    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
+    pub(crate) fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let json = serde_json::to_string_pretty(self).expect("a settlement has only string keys");
-        let mut contents =
-            vec![("settlement.json", json + "\n"), ("payments.csv", self.payments())];
+        let mut contents = vec![("settlement.json", json + "\n"), (PAYMENTS_FILE, self.payments())];
         if !self.passages.is_empty() {
             contents.push(("passages.csv", self.passage_values()));
         }
         Ok(write_new(folder.as_ref(), &contents, Care::Durable)?)
     }
 
-    fn payments(&self) -> String {
+    pub(crate) fn payments(&self) -> String {
         let header = [
             "client",
             "payment",
@@ -37,6 +38,12 @@ impl Settlement {
             "worth",
             "cost",
             "cost_penalty",
+            "uncertainty_penalty",
+            "privacy_penalty",
+            "risk_penalty",
+            "scarcity_bonus",
+            "group_discount",
+            "score",
             "flags",
         ];
         let rows = self.clients.iter().map(|client| {
@@ -53,6 +60,12 @@ impl Settlement {
                 client.worth.to_string(),
                 client.cost.to_string(),
                 client.cost_penalty.to_string(),
+                client.uncertainty_penalty.to_string(),
+                client.privacy_penalty.to_string(),
+                client.risk_penalty.to_string(),
+                client.scarcity_bonus.to_string(),
+                client.group_discount.to_string(),
+                client.score.to_string(),
                 flags.join(" "),
             ]
         });

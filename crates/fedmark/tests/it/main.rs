@@ -1,10 +1,16 @@
 //! The program as its users meet it.
 
+mod bazaar;
+#[cfg(target_os = "linux")]
+mod kills;
 #[cfg(unix)]
 mod long_jobs;
 mod public_data;
+mod rounds;
 mod run;
+mod service;
 mod value;
+mod verify;
 
 use std::fs;
 use std::path::PathBuf;
@@ -38,10 +44,32 @@ impl Desk {
         self.write(name, text.replace(old, new));
     }
 
+    /// Replaces the folder `to` with a copy of `from`.
+    fn copy(&self, from: &str, to: &str) {
+        let _ = fs::remove_dir_all(self.path(to));
+        fs::create_dir(self.path(to)).unwrap();
+        for file in fs::read_dir(self.path(from)).unwrap().map(Result::unwrap) {
+            let [from, to] =
+                [from, to].map(|folder| format!("{folder}/{}", file.file_name().display()));
+            if file.path().is_dir() {
+                self.copy(&from, &to);
+            } else {
+                fs::copy(self.path(&from), self.path(&to)).unwrap();
+            }
+        }
+    }
+
+    /// Its requests go to no proxy.
+    fn launch(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.0.path()).env("NO_PROXY", "127.0.0.1");
+        command
+    }
+
     /// `line` is split at spaces.
     fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_fedmark"));
-        command.current_dir(self.0.path()).args(line.split(' ').filter(|word| !word.is_empty()));
+        let mut command = self.launch(env!("CARGO_BIN_EXE_fedmark"));
+        command.args(line.split(' ').filter(|word| !word.is_empty()));
         command
     }
 
@@ -59,6 +87,19 @@ impl Desk {
         assert_eq!(output.status.code(), Some(code), "{line}: {message}");
         assert!(output.stdout.is_empty() && message.contains(cause), "{line}: {message}");
     }
+
+    /// The kinds of fault for which `verify` exits with 1.
+    fn faults(&self, arguments: &str) -> Vec<Value> {
+        let output = self.command(&format!("verify {arguments} --json")).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{arguments}: {message}");
+        println!("{message}");
+        column(&serde_json::from_slice::<Value>(&output.stdout).unwrap()["faults"], "kind")
+    }
+}
+
+fn client<'a>(result: &'a Value, id: &str) -> &'a Value {
+    result["clients"].as_array().unwrap().iter().find(|client| client["id"] == id).unwrap()
 }
 
 /// The field `name` of each item of `list`.

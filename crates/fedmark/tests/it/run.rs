@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Desk, assert_close, assert_sound, cents, column, values};
+use crate::{Desk, assert_close, assert_sound, cents, client, column, values};
 
 /// A desk with the sample market in `m`.
 fn sample() -> Desk {
@@ -28,10 +28,6 @@ fn market(sellers: &[&str], queries: &[(&str, &str)]) -> Desk {
     desk.write("m/q.jsonl", queries.iter().map(line).collect::<String>());
     desk.write("m/market.toml", card);
     desk
-}
-
-fn client<'a>(result: &'a Value, id: &str) -> &'a Value {
-    result["clients"].as_array().unwrap().iter().find(|client| client["id"] == id).unwrap()
 }
 
 #[test]
@@ -209,7 +205,9 @@ fn a_link_in_a_seller_s_folder_is_not_followed() {
     let desk = sample();
     std::os::unix::fs::symlink(desk.path("m/queries.jsonl"), desk.path("m/sellers/museum/a.txt"))
         .unwrap();
-    desk.fails("run m", 2, "only plain files");
+    let result = desk.json("run m");
+    assert!(result["rejected"][0]["reason"].as_str().unwrap().contains("only plain files"));
+    assert_eq!(client(&result, "museum")["passages"], 0);
 }
 
 #[test]

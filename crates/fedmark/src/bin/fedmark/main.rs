@@ -1,9 +1,15 @@
 //! The `fedmark` program.
 
+mod audit;
 mod bench;
+mod keys;
+mod operator;
 mod output;
+mod remote;
 mod run;
+mod seller;
 mod value;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,8 +39,20 @@ enum Job {
         folder: PathBuf,
     },
     Run(run::Arguments),
+    Explain(seller::Explain),
+    Verify(verify::Arguments),
     Value(Box<value::Arguments>),
     Bench(bench::Arguments),
+    Keygen(keys::Keygen),
+    Rotate(keys::Rotate),
+    Open(operator::Open),
+    Serve(operator::Serve),
+    Close(operator::Close),
+    Card(seller::Card),
+    Submit(seller::Submit),
+    Receipts(seller::Receipts),
+    Dispute(seller::Dispute),
+    Audit(audit::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -50,7 +68,7 @@ fn main() -> ExitCode {
         match (&job, choice) {
             (Job::Value(_), DeviceChoice::Auto) => cli::note(format_args!("device: {device}")),
             (_, DeviceChoice::Auto | DeviceChoice::Cpu) => {}
-            (Job::Run(_) | Job::Bench(_), _) => {
+            (Job::Run(_) | Job::Close(_) | Job::Bench(_), _) => {
                 cli::note(format_args!("note: settlement runs on the CPU, not on {device}"));
             }
             _ => {}
@@ -64,6 +82,18 @@ fn main() -> ExitCode {
             Job::Run(arguments) => run::run(&arguments, &common),
             Job::Value(arguments) => value::run(&arguments, &common, device),
             Job::Bench(arguments) => bench::run(&arguments, &common),
+            Job::Explain(job) => job.run(&common),
+            Job::Verify(job) => job.run(&common),
+            Job::Keygen(job) => job.run(&common),
+            Job::Rotate(job) => job.run(&common),
+            Job::Open(job) => job.run(&common),
+            Job::Serve(job) => job.run(&common),
+            Job::Close(job) => job.run(&common),
+            Job::Card(job) => job.run(&common),
+            Job::Submit(job) => job.run(&common),
+            Job::Receipts(job) => job.run(&common),
+            Job::Dispute(job) => job.run(&common),
+            Job::Audit(job) => job.run(&common),
         }
     })
 }

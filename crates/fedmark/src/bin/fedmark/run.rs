@@ -1,18 +1,19 @@
 //! `fedmark run`: settle a market.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use fedmark::ledger::{Record, SecretKey};
 use fedmark::{Market, Outcome, Plan, Quality, Settlement, Statement};
 use files::cli::{self, Common, Failure};
-use serde::Serialize;
 
 use crate::output::{self, duration, table};
 
 /// The most clients listed on the terminal. The files list them all.
 const MAX_LISTED: usize = 20;
 
-/// Value a market's sellers and pay them from its budget
+/// Value a market's sellers, pay them from its budget, and sign the round into a ledger
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  fedmark run my-market/market.toml budget=500.00 --out round-1")]
 pub(crate) struct Arguments {
@@ -28,34 +29,55 @@ pub(crate) struct Arguments {
     /// Check the input and say what the round would take, but settle and write nothing
     #[arg(long)]
     dry_run: bool,
+    /// The operator's secret key; without one, a key is made for this round and forgotten
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// Which round of the folder's ledger to play
+    #[arg(long, value_name = "N", default_value = "1", requires = "out")]
+    round: NonZeroUsize,
 }
 
-#[derive(Serialize)]
-struct Recorded<'a> {
-    #[serde(flatten)]
-    settlement: &'a Settlement,
-    out: String,
+/// A market's file or the built-in one, with its warnings shown.
+pub(crate) fn open_market(path: &Path, overrides: &[String]) -> Result<Market, Failure> {
+    let overrides: Vec<&str> = overrides.iter().map(String::as_str).collect();
+    let is_sample = path.as_os_str() == "sample";
+    Ok(warn(if is_sample { Market::sample(&overrides) } else { Market::open(path, &overrides) }?))
+}
+
+pub(crate) fn warn(market: Market) -> Market {
+    market.warnings().iter().for_each(|warning| cli::note(format_args!("warning: {warning}")));
+    market
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common) -> Result<(), Failure> {
-    let overrides: Vec<&str> = arguments.overrides.iter().map(String::as_str).collect();
-    let market = if arguments.market.as_os_str() == "sample" {
-        Market::sample(&overrides)?
-    } else {
-        Market::open(&arguments.market, &overrides)?
-    };
-    market.warnings().iter().for_each(|warning| cli::note(format_args!("warning: {warning}")));
+    let key = arguments.key.as_ref().map(SecretKey::read).transpose()?;
+    let market = open_market(&arguments.market, &arguments.overrides)?;
     if arguments.dry_run {
         let plan = market.plan()?;
         return output::show(common, &plan, || describe_plan(&plan));
     }
 
-    let settlement = market.settle()?;
     let folder = arguments.out.clone().map_or_else(|| new_folder(Path::new("runs")), Ok)?;
-    settlement.write(&folder)?;
-    let recorded = Recorded { settlement: &settlement, out: folder.display().to_string() };
-    output::show(common, &recorded, || {
-        format!("{}\n{}Recorded in {}", statements(&settlement), summary(&settlement), recorded.out)
+    let record = market.play(folder, arguments.round.get(), key.as_ref())?;
+    cli::note(format_args!(
+        "note: operator, sellers and auditor were all played here, under {}",
+        if key.is_some() { "the operator's key" } else { "a key that is not kept" }
+    ));
+    show_record(&record, common)
+}
+
+pub(crate) fn show_record(record: &Record, common: &Common) -> Result<(), Failure> {
+    let Record { settlement, round, out, .. } = record;
+    if !record.new {
+        cli::note(format_args!("note: round {round} was settled before; do not pay it twice"));
+    }
+    output::show(common, record, || {
+        let rejected = match record.rejected.len() {
+            0 => String::new(),
+            count => format!("Artifacts rejected: {count}; report.html has the reasons.\n"),
+        };
+        let (table, summary) = (statements(settlement), summary(settlement));
+        format!("{table}\n{summary}{rejected}Recorded in {}", out.display())
     })
 }
 

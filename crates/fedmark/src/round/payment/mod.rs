@@ -106,7 +106,6 @@ pub(crate) struct Terms {
 
 impl Terms {
     /// Whether a replay gave these terms, within 10⁻⁹ on utilities and a millionth on shares.
-    #[allow(dead_code, reason = "for replays")]
     pub(crate) fn agrees_with(&self, other: &Self) -> bool {
         let Self { value, sigma, manipulation, scarcity, .. } = *other;
         self.value.abs_diff(value).max(self.sigma.abs_diff(sigma)) <= 1000

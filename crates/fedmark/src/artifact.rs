@@ -1,0 +1,76 @@
+//! Reading one retrieval artifact.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use files::{Error, MAX_FILE_BYTES, Result};
+use serde::Deserialize;
+
+use crate::retrieval::normalise;
+use crate::round::Passage;
+
+/// One artifact's passages: records with a `text`, the lines of a text file, or a folder's documents.
+pub(crate) fn passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
+    #[derive(Deserialize)]
+    struct Row {
+        text: String,
+    }
+
+    let is_folder = artifact.is_dir();
+    let paths = if is_folder { documents(artifact)? } else { vec![artifact.to_owned()] };
+    let mut passages = Vec::new();
+    let mut bytes = 0;
+    for path in paths {
+        let file: Arc<str> = relative(root, &path).into();
+        let mut add = |line: usize, text: &str| {
+            let text = normalise(text);
+            bytes += text.len() as u64;
+            if !text.is_empty() {
+                passages.push(Passage { client: 0, text, file: Arc::clone(&file), line });
+            }
+        };
+        if files::is_record_file(&path) {
+            files::read_records::<Row>(&path)?
+                .iter()
+                .for_each(|row| add(row.line, &row.value.text));
+        } else if is_folder {
+            add(1, &files::read_text(&path)?);
+        } else {
+            (1..).zip(files::read_text(&path)?.lines()).for_each(|(line, text)| add(line, text));
+        }
+        if bytes > MAX_FILE_BYTES {
+            return Err(Error::at(artifact, None, "it holds over 1 GiB of text; split it"));
+        }
+    }
+    Ok(passages)
+}
+
+/// The files under `folder` in the order of their paths, hidden ones left out.
+fn documents(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut found, mut unread) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = unread.pop() {
+        let unreadable = |error| Error::io(&folder, "read", &error);
+        for entry in fs::read_dir(&folder).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            match entry.file_type().map_err(unreadable)? {
+                _ if entry.file_name().as_encoded_bytes().starts_with(b".") => {}
+                kind if kind.is_dir() => unread.push(entry.path()),
+                kind if kind.is_file() => found.push(entry.path()),
+                _ => {
+                    let message = "a seller's folder may hold only plain files and folders; \
+                                   replace this link or device with a copy";
+                    return Err(Error::at(entry.path(), None, message));
+                }
+            }
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// With `/` between folders on every system, since it is hashed.
+pub(crate) fn relative(root: &Path, path: &Path) -> String {
+    let path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+    path.replace(std::path::MAIN_SEPARATOR, "/")
+}

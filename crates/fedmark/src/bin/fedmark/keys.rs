@@ -1,0 +1,62 @@
+//! `fedmark keygen` and `fedmark rotate`.
+
+use std::path::PathBuf;
+
+use fedmark::ledger::{Ledger, SecretKey};
+use files::cli::{Common, Failure};
+use serde_json::json;
+
+use crate::output;
+use crate::remote::{Trust, as_url};
+
+/// Make a signing key for an operator, a seller or an auditor
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  fedmark keygen bakery.key")]
+pub(crate) struct Keygen {
+    /// Where to write the secret key; the public key goes beside it, ending in .pub
+    #[arg(value_name = "FILE", default_value = "fedmark.key")]
+    file: PathBuf,
+}
+
+impl Keygen {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let key = SecretKey::generate();
+        let public = key.write(&self.file)?.display().to_string();
+        let secret = self.file.display().to_string();
+        let result = json!({ "key": key.public(), "secret": secret, "public": public });
+        output::show(common, &result, || {
+            format!("Keep {secret} to yourself, and hand out {public}.")
+        })
+    }
+}
+
+/// Replace your key with a new one, which takes over its name and record
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fedmark rotate http://127.0.0.1:7878 --key old.key --new new.key"
+)]
+pub(crate) struct Rotate {
+    /// The ledger's folder for the operator, and the service for anyone else
+    #[arg(value_name = "DIR|URL")]
+    place: PathBuf,
+    /// The secret key that is replaced
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// The new secret key
+    #[arg(long, value_name = "FILE")]
+    new: PathBuf,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Rotate {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let (old, new) = (SecretKey::read(&self.key)?, SecretKey::read(&self.new)?);
+        match as_url(&self.place) {
+            Some(url) => drop(self.trust.connect(url)?.rotate(&old, &new)?),
+            None => Ledger::open(&self.place)?.rotate(&old, &new)?,
+        }
+        let text = || format!("From now on, only {} signs for you.", self.new.display());
+        output::show(common, &json!({ "old": old.public(), "new": new.public() }), text)
+    }
+}

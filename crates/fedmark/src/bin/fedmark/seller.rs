@@ -1,0 +1,177 @@
+//! A seller's commands: `card`, `submit`, `receipts`, `explain` and `dispute`.
+
+use std::path::PathBuf;
+
+use fedmark::ledger::{Ledger, SecretKey};
+use fedmark::service::Artifact;
+use files::Decimal;
+use files::cli::{Common, Failure};
+use serde_json::json;
+
+use crate::output;
+use crate::remote::{Drawer, Trust, as_url};
+
+/// Show the terms of a round
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  fedmark card http://127.0.0.1:7878")]
+pub(crate) struct Card {
+    /// The market's service
+    url: String,
+    /// By default the latest
+    #[arg(long, value_name = "N")]
+    round: Option<usize>,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Card {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let notice = self.trust.connect(&self.url)?.notice(self.round)?;
+        output::show(common, &notice, || notice.to_string())
+    }
+}
+
+/// What every signed call has.
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+struct Call {
+    /// The market's service
+    url: String,
+    /// The seller's secret key
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// The round's number; by default the latest that can be meant
+    #[arg(long, value_name = "N")]
+    round: Option<usize>,
+    #[command(flatten)]
+    drawer: Drawer,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Call {
+    fn connect(&self) -> Result<(fedmark::service::Client, SecretKey), Failure> {
+        let key = SecretKey::read(&self.key)?;
+        let client = self.trust.connect(&self.url)?;
+        self.drawer.prepare()?;
+        Ok((client, key))
+    }
+}
+
+/// Offer a corpus in the open round, and keep the receipt
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fedmark submit http://127.0.0.1:7878 bakery.csv --client bakery --cost 10.00 --key bakery.key"
+)]
+pub(crate) struct Submit {
+    #[command(flatten)]
+    call: Call,
+    /// Records with a `text` field, a text file with a passage a line, or a folder of documents
+    path: PathBuf,
+    /// The seller's name, which belongs to the first key that uses it
+    #[arg(long, value_name = "NAME")]
+    client: String,
+    /// What the artifact cost, in the card's currency
+    #[arg(long, value_name = "AMOUNT")]
+    cost: Option<Decimal>,
+    /// Its privacy budget
+    #[arg(long, value_name = "EPSILON")]
+    privacy: Option<Decimal>,
+    /// Its licence
+    #[arg(long, alias = "license", value_name = "NAME")]
+    licence: Option<String>,
+}
+
+impl Submit {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let Self { call, path, client, cost, privacy, licence } = self;
+        let mut artifact = Artifact::new(client, path);
+        (artifact.cost, artifact.privacy, artifact.licence) = (cost, privacy, licence);
+        let (client, key) = call.connect()?;
+        let notice = client.notice(call.round)?;
+        let receipt = client.submit(&key, &notice, &artifact)?;
+        let (round, entry, file) = (notice.round(), receipt.index, call.drawer.keep(&receipt)?);
+        let text = || format!("Submitted to round {round} as entry {entry}. Keep {file}.");
+        output::show(common, &json!({ "round": round, "entry": entry, "receipt": file }), text)
+    }
+}
+
+/// Fetch, check and keep the receipts of your entries in a round
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  fedmark receipts http://127.0.0.1:7878 --key bakery.key")]
+pub(crate) struct Receipts {
+    #[command(flatten)]
+    call: Call,
+}
+
+impl Receipts {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let (client, key) = self.call.connect()?;
+        let receipts = client.receipts(&key, self.call.round)?;
+        let files = receipts.iter().map(|receipt| self.call.drawer.keep(receipt));
+        let files = files.collect::<Result<Vec<_>, _>>()?;
+        output::show(common, &json!({ "receipts": files }), || files.join("\n"))
+    }
+}
+
+/// Ask the auditor to replay a settled round
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fedmark dispute http://127.0.0.1:7878 --reason 'We wrote it first' --key bakery.key"
+)]
+pub(crate) struct Dispute {
+    #[command(flatten)]
+    call: Call,
+    /// What you hold to be wrong
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    /// Which of your artifacts it is about, if you have several
+    #[arg(long, value_name = "NAME")]
+    artifact: Option<String>,
+}
+
+impl Dispute {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let Self { call, reason, artifact } = self;
+        let (client, key) = call.connect()?;
+        let receipt = client.dispute(&key, call.round, artifact.as_deref(), &reason)?;
+        let (dispute, file) = (receipt.index, call.drawer.keep(&receipt)?);
+        let text =
+            || format!("Filed as dispute {dispute}. Keep {file}; `explain` will show the verdict.");
+        output::show(common, &json!({ "dispute": dispute, "receipt": file }), text)
+    }
+}
+
+/// Tell a seller, term by term, why it was paid that amount
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  fedmark explain runs/market-1 bakery\n  \
+                        fedmark explain http://127.0.0.1:7878 bakery --key bakery.key")]
+pub(crate) struct Explain {
+    /// The ledger's folder, or the market's service
+    #[arg(value_name = "DIR|URL")]
+    place: PathBuf,
+    /// The seller's name
+    client: String,
+    /// The seller's secret key, which a service asks for
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// By default the latest that is settled
+    #[arg(long, value_name = "N")]
+    round: Option<usize>,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Explain {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let account = match (as_url(&self.place), &self.key) {
+            (None, _) => Ledger::open(&self.place)?.account(&self.client, self.round)?,
+            (Some(_), None) => return Err(Failure::input("a service needs the seller's --key")),
+            (Some(url), Some(key)) => {
+                let key = SecretKey::read(key)?;
+                self.trust.connect(url)?.account(&key, &self.client, self.round)?
+            }
+        };
+        output::show(common, &account, || account.to_string())
+    }
+}

@@ -1,0 +1,99 @@
+//! `fedmark verify`: check a ledger's folder.
+
+use std::path::PathBuf;
+
+use fedmark::ledger::{Checkpoint, Evidence, PublicKey, Summary, Verification, verify};
+use files::cli::{Common, Failure};
+
+use crate::output;
+use crate::run::open_market;
+
+/// The most faults that are printed as text.
+const MAX_LISTED: usize = 20;
+
+/// Check a ledger's signatures, commitments and payments; exit with 1 and name the fault if any fails
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  fedmark verify runs/market-1 --key operator.pub --checkpoint kept.txt --market market.toml"
+)]
+pub(crate) struct Arguments {
+    /// The folder that holds ledger.sqlite
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// The operator's public key, from outside the folder
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// An earlier checkpoint or a receipt, from outside the folder; may be repeated
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Vec<PathBuf>,
+    /// The market that `run` played, from whose files to replay the utilities
+    #[arg(long, value_name = "sample|FILE")]
+    market: Option<PathBuf>,
+    /// The overrides of paths that `run` was given
+    #[arg(value_name = "KEY=VALUE", requires = "market")]
+    overrides: Vec<String>,
+    /// Which round that market is of; by default the last that `run` played
+    #[arg(long, value_name = "N", requires = "market")]
+    round: Option<usize>,
+}
+
+impl Arguments {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let market = self.market.as_ref().map(|path| open_market(path, &self.overrides));
+        let market = market.transpose()?;
+        let mut evidence = Evidence::default();
+        evidence.key = self.key.as_ref().map(PublicKey::read).transpose()?;
+        evidence.checkpoints =
+            self.checkpoint.iter().map(Checkpoint::read).collect::<Result<_, _>>()?;
+        (evidence.market, evidence.round) = (market.as_ref(), self.round);
+
+        let found = verify(&self.folder, &evidence)?;
+        if found.ok || common.json {
+            output::show(common, &found, || describe(&found, &evidence))?;
+        }
+        let faults = found
+            .faults
+            .iter()
+            .take(MAX_LISTED)
+            .map(|fault| format!("\n  [{}] {fault}", fault.kind));
+        match faults.collect::<String>() {
+            _ if found.ok => Ok(()),
+            list => {
+                Err(Failure::other(format!("{} does not verify:{list}", self.folder.display())))
+            }
+        }
+    }
+}
+
+/// What was checked, and what could not be.
+fn describe(found: &Verification, evidence: &Evidence) -> String {
+    let round = |summary: &Summary| {
+        let Summary { round, local, sellers, paid, disputes, open_disputes, .. } = summary;
+        let Some(paid) = paid else {
+            return format!("Round {round}: open, with {sellers} sellers.");
+        };
+        let mut line =
+            format!("Round {round}: {paid} paid among {sellers} sellers, as the terms give.");
+        line += match (summary.replayed, local) {
+            (true, _) => " A replay gives the same values.",
+            (false, true) => " Its values are not replayed without --market.",
+            (false, false) => {
+                " Its values are not replayed without the operator's private folder and the same method."
+            }
+        };
+        if *disputes > 0 {
+            line += &format!(" Disputes: {disputes}, of which {open_disputes} open.");
+            line += &format!(" Corrections: {:+}.", summary.corrected);
+        }
+        line + if *local { " The operator played every role." } else { "" }
+    };
+    let mut lines = vec![format!("The ledger verifies: {} entries.", found.entries)];
+    lines.extend(found.rounds.iter().map(round));
+    if evidence.key.is_none() && evidence.checkpoints.is_empty() {
+        lines.push("Without --key, anyone could have written it.".to_owned());
+    }
+    if evidence.checkpoints.is_empty() {
+        lines.push("Without --checkpoint, its operator could have rewritten it.".to_owned());
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,287 @@
+//! What a valuation needs and the ledger only commits to: the task and the sellers' payloads.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Rejection, Revaluation};
+use super::messages::{Card, Fact, Manifest, Versions};
+use super::session::{Session, as_line};
+use crate::card::licence_objection;
+use crate::error::Result;
+use crate::ledger::canonical::Digest;
+use crate::ledger::{Fault, FaultKind, require};
+use crate::retrieval::{Queries, normalise};
+use crate::round::admit::{Contents, Offer};
+use crate::round::pricing::Pricing;
+use crate::round::{Client, Passage, Round};
+use crate::settlement::Settlement;
+
+/// The operator's secrets, which no seller is shown.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub(crate) queries: Queries,
+    pub(crate) test: Option<Queries>,
+    pub(crate) probes: Option<Queries>,
+    /// Sellers' owners, where the operator knows them.
+    pub(crate) owners: BTreeMap<String, String>,
+}
+
+impl Task {
+    /// The card's commitment to it.
+    pub(crate) fn seal(&self, salt: Digest) -> Digest {
+        Digest::of("task", &(salt, self))
+    }
+}
+
+/// An artifact as it travels and is kept.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Payload {
+    /// 32 random bytes, which keep the commitment from being guessed.
+    pub(crate) salt: Digest,
+    /// JSON Lines: for each passage its `text`, and optionally the `file` and `line` it came from.
+    pub(crate) passages: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Line {
+    text: String,
+    #[serde(default)]
+    file: Arc<str>,
+    line: Option<u32>,
+}
+
+impl Payload {
+    pub(crate) fn new(salt: Digest, passages: &[Passage]) -> Self {
+        let line = |Passage { text, file, line, .. }: &Passage| {
+            let line = Line { text: text.clone(), file: file.clone(), line: Some(*line as u32) };
+            serde_json::to_string(&line).expect("it has only text keys") + "\n"
+        };
+        Self { salt, passages: passages.iter().map(line).collect() }
+    }
+
+    /// It binds the seller too, so that another cannot take over the commitment.
+    pub(crate) fn commitment(&self, client: &str) -> Digest {
+        Digest::of("payload", &(self.salt, client, Digest::of_bytes(&[self.passages.as_bytes()])))
+    }
+
+    fn contents(&self) -> Contents {
+        let mut passages = Vec::new();
+        for (number, json) in (1..).zip(self.passages.lines()).filter(|(_, l)| !l.trim().is_empty())
+        {
+            let Line { text, file, line } = serde_json::from_str(json).map_err(|_| {
+                format!("payload, line {number}: write one JSON object with a `text` on each line")
+            })?;
+            let (text, line) = (normalise(&text), line.unwrap_or(number) as usize);
+            // A flag's evidence takes this name into the ledger.
+            let file = as_line(&file).into();
+            passages.extend((!text.is_empty()).then_some(Passage { client: 0, text, file, line }));
+        }
+        Ok(passages)
+    }
+}
+
+/// Where the operator of a served round keeps its task and payloads. Never for sellers' eyes.
+pub(crate) struct Vault(PathBuf);
+
+/// `task.json`: what opens the card's commitments.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Sealed {
+    pub(crate) format: u32,
+    pub(crate) reveal: super::entry::Reveal,
+    pub(crate) task: Task,
+}
+
+impl Sealed {
+    pub(crate) const FORMAT: u32 = 1;
+
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+        match read_json(path)? {
+            Header { format: Self::FORMAT } => read_json(path),
+            Header { format } => {
+                let message = format!("its format is {format}, which is newer; upgrade fedmark");
+                Err(files::Error::at(path, None, message).into())
+            }
+        }
+    }
+}
+
+impl Vault {
+    pub(crate) fn of(folder: &Path, round: usize) -> Self {
+        Self(folder.join("private").join(format!("round-{round}")))
+    }
+
+    pub(crate) fn task_path(&self) -> PathBuf {
+        self.0.join("task.json")
+    }
+
+    pub(crate) fn seal(&self, sealed: &Sealed) -> Result<()> {
+        let mut folder = std::fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        let created = folder.recursive(true).create(&self.0);
+        created.map_err(|error| files::Error::io(&self.0, "create", &error))?;
+        write_json(&self.task_path(), sealed)
+    }
+
+    pub(crate) fn keep(&self, commitment: Digest, payload: &Payload) -> Result<()> {
+        write_json(&self.0.join(format!("{commitment}.json")), payload)
+    }
+
+    /// The size of all that it holds.
+    #[cfg(feature = "service")]
+    pub(crate) fn bytes(&self) -> u64 {
+        let files = self.0.read_dir().into_iter().flatten().flatten();
+        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    }
+
+    pub(crate) fn payload(&self, commitment: Digest) -> Result<Payload> {
+        read_json(&self.0.join(format!("{commitment}.json")))
+    }
+}
+
+fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    Ok(files::write_atomic(path, serde_json::to_vec(value).expect("it has only text keys"))?)
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&files::read_text(path)?).map_err(|error| {
+        let message = format!("it is not as fedmark wrote it ({error}); use an unedited copy");
+        files::Error::at(path, None, message).into()
+    })
+}
+
+/// A round's task, and its artifacts in the order of commitment.
+#[derive(Clone, Debug)]
+pub(crate) struct Materials {
+    pub(crate) task: Task,
+    pub(crate) offers: Vec<Offer>,
+}
+
+impl Materials {
+    /// Gathers a served round's materials, and checks each against its commitment.
+    pub(crate) fn gather(
+        session: &Session,
+        Sealed { reveal, task, .. }: Sealed,
+        fetch: impl Fn(Digest) -> Result<Payload>,
+    ) -> Result<Self> {
+        let round = session.card.round;
+        let is_sealed = task.seal(reveal.salt) == session.card.task;
+        require!(is_sealed, Card, "the task is not the one that round {round} committed to");
+        let offer = |manifest: &Manifest| {
+            let Manifest { client, artifact, kind, commitment, cost, privacy, licence, .. } =
+                manifest.clone();
+            let payload = fetch(commitment)?;
+            let is_same = payload.commitment(&client) == commitment;
+            require!(is_same, Changed, "`{artifact}` is not what `{client}` committed to");
+            let objection = licence_objection(&session.card.licences, licence.as_deref());
+            let contents = objection.map_or_else(|| payload.contents(), Err);
+            Ok(Offer { client, artifact, kind, cost, privacy, licence, contents })
+        };
+        Ok(Self { offers: session.manifests.iter().map(offer).collect::<Result<_>>()?, task })
+    }
+
+    pub(crate) fn rejections(&self, round: usize) -> Vec<Rejection> {
+        let rejection = |Offer { client, artifact, contents, .. }: &Offer| {
+            let reason = as_line(contents.as_ref().err()?);
+            Some(Rejection { round, client: client.clone(), artifact: artifact.clone(), reason })
+        };
+        self.offers.iter().filter_map(rejection).collect()
+    }
+
+    /// The input of a valuation, with the auditor's `findings` applied. A seller all of whose
+    /// artifacts are rejected stays in the round, with nothing to sell.
+    pub(crate) fn round(
+        &self,
+        (pricing, seed, public): (&Pricing, u64, &[String]),
+        findings: &[(usize, Fact)],
+    ) -> Round {
+        let Task { queries, test, probes, owners } = self.task.clone();
+        let (pricing, clients, passages) = (pricing.clone(), Vec::new(), Vec::new());
+        let mut round = Round { pricing, seed, clients, passages, queries, test, probes };
+        let mut order: Vec<usize> = (0..self.offers.len()).collect();
+        let mut frauds = Vec::new();
+        for (disputed, finding) in findings {
+            match finding {
+                Fact::Fraud(client) => frauds.push(client),
+                Fact::Cleared(client) => round.pricing.risk.cleared.push(client.clone()),
+                Fact::OlderThan(rival) => {
+                    let from = order.iter().position(|place| place == disputed).unwrap_or(0);
+                    let to = order[..from].iter().position(|&p| self.offers[p].client == *rival);
+                    order[to.unwrap_or(from)..=from].rotate_right(1);
+                }
+            }
+        }
+
+        let mut numbers = HashMap::new();
+        for offer in order.into_iter().map(|place| &self.offers[place]) {
+            let id = &offer.client;
+            let client = *numbers.entry(id).or_insert(round.clients.len());
+            if client == round.clients.len() {
+                let (owner, public) = (owners.get(id).cloned(), public.contains(id));
+                round.clients.push(Client { id: id.clone(), owner, public, ..Client::default() });
+            }
+            if let (Ok(passages), false) = (&offer.contents, frauds.contains(&id)) {
+                let Client { cost, privacy, .. } = &mut round.clients[client];
+                *cost = cost.saturating_add(offer.cost);
+                *privacy = privacy.saturating_add(offer.privacy);
+                round.passages.extend(passages.iter().map(|p| Passage { client, ..p.clone() }));
+            }
+        }
+        round
+    }
+
+    /// Values a revealed round. The operator, a verifier and the auditor all come through here.
+    pub(crate) fn value(
+        &self,
+        session: &Session,
+        findings: &[(usize, Fact)],
+    ) -> Result<Settlement> {
+        session.card.require_valuable()?;
+        let early = || FaultKind::Early.because("the round is not revealed");
+        let seed = session.seed(session.reveal.as_ref().ok_or_else(early)?);
+        let mut round = self.round((&session.card.pricing, seed, &session.card.public), findings);
+        for client in &mut round.clients {
+            client.prior_risk = session.member(&client.id)?.prior_risk;
+        }
+        round.settle()
+    }
+}
+
+impl Card {
+    pub(crate) fn require_valuable(&self) -> Result<(), Fault> {
+        let (round, version) = (self.round, self.versions.valuation);
+        require!(
+            version == Versions::CURRENT.valuation,
+            Invalid,
+            "round {round} is valued by method {version}; use the fedmark that opened it"
+        );
+        Ok(())
+    }
+}
+
+impl Revaluation {
+    /// Checks that these recorded terms are those of a replay, within its tolerance.
+    pub(crate) fn require_replayed(&self, replayed: &Self) -> Result<(), Fault> {
+        require!(self.0.len() == replayed.0.len(), Utility, "a replay has other sellers");
+        for ((client, recorded), (other, found)) in self.0.iter().zip(&replayed.0) {
+            require!(client == other, Utility, "a replay has `{other}` in the place of `{client}`");
+            if !recorded.agrees_with(found) {
+                let [recorded, found] = [recorded, found].map(crate::ledger::canonical::canonical);
+                let message =
+                    format!("`{client}` has the terms {recorded}, but a replay gives {found}");
+                return Err(FaultKind::Utility.because(message));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! What the operator, the sellers and the auditor sign.
+//!
+//! A signature is checked against the body as these types write it. So a field that is added later
+//! must be left out while it has its default, or earlier ledgers would no longer verify.
+
+use serde::{Deserialize, Serialize};
+
+use crate::card::Kind;
+use crate::ledger::PublicKey;
+use crate::ledger::canonical::Digest;
+use crate::ledger::keys::Message;
+use crate::round::pricing::Pricing;
+
+/// The contract of one round, published before any seller commits. Its hash names the round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Card {
+    /// The ledger's name.
+    pub(crate) origin: String,
+    pub(crate) round: usize,
+    /// Whether the operator plays every role, so that no seller or auditor vouches for anything.
+    pub(crate) local: bool,
+    pub(crate) types: Vec<Kind>,
+    /// If any are listed, an artifact must have one of them.
+    pub(crate) licences: Vec<String>,
+    /// Sellers whose corpora the operator submits, and which are served unpaid.
+    pub(crate) public: Vec<String>,
+    pub(crate) versions: Versions,
+    pub(crate) pricing: Pricing,
+    /// A salted hash of the queries and hidden probes, which only the auditor ever sees.
+    pub(crate) task: Digest,
+    /// A salted hash of the operator's seed, which is revealed when the window closes.
+    pub(crate) seed: Digest,
+    pub(crate) auditor: PublicKey,
+    /// When submissions end, in seconds since 1970. Without it, the operator decides.
+    pub(crate) closes: Option<u64>,
+    pub(crate) dispute_seconds: u32,
+}
+
+/// Which rules a round is bound to, beside their settings.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Versions {
+    /// From terms to amounts. Every version stays supported, so that payments verify for good.
+    pub(crate) payment: u32,
+    /// From artifacts to terms. It rises with any change to ranking or screening, and a round is
+    /// valued or replayed only by a program that has its version.
+    pub(crate) valuation: u32,
+}
+
+impl Versions {
+    pub(crate) const CURRENT: Self = Self { payment: 1, valuation: 1 };
+}
+
+/// A seller's offer of one artifact. Its purpose is `manifest`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Manifest {
+    /// The hash of the round's card.
+    pub(crate) card: Digest,
+    /// The seller's name, which belongs to the first key that uses it.
+    pub(crate) client: String,
+    /// A name that the seller has not used in this round.
+    pub(crate) artifact: String,
+    #[serde(rename = "type")]
+    pub(crate) kind: Kind,
+    /// The hash, for the purpose `payload`, of `[salt, client, SHA-256 of the payload]`.
+    pub(crate) commitment: Digest,
+    /// In minor units of the card's currency.
+    pub(crate) cost: i64,
+    /// The declared privacy budget ε, in millionths.
+    pub(crate) privacy: i64,
+    pub(crate) licence: Option<String>,
+}
+
+/// A seller's objection to a settled round. Its purpose is `dispute`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Dispute {
+    /// The hash of the round's card.
+    pub(crate) card: Digest,
+    pub(crate) client: String,
+    pub(crate) artifact: String,
+    pub(crate) reason: String,
+}
+
+/// The auditor's answer to a dispute. Its purpose is `verdict`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Verdict {
+    /// The hash of the round's card.
+    pub(crate) card: Digest,
+    /// The index of the dispute's entry.
+    pub(crate) dispute: usize,
+    pub(crate) ruling: Ruling,
+    pub(crate) note: String,
+    pub(crate) finding: Option<Fact>,
+    /// The hash of the new terms, if there are any. They stand apart, being every seller's.
+    pub(crate) revaluation: Option<Digest>,
+}
+
+/// What became of a dispute.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub enum Ruling {
+    /// The replay agrees with the ledger.
+    Unchanged,
+    /// The replay gives other terms, and the underpaid get the difference.
+    Revalued,
+    /// A seller's artifacts are rejected for fraud, and its payment is taken back.
+    Rejected,
+    /// The auditor cannot decide. The dispute stays open for a later verdict.
+    Escalated,
+}
+
+/// The same word as in JSON.
+impl std::fmt::Display for Ruling {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// What the auditor has established outside the ledger. Each names a seller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+#[non_exhaustive]
+pub enum Fact {
+    /// The disputed artifact is older than this seller's, and is valued ahead of them.
+    OlderThan(String),
+    /// This seller's flags are mistaken, and the round is valued without them.
+    Cleared(String),
+    /// This seller cheated, and the round is valued without its artifacts.
+    Fraud(String),
+}
+
+/// A change of key, signed by the old key and by the new. Its purpose is `rotation`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Rotation {
+    /// The hash of the latest round's card.
+    pub(crate) card: Digest,
+    pub(crate) old: PublicKey,
+    pub(crate) new: PublicKey,
+}
+
+macro_rules! purposes {
+    ($($message:ty => $purpose:literal),*) => {
+        $(impl Message for $message { const PURPOSE: &'static str = $purpose; })*
+    };
+}
+purposes!(
+    Card => "card", Manifest => "manifest", Dispute => "dispute", Verdict => "verdict",
+    Rotation => "rotation"
+);

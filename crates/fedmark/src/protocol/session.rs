@@ -1,0 +1,267 @@
+//! One round as the ledger has it so far, and the rules from its card to its settlement.
+
+use std::collections::HashMap;
+
+use super::entry::{Rejection, Reveal};
+use super::identity::{History, Sellers};
+use super::messages::{Card, Manifest};
+use super::verdicts::Disputes;
+use crate::ledger::canonical::{Digest, MAX_EXACT};
+use crate::ledger::{Fault, FaultKind, PublicKey, require};
+use crate::money::MAX_MINOR_UNITS;
+use crate::round::payment::Standing;
+use crate::settlement::{Settlement, Statement};
+
+/// For an artifact's name, a licence, a reason and a note.
+pub(crate) const MAX_TEXT_CHARS: usize = 2000;
+
+pub(crate) fn require_line(name: &str, text: &str) -> Result<(), Fault> {
+    let fits = text.chars().count() <= MAX_TEXT_CHARS && !text.contains(char::is_control);
+    require!(fits, Invalid, "write the {name} on one line of at most {MAX_TEXT_CHARS} characters");
+    Ok(())
+}
+
+/// `text`, made to pass [`require_line`].
+pub(crate) fn as_line(text: &str) -> String {
+    let shown = text.chars().map(|c| if c.is_control() { ' ' } else { c });
+    shown.take(MAX_TEXT_CHARS - 20).collect()
+}
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    pub(crate) card: Card,
+    /// The card's hash.
+    pub(crate) id: Digest,
+    /// The index of the card's entry.
+    pub(crate) index: usize,
+    /// The card's auditor, or the key that has replaced that one.
+    pub(crate) auditor: PublicKey,
+    /// In the order of commitment.
+    pub(crate) manifests: Vec<Manifest>,
+    /// In the order of their first manifests.
+    pub(crate) members: Vec<Member>,
+    numbers: HashMap<String, usize>,
+    pub(crate) reveal: Option<Reveal>,
+    pub(crate) rejections: Vec<Rejection>,
+    /// Those that no settlement has ended yet.
+    statements: Vec<Statement>,
+    pub(crate) settled: Option<Settled>,
+}
+
+/// A seller's part in one round.
+#[derive(Debug, Default)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    /// Each artifact's place among the manifests, and whether it is rejected.
+    pub(crate) artifacts: HashMap<String, (usize, bool)>,
+    /// Of the artifacts that are not rejected.
+    cost: i64,
+    /// Fixed at the reveal.
+    pub(crate) prior_risk: i64,
+    pub(crate) history: Option<History>,
+    /// The entries that it may read.
+    pub(crate) entries: Vec<usize>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Settled {
+    pub(crate) settlement: Settlement,
+    pub(crate) index: usize,
+    pub(crate) time: u64,
+    pub(crate) disputes: Disputes,
+}
+
+impl Session {
+    pub(crate) fn new(card: Card, id: Digest, index: usize) -> Self {
+        Self {
+            auditor: card.auditor,
+            card,
+            id,
+            index,
+            manifests: Vec::new(),
+            members: Vec::new(),
+            numbers: HashMap::new(),
+            reveal: None,
+            rejections: Vec::new(),
+            statements: Vec::new(),
+            settled: None,
+        }
+    }
+
+    pub(crate) fn number(&self, client: &str) -> Result<usize, Fault> {
+        let round = self.card.round;
+        let unknown = || FaultKind::Unknown.because(format!("round {round} has no `{client}`"));
+        self.numbers.get(client).copied().ok_or_else(unknown)
+    }
+
+    pub(crate) fn member(&self, client: &str) -> Result<&Member, Fault> {
+        Ok(&self.members[self.number(client)?])
+    }
+
+    /// The place among the manifests of one of `client`'s artifacts.
+    pub(crate) fn artifact(&self, client: &str, artifact: &str) -> Result<usize, Fault> {
+        let artifacts = &self.member(client)?.artifacts;
+        artifacts.get(artifact).map(|&(place, _)| place).ok_or_else(|| {
+            FaultKind::Unknown.because(format!("`{client}` submitted no artifact `{artifact}`"))
+        })
+    }
+
+    pub(crate) fn settled(&self) -> Result<&Settled, Fault> {
+        let early =
+            || FaultKind::Early.because(format!("round {} is not settled", self.card.round));
+        self.settled.as_ref().ok_or_else(early)
+    }
+
+    /// Whether a settlement has begun and not ended.
+    pub(crate) fn is_half_settled(&self) -> bool {
+        self.settled.is_none() && !(self.statements.is_empty() && self.rejections.is_empty())
+    }
+
+    /// The seed of the valuation. Each seller's commitment holds a salt of its choosing, and the
+    /// operator's salt was hidden from them, so neither side alone picks it. A local round has no
+    /// other side, and keeps its seed so that it can be repeated.
+    pub(crate) fn seed(&self, reveal: &Reveal) -> u64 {
+        if self.card.local {
+            return reveal.seed;
+        }
+        let commitments: Vec<Digest> = self.manifests.iter().map(|m| m.commitment).collect();
+        let mixed = Digest::of("mixed-seed", &(reveal, commitments));
+        u64::from_be_bytes(*mixed.0.first_chunk().expect("a hash has 32 bytes"))
+    }
+
+    /// Takes a manifest whose signature is checked.
+    pub(crate) fn submit(
+        &mut self,
+        manifest: Manifest,
+        index: usize,
+        time: u64,
+    ) -> Result<(), Fault> {
+        let Manifest { client, artifact, kind, cost, privacy, licence, .. } = &manifest;
+        let round = self.card.round;
+        let member = self.member(client).ok();
+        let is_new = member.is_none_or(|member| !member.artifacts.contains_key(artifact));
+        require!(
+            is_new,
+            Replayed,
+            "`{client}` has already submitted `{artifact}` in round {round}"
+        );
+        let is_open = self.reveal.is_none() && self.card.closes.is_none_or(|closes| time < closes);
+        require!(is_open, Late, "round {round} takes no more submissions; wait for the next");
+        require!(self.card.types.contains(kind), Invalid, "the card takes no `{kind}` artifacts");
+        require!(!artifact.is_empty(), Invalid, "give the artifact a name");
+        require_line("artifact's name", artifact)?;
+        require_line("licence", licence.as_deref().unwrap_or_default())?;
+        let room = MAX_MINOR_UNITS - member.map_or(0, |member| member.cost);
+        require!(
+            (0..=room).contains(cost),
+            Invalid,
+            "`{client}` has room for a cost of 0 to {room}"
+        );
+        require!((0..MAX_EXACT as i64).contains(privacy), Invalid, "the privacy is out of range");
+
+        let number = *self.numbers.entry(client.clone()).or_insert(self.members.len());
+        if number == self.members.len() {
+            self.members.push(Member { name: client.clone(), ..Member::default() });
+        }
+        let member = &mut self.members[number];
+        member.artifacts.insert(artifact.clone(), (self.manifests.len(), false));
+        member.cost += cost;
+        member.entries.push(index);
+        self.manifests.push(manifest);
+        Ok(())
+    }
+
+    pub(crate) fn open(
+        &mut self,
+        reveal: Reveal,
+        time: u64,
+        sellers: &mut Sellers,
+    ) -> Result<(), Fault> {
+        let round = self.card.round;
+        require!(self.reveal.is_none(), Replayed, "round {round} is revealed already");
+        let wait = self.card.closes.map_or(0, |closes| closes.saturating_sub(time));
+        require!(wait == 0, Early, "the card of round {round} takes submissions for {wait} s more");
+        require!(reveal.seal() == self.card.seed, Card, "the seed is not the card's");
+        for member in &mut self.members {
+            member.prior_risk = sellers.known(&member.name).prior_risk();
+        }
+        self.reveal = Some(reveal);
+        Ok(())
+    }
+
+    fn require_valuing(&self) -> Result<&Reveal, Fault> {
+        let round = self.card.round;
+        require!(self.settled.is_none(), Replayed, "round {round} is settled, and never changes");
+        let early = || FaultKind::Early.because(format!("round {round} is not revealed"));
+        self.reveal.as_ref().ok_or_else(early)
+    }
+
+    pub(crate) fn reject(&mut self, rejection: Rejection, index: usize) -> Result<(), Fault> {
+        self.require_valuing()?;
+        require!(self.statements.is_empty(), Late, "rejections come before statements");
+        require_line("reason", &rejection.reason)?;
+        let place = self.artifact(&rejection.client, &rejection.artifact)?;
+        let number = self.number(&rejection.client)?;
+        let member = &mut self.members[number];
+        let before = member.artifacts.insert(rejection.artifact.clone(), (place, true));
+        require!(before == Some((place, false)), Replayed, "the artifact is rejected already");
+        member.cost -= self.manifests[place].cost;
+        member.entries.push(index);
+        self.rejections.push(rejection);
+        Ok(())
+    }
+
+    pub(crate) fn state(
+        &mut self,
+        (statement, history): (Statement, History),
+        index: usize,
+        sellers: &mut Sellers,
+    ) -> Result<(), Fault> {
+        self.require_valuing()?;
+        let Statement { id, terms, .. } = &statement;
+        let member = self.members.get_mut(self.statements.len()).filter(|next| next.name == *id);
+        let member = member.ok_or_else(|| {
+            FaultKind::Payment.because("each seller has one statement, in the order of commitment")
+        })?;
+        require!(terms.cost == member.cost, Payment, "its cost is not that of its manifests");
+        let is_public = terms.standing == Standing::Public;
+        require!(
+            is_public == self.card.public.contains(id),
+            Payment,
+            "the card lists it otherwise"
+        );
+        let due = sellers.known(id).history(member.prior_risk, &statement);
+        require!(history == due, Invalid, "its history is not what the earlier rounds give");
+        member.history = Some(history);
+        member.entries.push(index);
+        self.statements.push(statement);
+        Ok(())
+    }
+
+    pub(crate) fn settle(
+        &mut self,
+        mut settlement: Settlement,
+        (index, time): (usize, u64),
+        sellers: &mut Sellers,
+    ) -> Result<(), Fault> {
+        let seed = self.seed(self.require_valuing()?);
+        require!(settlement.contract == self.card.pricing, Card, "its terms are not the card's");
+        require!(settlement.seed == seed.to_string(), Card, "its seed is not the revealed one");
+        require!(settlement.clients.is_empty(), Invalid, "it lists clients of its own");
+        if let Some(Member { name, .. }) = self.members.get(self.statements.len()) {
+            return Err(FaultKind::Payment.because(format!("`{name}` has no statement")));
+        }
+        settlement.clients = self.statements.clone();
+        if let Some(first) = settlement.miscalculations().first() {
+            return Err(FaultKind::Payment.because(first));
+        }
+
+        for (member, statement) in self.members.iter().zip(std::mem::take(&mut self.statements)) {
+            let history = member.history.expect("each member has a statement");
+            sellers.known(&member.name).record(self.card.round, history, statement.terms);
+        }
+        let disputes = Disputes::new(&settlement);
+        self.settled = Some(Settled { settlement, index, time, disputes });
+        Ok(())
+    }
+}

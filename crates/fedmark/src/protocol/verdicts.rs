@@ -1,0 +1,175 @@
+//! The rules for disputes, verdicts and the corrections that follow from them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::entry::{Correction, Revaluation};
+use super::identity::Sellers;
+use super::messages::{Dispute, Fact, Ruling, Verdict};
+use super::session::{Session, require_line};
+use crate::ledger::{Fault, FaultKind, require};
+use crate::round::payment::{self, Terms};
+use crate::settlement::Settlement;
+
+/// How many disputes one seller may raise in one round.
+pub(crate) const MAX_DISPUTES: usize = 5;
+
+/// What has happened to a round since it was settled.
+#[derive(Debug)]
+pub(crate) struct Disputes {
+    /// By the index of the dispute's entry.
+    pub(crate) cases: BTreeMap<usize, Case>,
+    /// Each with the place of the disputed artifact's manifest.
+    pub(crate) findings: Vec<(usize, Fact)>,
+    /// The terms that stand.
+    pub(crate) terms: Revaluation,
+    /// Each member's payment with its corrections.
+    totals: Vec<i64>,
+    pub(crate) corrections: Vec<Correction>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Case {
+    pub(crate) dispute: Dispute,
+    pub(crate) verdicts: Vec<Verdict>,
+}
+
+impl Case {
+    pub(crate) fn is_open(&self) -> bool {
+        self.verdicts.iter().all(|verdict| verdict.ruling == Ruling::Escalated)
+    }
+}
+
+impl Disputes {
+    pub(crate) fn new(settlement: &Settlement) -> Self {
+        Self {
+            cases: BTreeMap::new(),
+            findings: Vec::new(),
+            terms: Revaluation::of(&settlement.clients),
+            totals: settlement.clients.iter().map(|c| c.payment.minor_units()).collect(),
+            corrections: Vec::new(),
+        }
+    }
+}
+
+impl Session {
+    fn disputes_mut(&mut self) -> &mut Disputes {
+        &mut self.settled.as_mut().expect("checked to be settled").disputes
+    }
+
+    pub(crate) fn case(&self, dispute: usize) -> Result<&Case, Fault> {
+        let unknown = || FaultKind::Unknown.because(format!("entry {dispute} is not a dispute"));
+        self.settled()?.disputes.cases.get(&dispute).ok_or_else(unknown)
+    }
+
+    /// Takes a dispute whose signature is checked.
+    pub(crate) fn dispute(
+        &mut self,
+        dispute: Dispute,
+        index: usize,
+        time: u64,
+    ) -> Result<(), Fault> {
+        let (settled, round) = (self.settled()?, self.card.round);
+        self.artifact(&dispute.client, &dispute.artifact)?;
+        require!(!dispute.reason.trim().is_empty(), Invalid, "give a reason");
+        require_line("reason", &dispute.reason)?;
+        let earlier = settled.disputes.cases.values().map(|case| &case.dispute);
+        let own: Vec<&Dispute> = earlier.filter(|other| other.client == dispute.client).collect();
+        require!(!own.contains(&&dispute), Replayed, "the ledger has this dispute already");
+        let is_open = time.saturating_sub(settled.time) < self.card.dispute_seconds.into();
+        require!(is_open, Late, "the time to dispute round {round} has passed");
+        require!(
+            own.len() < MAX_DISPUTES,
+            TooLarge,
+            "a seller has {MAX_DISPUTES} disputes a round"
+        );
+
+        let number = self.number(&dispute.client)?;
+        self.members[number].entries.push(index);
+        self.disputes_mut().cases.insert(index, Case { dispute, verdicts: Vec::new() });
+        Ok(())
+    }
+
+    /// Takes a verdict whose signature is checked.
+    pub(crate) fn decide(&mut self, verdict: Verdict, index: usize) -> Result<(), Fault> {
+        let case = self.case(verdict.dispute)?;
+        let is_new = case.is_open() && !case.verdicts.contains(&verdict);
+        require!(is_new, Replayed, "dispute {} has its verdict", verdict.dispute);
+        require_line("note", &verdict.note)?;
+        let fits = match (verdict.ruling, &verdict.finding) {
+            (Ruling::Unchanged | Ruling::Escalated, None) => verdict.revaluation.is_none(),
+            (Ruling::Rejected, Some(Fact::Fraud(_)))
+            | (Ruling::Revalued, None | Some(Fact::OlderThan(_) | Fact::Cleared(_))) => {
+                verdict.revaluation.is_some()
+            }
+            _ => false,
+        };
+        require!(fits, Invalid, "the ruling does not fit the finding and the revaluation");
+        let mut readers = vec![self.number(&case.dispute.client)?];
+        readers.extend(verdict.finding.as_ref().map(|f| self.number(f.client())).transpose()?);
+        readers.dedup();
+        let place = self.artifact(&case.dispute.client, &case.dispute.artifact)?;
+
+        readers.into_iter().for_each(|reader| self.members[reader].entries.push(index));
+        let disputes = self.disputes_mut();
+        disputes.findings.extend(verdict.finding.clone().map(|finding| (place, finding)));
+        disputes.cases.entry(verdict.dispute).and_modify(|case| case.verdicts.push(verdict));
+        Ok(())
+    }
+
+    /// Takes the terms that `verdict` signed for, and gives the corrections that are now due.
+    /// Whoever was underpaid gets the difference, and only fraud is taken back.
+    pub(crate) fn revalue(
+        &mut self,
+        verdict: &Verdict,
+        revaluation: Revaluation,
+        sellers: &mut Sellers,
+    ) -> Result<VecDeque<Correction>, Fault> {
+        let is_signed = verdict.revaluation == Some(revaluation.digest());
+        require!(is_signed, Forged, "these are not the terms that the auditor signed");
+        let numbers = revaluation.0.iter().map(|(client, _)| self.number(client));
+        let numbers = numbers.collect::<Result<Vec<usize>, _>>()?;
+        let mut sorted = numbers.clone();
+        sorted.sort_unstable();
+        let is_whole = sorted.into_iter().eq(0..self.members.len());
+        require!(is_whole, Invalid, "a revaluation lists each seller of the round once");
+
+        let (round, pricing) = (self.card.round, &self.card.pricing);
+        let terms: Vec<Terms> = revaluation.0.iter().map(|&(_, terms)| terms).collect();
+        let awards = payment::awards(&pricing.payment, &terms);
+        let totals = &self.settled()?.disputes.totals;
+        let mut due = VecDeque::new();
+        for (((client, terms), award), number) in revaluation.0.iter().zip(awards).zip(numbers) {
+            sellers.known(client).revalue(round, *terms);
+            let is_fraud = matches!(&verdict.finding, Some(Fact::Fraud(c)) if c == client);
+            let total = if is_fraud { 0 } else { award.payment.max(totals[number]) };
+            if total != totals[number] {
+                due.push_back(Correction {
+                    round,
+                    dispute: verdict.dispute,
+                    client: client.clone(),
+                    amount: pricing.currency.money(total - totals[number]),
+                    total: pricing.currency.money(total),
+                });
+            }
+        }
+        self.disputes_mut().terms = revaluation;
+        Ok(due)
+    }
+
+    /// Takes a correction that [`revalue`](Self::revalue) gave.
+    pub(crate) fn correct(&mut self, correction: Correction, index: usize) -> Result<(), Fault> {
+        let number = self.number(&correction.client)?;
+        self.members[number].entries.push(index);
+        let disputes = self.disputes_mut();
+        disputes.totals[number] = correction.total.minor_units();
+        disputes.corrections.push(correction);
+        Ok(())
+    }
+}
+
+impl Fact {
+    pub(crate) fn client(&self) -> &str {
+        let (Self::OlderThan(client) | Self::Cleared(client) | Self::Fraud(client)) = self;
+        client
+    }
+}

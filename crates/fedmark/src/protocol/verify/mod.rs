@@ -1,0 +1,165 @@
+//! Checking a ledger's folder without trusting whoever wrote it.
+
+mod lists;
+mod log;
+
+use std::path::Path;
+
+use log::Log;
+use serde::Serialize;
+
+use super::entry::Revaluation;
+use super::materials::{Materials, Sealed, Vault};
+use super::publish::CHECKPOINT_FILE;
+use super::session::Session;
+use crate::error::{Error, Result};
+use crate::ledger::store::Store;
+use crate::ledger::{Checkpoint, Fault, FaultKind, PublicKey};
+use crate::market::Market;
+use crate::money::Money;
+
+/// What a verifier brings from outside the folder.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Evidence<'a> {
+    /// One of the operator's keys. Without it, anyone could have written the ledger.
+    pub key: Option<PublicKey>,
+    /// Earlier checkpoints. Without one, the operator could have rewritten it.
+    pub checkpoints: Vec<Checkpoint>,
+    /// The files from which a local round was played, to replay its utilities.
+    pub market: Option<&'a Market>,
+    /// Which round that was; by default the latest local one.
+    pub round: Option<usize>,
+}
+
+/// What [`verify`] found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether there is no fault.
+    pub ok: bool,
+    /// Each broken rule, causes before their effects.
+    pub faults: Vec<Fault>,
+    /// How many entries the ledger has.
+    pub entries: usize,
+    /// The key that signs it.
+    pub operator: Option<PublicKey>,
+    /// Its rounds, as far as they are sound.
+    pub rounds: Vec<Summary>,
+}
+
+/// One round of a [`Verification`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its number, from 1.
+    pub round: usize,
+    /// Whether the operator played every role.
+    pub local: bool,
+    /// How many sellers submitted.
+    pub sellers: usize,
+    /// The sum of its payments before corrections, once it is settled.
+    pub paid: Option<Money>,
+    /// The sum of its corrections, which come on top of the budget.
+    pub corrected: Money,
+    /// How many disputes were raised.
+    pub disputes: usize,
+    /// Those with no final verdict yet.
+    pub open_disputes: usize,
+    /// Whether its utilities were computed again from the artifacts, and agree.
+    pub replayed: bool,
+}
+
+/// Checks the ledger in `folder`: its hashes, signatures and commitments, every payment from its
+/// terms, and the lists of payments beside it. Where a round's artifacts are at hand, in `evidence`
+/// or in the operator's `private` folder, its utilities are replayed too.
+///
+/// A ledger with faults is not an error; one that cannot be read is.
+pub fn verify(folder: impl AsRef<Path>, evidence: &Evidence) -> Result<Verification> {
+    let folder = folder.as_ref();
+    // Read first, so that it is no newer than the entries.
+    let beside = Some(folder.join(CHECKPOINT_FILE)).filter(|path| path.exists());
+    let beside = beside.map(Checkpoint::read);
+    let store = Store::open(folder, false)?;
+    store.begin(false)?;
+    let mut log = Log::read(&store)?;
+    store.commit()?;
+    let mut faults = std::mem::take(&mut log.faults);
+
+    let operators = &log.state.operators;
+    if let Some(key) = evidence.key.filter(|key| !operators.is_empty() && !operators.contains(key))
+    {
+        faults
+            .push(FaultKind::Forged.because(format!("the ledger is not signed by the key {key}")));
+    }
+    if faults.is_empty() {
+        let kept = evidence.checkpoints.iter();
+        faults.extend(kept.filter_map(|c| log.require_extends(c, "your checkpoint").err()));
+        faults.extend(match beside {
+            Some(Ok(checkpoint)) => log.require_extends(&checkpoint, CHECKPOINT_FILE).err(),
+            Some(Err(error)) => Some(FaultKind::Changed.because(error)),
+            None => None,
+        });
+        faults.extend(lists::check(folder, &log.state));
+    }
+
+    let local = log.state.rounds.iter().rfind(|session| session.card.local);
+    let played = evidence.round.or(local.map(|session| session.card.round));
+    if evidence.market.is_some() && faults.is_empty() {
+        log.state.settled_round(played)?;
+    }
+    let mut rounds = Vec::new();
+    for session in &log.state.rounds {
+        let is_played = played.unwrap_or(log.state.rounds.len()) == session.card.round;
+        let replayed = match replay(folder, session, evidence.market.filter(|_| is_played)) {
+            Ok(replayed) => replayed,
+            Err(Error::Refused(Fault { kind, message })) => {
+                let round = session.card.round;
+                faults.push(kind.because(format!("replay of round {round}: {message}")));
+                false
+            }
+            Err(error) if error.is_input() => {
+                faults.push(FaultKind::Changed.because(error));
+                false
+            }
+            Err(error) => return Err(error),
+        };
+        let cases = session.settled.iter().flat_map(|settled| settled.disputes.cases.values());
+        let corrections = session.settled.iter().flat_map(|settled| &settled.disputes.corrections);
+        let corrected = corrections.fold(0, |sum, c| c.amount.minor_units().saturating_add(sum));
+        rounds.push(Summary {
+            round: session.card.round,
+            local: session.card.local,
+            sellers: session.members.len(),
+            paid: session.settled.as_ref().map(|settled| settled.settlement.paid),
+            corrected: session.card.pricing.currency.money(corrected),
+            disputes: cases.clone().count(),
+            open_disputes: cases.filter(|case| case.is_open()).count(),
+            replayed,
+        });
+    }
+    let (entries, operator) = (log.tree.len(), log.state.operator());
+    Ok(Verification { ok: faults.is_empty(), faults, entries, operator, rounds })
+}
+
+/// Whether there was anything to replay. The terms compared are those that stand after verdicts.
+fn replay(folder: &Path, session: &Session, market: Option<&Market>) -> Result<bool> {
+    let Some(settled) = &session.settled else { return Ok(false) };
+    if market.is_none() && session.card.require_valuable().is_err() {
+        return Ok(false);
+    }
+    let vault = Vault::of(folder, session.card.round);
+    let gathered;
+    let materials = match market {
+        Some(market) => market.require_played(session).map(|()| &market.materials)?,
+        None if session.card.local || !vault.task_path().exists() => return Ok(false),
+        None => {
+            let sealed = Sealed::read(&vault.task_path())?;
+            gathered = Materials::gather(session, sealed, |hash| vault.payload(hash))?;
+            &gathered
+        }
+    };
+    let replayed = materials.value(session, &settled.disputes.findings)?;
+    settled.disputes.terms.require_replayed(&Revaluation::of(&replayed.clients))?;
+    Ok(true)
+}

@@ -1,0 +1,15 @@
+//! A market's HTTP API over its ledger, and the client that sellers and the auditor use.
+
+mod auditor;
+mod client;
+mod limits;
+mod routes;
+mod seller;
+mod server;
+mod wire;
+
+pub use auditor::{Docket, Judgement, OpenDispute};
+pub use client::Client;
+pub use limits::Limits;
+pub use seller::{Artifact, Notice};
+pub use server::Server;

@@ -1,0 +1,167 @@
+//! What a seller does: read the card, submit, fetch its entries, and dispute.
+
+use std::path::PathBuf;
+
+use files::Decimal;
+use serde::Serialize;
+
+use super::client::Client;
+use super::wire::Submission;
+use crate::artifact::passages;
+use crate::card::{Kind, licence_objection};
+use crate::error::Result;
+use crate::ledger::canonical::Digest;
+use crate::ledger::{Account, FaultKind, Receipt, SecretKey, now, require};
+use crate::protocol::entry::Event;
+use crate::protocol::identity::client_name;
+use crate::protocol::messages::{Card, Dispute};
+use crate::protocol::session::as_line;
+use crate::retrieval::normalise;
+use crate::round::admit::{Offer, epsilon};
+
+/// A round's card. It serialises with every term of the contract.
+#[derive(Clone, Debug, Serialize)]
+pub struct Notice {
+    hash: Digest,
+    #[serde(flatten)]
+    card: Card,
+}
+
+impl Notice {
+    /// The round's number, from 1.
+    pub fn round(&self) -> usize {
+        self.card.round
+    }
+}
+
+/// The terms that matter first.
+impl std::fmt::Display for Notice {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Card { round, pricing, licences, auditor, closes, dispute_seconds, .. } = &self.card;
+        let budget = pricing.currency.money(pricing.payment.budget);
+        let closes = match closes.map(|closes| closes.saturating_sub(now())) {
+            None => "when the operator decides".to_owned(),
+            Some(0) => "already".to_owned(),
+            Some(seconds) => format!("in {seconds} s"),
+        };
+        let licences = if licences.is_empty() { "any".to_owned() } else { licences.join(", ") };
+        writeln!(f, "round     {round}\ncard      {}\nauditor   {auditor}", self.hash)?;
+        writeln!(f, "budget    {budget} {}", as_line(&pricing.currency.code))?;
+        writeln!(f, "licences  {}\ncloses    {closes}", as_line(&licences))?;
+        writeln!(f, "disputes  for {dispute_seconds} s after settlement")?;
+        write!(f, "The JSON form has every term of the payment rule.")
+    }
+}
+
+/// A retrieval artifact to submit, and what its seller declares of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// The seller's name.
+    pub client: String,
+    /// A record file, a text file or a folder. Its last part names the artifact.
+    pub path: PathBuf,
+    /// In the card's currency.
+    pub cost: Option<Decimal>,
+    /// Its privacy budget ε.
+    pub privacy: Option<Decimal>,
+    /// Its licence.
+    pub licence: Option<String>,
+}
+
+impl Artifact {
+    /// One with nothing declared.
+    pub fn new(client: impl Into<String>, path: impl Into<PathBuf>) -> Self {
+        Self { client: client.into(), path: path.into(), cost: None, privacy: None, licence: None }
+    }
+
+    /// Whatever would have it rejected is an error here, while the seller can still mend it.
+    fn offer(&self, card: &Card) -> Result<Offer> {
+        let invalid =
+            |name| move |message| FaultKind::Invalid.because(format!("{name}: {message}"));
+        let path = std::path::absolute(&self.path);
+        let path = path.map_err(|error| files::Error::io(&self.path, "read", &error))?;
+        let passages = passages(path.parent().unwrap_or(&path), &path)?;
+        require!(!passages.is_empty(), Invalid, "{} holds no passage", self.path.display());
+        let licence = self.licence.as_deref();
+        licence_objection(&card.licences, licence)
+            .map_or(Ok(()), Err)
+            .map_err(invalid("licence"))?;
+        let cost = self.cost.map_or(Ok(0), |cost| card.pricing.currency.minor_units(cost));
+        Ok(Offer {
+            client: client_name(&self.client).map_err(invalid("client"))?,
+            artifact: as_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()),
+            kind: Kind::Retrieval,
+            cost: cost.map_err(invalid("cost"))?,
+            privacy: epsilon(self.privacy).map_err(invalid("privacy"))?,
+            licence: licence.map(as_line),
+            contents: Ok(passages),
+        })
+    }
+}
+
+impl Client {
+    /// The card of a round, by default the latest.
+    pub fn notice(&self, round: Option<usize>) -> Result<Notice> {
+        self.card(round).map(|(hash, card)| Notice { hash, card })
+    }
+
+    /// Signs and submits an artifact to the round of `notice`. The receipt is checked.
+    pub fn submit(&self, key: &SecretKey, notice: &Notice, artifact: &Artifact) -> Result<Receipt> {
+        let offer = artifact.offer(&notice.card)?;
+        let payload = offer.payload(Digest::random());
+        let manifest = key.sign(offer.manifest(notice.hash, &payload));
+        let expected = Event::Manifest(manifest.clone());
+        self.post("/v1/submissions", &Submission { manifest, payload }, expected)
+    }
+
+    /// The checked receipts of a seller's own entries in a round, by default the latest.
+    pub fn receipts(&self, key: &SecretKey, round: Option<usize>) -> Result<Vec<Receipt>> {
+        let receipts = self.fetch(key, round.unwrap_or(self.head.rounds))?;
+        self.open(&receipts).map(|_| receipts)
+    }
+
+    /// A seller's own account of a round, by default the latest that is settled.
+    pub fn account(&self, key: &SecretKey, client: &str, round: Option<usize>) -> Result<Account> {
+        let receipts = self.fetch(key, round.unwrap_or(self.last_settled()))?;
+        let account = Account::from_entries(self.open(&receipts)?)?;
+        let own = &account.statement.id;
+        require!(normalise(own) == normalise(client), Forged, "this key reads for `{own}` only");
+        Ok(account)
+    }
+
+    /// Disputes a round, by default the latest that is settled. A seller with one artifact there
+    /// need not name it. The receipt's index is the dispute's number.
+    pub fn dispute(
+        &self,
+        key: &SecretKey,
+        round: Option<usize>,
+        artifact: Option<&str>,
+        reason: &str,
+    ) -> Result<Receipt> {
+        let entries = self.open(&self.fetch(key, round.unwrap_or(self.last_settled()))?)?;
+        let own = entries.into_iter().filter_map(|entry| match entry.event {
+            Event::Manifest(manifest) => Some(manifest.body),
+            _ => None,
+        });
+        let own: Vec<_> = own.collect();
+        let named: Vec<_> =
+            own.iter().filter(|m| artifact.is_none_or(|a| m.artifact == a)).collect();
+        let names: Vec<&str> = own.iter().map(|manifest| manifest.artifact.as_str()).collect();
+        require!(named.len() == 1, Unknown, "name one of your artifacts: {}", names.join(", "));
+
+        let (card, client, artifact) = (named[0].card, &named[0].client, &named[0].artifact);
+        let (client, artifact, reason) = (client.clone(), artifact.clone(), reason.to_owned());
+        let dispute = key.sign(Dispute { card, client, artifact, reason });
+        self.post("/v1/disputes", &dispute, Event::Dispute(dispute.clone()))
+    }
+
+    fn fetch(&self, key: &SecretKey, round: usize) -> Result<Vec<Receipt>> {
+        self.get(&format!("/v1/rounds/{round}/receipts"), Some(key))
+    }
+
+    /// Or the first, if none is.
+    fn last_settled(&self) -> usize {
+        self.head.rounds.saturating_sub(usize::from(!self.head.settled)).max(1)
+    }
+}

@@ -1,0 +1,187 @@
+//! The server: its socket, its shared ledger, and the guard in front of every route.
+
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::body::{Body, HttpBody, to_bytes};
+use axum::extract::{ConnectInfo, DefaultBodyLimit, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::limits::{Limits, Throttle};
+use super::routes;
+use crate::error::{Error, Result};
+use crate::ledger::{Fault, FaultKind, Ledger, SecretKey, require};
+
+/// How many bodies of the largest size fit in memory at once.
+const MAX_UPLOADS: usize = 32;
+const UPLOAD_TIME: Duration = Duration::from_secs(60);
+
+/// The service of one ledger, bound and ready to [`run`](Self::run).
+pub struct Server {
+    listener: TcpListener,
+    shared: Arc<Shared>,
+}
+
+pub(super) struct Shared {
+    pub(super) key: SecretKey,
+    pub(super) limits: Limits,
+    ledger: Mutex<Ledger>,
+    /// The bytes of payloads in each round that has had a submission since the start.
+    pub(super) stored: Mutex<HashMap<usize, u64>>,
+    throttle: Mutex<Throttle>,
+    /// A permit for each byte of a body.
+    uploads: Semaphore,
+}
+
+impl Server {
+    /// Opens the ledger in `folder`, whose operator `key` must be, and binds `address`.
+    pub fn bind(
+        folder: impl AsRef<Path>,
+        key: SecretKey,
+        address: SocketAddr,
+        limits: Limits,
+    ) -> Result<Self> {
+        let ledger = Ledger::open(folder)?;
+        ledger.state().require_operator(key.public())?;
+        // The last service may have been killed between a verdict and its files.
+        ledger.publish_corrections()?;
+        let listener = TcpListener::bind(address).map_err(|error| {
+            Error::Service(format!("cannot listen on {address}: {error}; choose another port"))
+        })?;
+        let shared = Shared {
+            key,
+            limits,
+            ledger: Mutex::new(ledger),
+            stored: Mutex::default(),
+            throttle: Mutex::default(),
+            uploads: Semaphore::new(
+                limits.request_bytes.saturating_mul(MAX_UPLOADS).min(Semaphore::MAX_PERMITS),
+            ),
+        };
+        Ok(Self { listener, shared: Arc::new(shared) })
+    }
+
+    /// Where it listens, which tells the port if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.listener.local_addr().expect("a bound socket has an address")
+    }
+
+    /// Answers until the process ends. That may be at any moment: a receipt leaves only once its
+    /// entry is on disk.
+    pub fn run(self) -> Result<()> {
+        let Self { listener, shared } = self;
+        let router: Router = routes::router(shared.limits)
+            .layer(DefaultBodyLimit::disable())
+            .layer(from_fn_with_state(shared.clone(), guard))
+            .with_state(shared);
+        let serve = || {
+            let mut runtime = tokio::runtime::Builder::new_multi_thread();
+            // They all wait for the one ledger, so more would only cost memory.
+            runtime.max_blocking_threads(8).enable_all().build()?.block_on(async {
+                listener.set_nonblocking(true)?;
+                let service = router.into_make_service_with_connect_info::<SocketAddr>();
+                axum::serve(tokio::net::TcpListener::from_std(listener)?, service).await
+            })
+        };
+        serve().map_err(|error| Error::Service(format!("the service stopped: {error}")))
+    }
+}
+
+impl Shared {
+    /// A whole body, and its room in memory. Room is taken as bytes arrive, so that a sender who
+    /// stalls keeps nobody waiting.
+    async fn receive(&self, mut body: Body) -> Result<(Vec<u8>, SemaphorePermit<'_>), Fault> {
+        let take = |bytes: usize| {
+            let room = self.uploads.try_acquire_many(bytes as u32);
+            room.map_err(|_| FaultKind::TooFast.because("too many uploads at once; repeat later"))
+        };
+        let (mut bytes, mut room, most) = (Vec::new(), take(0)?, self.limits.request_bytes);
+        while let Some(frame) = poll_fn(|context| Pin::new(&mut body).poll_frame(context)).await {
+            let frame = frame.map_err(|_| FaultKind::Invalid.because("the body was cut off"))?;
+            let data = frame.into_data().unwrap_or_default();
+            let fits = bytes.len() + data.len() <= most;
+            require!(fits, TooLarge, "a request has at most {most} bytes; split the artifact");
+            room.merge(take(data.len())?);
+            bytes.extend_from_slice(&data);
+        }
+        Ok((bytes, room))
+    }
+
+    /// Lends the ledger, up to date, on a thread that may block.
+    pub(super) async fn with_ledger<T: Send + 'static>(
+        self: Arc<Self>,
+        body: impl FnOnce(&mut Ledger, &Self) -> Result<T> + Send + 'static,
+    ) -> Result<Json<T>, Fault> {
+        let work = move || {
+            let mut ledger = self.ledger.lock().map_err(|e| Error::Service(e.to_string()))?;
+            ledger.refresh()?;
+            body(&mut ledger, &self)
+        };
+        let result = tokio::task::spawn_blocking(work).await;
+        match result.unwrap_or_else(|error| Err(Error::Service(error.to_string()))) {
+            Ok(answer) => Ok(Json(answer)),
+            Err(Error::Refused(fault)) => Err(fault),
+            // It may name the operator's files, so only the operator sees it.
+            Err(error) => {
+                use std::io::Write;
+                let _ = writeln!(std::io::stderr(), "error: {error}");
+                Err(FaultKind::Unavailable.because("the service cannot use its ledger; try later"))
+            }
+        }
+    }
+}
+
+/// Applies the limits on rate, size and time, and gives every refusal the same form.
+async fn guard(
+    State(shared): State<Arc<Shared>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Fault> {
+    let throttle = || shared.throttle.lock().unwrap_or_else(PoisonError::into_inner);
+    throttle().admit(peer.ip(), shared.limits.rate, Instant::now())?;
+
+    let (head, body) = request.into_parts();
+    let read = tokio::time::timeout(UPLOAD_TIME, shared.receive(body)).await;
+    let (body, _room) =
+        read.map_err(|_| FaultKind::Invalid.because("the body took over a minute"))??;
+    let response = next.run(Request::from_parts(head, body.into())).await;
+
+    let is_json = response.headers().get("content-type").is_some_and(|t| t == "application/json");
+    match response.status() {
+        _ if is_json => Ok(response),
+        StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => {
+            Err(FaultKind::Unknown.because("there is no such route; see /v1/openapi.json"))
+        }
+        // An extractor's own words on what it could not read.
+        _ => {
+            let words = to_bytes(response.into_body(), 1000).await;
+            let words = words.unwrap_or_else(|_| "the request cannot be read".into());
+            Err(FaultKind::Invalid.because(String::from_utf8_lossy(&words)))
+        }
+    }
+}
+
+impl IntoResponse for Fault {
+    fn into_response(self) -> Response {
+        let status = match self.kind {
+            FaultKind::Forged => StatusCode::FORBIDDEN,
+            FaultKind::Unknown => StatusCode::NOT_FOUND,
+            FaultKind::Replayed | FaultKind::Late | FaultKind::Early => StatusCode::CONFLICT,
+            FaultKind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            FaultKind::TooFast => StatusCode::TOO_MANY_REQUESTS,
+            FaultKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
+        };
+        (status, Json(self)).into_response()
+    }
+}
