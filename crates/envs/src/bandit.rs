@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use crate::error::check_range;
 use crate::{Env, Error, Instance, Seed, Step, Task};
 
 /// Settings of the bandit. Success is choosing the risky arm, whatever it pays.
@@ -60,10 +61,7 @@ impl Bandit {
         if let Some((key, reward)) = rewards.into_iter().find(|(_, reward)| !reward.is_finite()) {
             return Err(Error::setting(key, format!("is {reward}; it must be a finite number")));
         }
-        if !(0.0..=1.0).contains(&settings.risky_chance) {
-            let problem = format!("is {}; it must be from 0 to 1", settings.risky_chance);
-            return Err(Error::setting("risky_chance", problem));
-        }
+        check_range("risky_chance", settings.risky_chance, 0.0..=1.0)?;
         Ok(Self(Arc::new(settings.clone())))
     }
 }

@@ -19,16 +19,27 @@
 //! ```
 
 mod bandit;
+mod claims;
+mod countdown;
 mod env;
 mod error;
+mod frozenlake;
+mod grid;
 pub mod openenv;
 pub mod questions;
 mod sokoban;
 mod spec;
+mod split;
+mod sudoku;
+mod webshop;
 
 pub use bandit::BanditSettings;
 pub use core_compute::Seed;
+pub use countdown::CountdownSettings;
 pub use env::*;
 pub use error::Error;
+pub use frozenlake::FrozenLakeSettings;
 pub use sokoban::SokobanSettings;
 pub use spec::Spec;
+pub use sudoku::SudokuSettings;
+pub use webshop::{HoldOut, WebShopSettings};

@@ -3,19 +3,31 @@
 use serde::de::{Deserializer, Error as _};
 use serde::{Deserialize, Serialize};
 
-use crate::bandit::Bandit;
-use crate::sokoban::Sokoban;
-use crate::{BanditSettings, Error, SokobanSettings, Task, openenv, questions};
+use crate::bandit::{Bandit, BanditSettings};
+use crate::countdown::{Countdown, CountdownSettings};
+use crate::frozenlake::{FrozenLake, FrozenLakeSettings};
+use crate::sokoban::{Sokoban, SokobanSettings};
+use crate::sudoku::{Sudoku, SudokuSettings};
+use crate::webshop::{WebShop, WebShopSettings};
+use crate::{Error, Task, openenv, questions};
 
 /// A built-in environment and its settings: one table, whose `kind` key picks the variant.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "kind", rename_all = "kebab-case")]
+#[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Spec {
     /// Choose between a safe arm and a risky one, knowing only their names.
     Bandit(BanditSettings),
     /// Push boxes onto targets.
     Sokoban(SokobanSettings),
+    /// Cross slippery ice to a goal, without falling into a hole.
+    FrozenLake(FrozenLakeSettings),
+    /// Search a shop, and buy what an instruction asks for.
+    WebShop(WebShopSettings),
+    /// Combine numbers into a target by arithmetic.
+    Countdown(CountdownSettings),
+    /// Fill a grid so that no row, column or block repeats a digit.
+    Sudoku(SudokuSettings),
     /// Answer maths questions, with retries.
     Math(questions::Settings),
     /// Answer the prompts of your own file, scored by a match or by your command.
@@ -26,16 +38,31 @@ pub enum Spec {
 
 impl Spec {
     /// The values that `kind` may take.
-    pub const KINDS: &[&str] = &["bandit", "sokoban", "math", "questions", "openenv"];
+    pub const KINDS: &[&str] = &[
+        "bandit",
+        "sokoban",
+        "frozenlake",
+        "webshop",
+        "countdown",
+        "sudoku",
+        "math",
+        "questions",
+        "openenv",
+    ];
 
     /// The keys, in any kind's table, whose values are paths.
-    pub const PATH_KEYS: &[&str] = &["levels", "validation_levels", "data", "validation_data"];
+    pub const PATH_KEYS: &[&str] =
+        &["levels", "validation_levels", "data", "validation_data", "goals"];
 
     /// Checks the settings and reads any files that they name.
     pub fn build(&self) -> Result<Box<dyn Task>, Error> {
         Ok(match self {
             Self::Bandit(settings) => Box::new(Bandit::new(settings)?),
             Self::Sokoban(settings) => Box::new(Sokoban::new(settings)?),
+            Self::FrozenLake(settings) => Box::new(FrozenLake::new(settings)?),
+            Self::WebShop(settings) => Box::new(WebShop::new(settings)?),
+            Self::Countdown(settings) => Box::new(Countdown::new(settings)?),
+            Self::Sudoku(settings) => Box::new(Sudoku::new(settings)?),
             Self::Math(settings) => questions::build_math(settings)?,
             Self::Questions(settings) => questions::build(settings)?,
             Self::Openenv(settings) => openenv::build(settings)?,
@@ -51,6 +78,10 @@ impl<'de> Deserialize<'de> for Spec {
         let spec = match kind.as_str() {
             Some("bandit") => table.try_into().map(Self::Bandit),
             Some("sokoban") => table.try_into().map(Self::Sokoban),
+            Some("frozenlake") => table.try_into().map(Self::FrozenLake),
+            Some("webshop") => table.try_into().map(Self::WebShop),
+            Some("countdown") => table.try_into().map(Self::Countdown),
+            Some("sudoku") => table.try_into().map(Self::Sudoku),
             Some("math") => table.try_into().map(Self::Math),
             Some("questions") => table.try_into().map(Self::Questions),
             Some("openenv") => table.try_into().map(Self::Openenv),

@@ -1,38 +1,11 @@
 //! The rules of Sokoban: a room that never changes, and the position of what moves in it.
 
 use crate::Seed;
+use crate::grid::{Direction, Point};
+use crate::split::Problem;
 
 /// `row * columns + column`.
 pub(super) type Cell = u16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Direction {
-    Up,
-    Down,
-    Left,
-    Right,
-}
-
-impl Direction {
-    pub(super) const ALL: [Self; 4] = [Self::Up, Self::Down, Self::Left, Self::Right];
-
-    pub(super) fn name(self) -> &'static str {
-        ["Up", "Down", "Left", "Right"][self as usize]
-    }
-
-    pub(super) fn opposite(self) -> Self {
-        [Self::Down, Self::Up, Self::Right, Self::Left][self as usize]
-    }
-
-    /// The change in row and in column.
-    pub(super) fn offset(self) -> (i32, i32) {
-        [(-1, 0), (1, 0), (0, -1), (0, 1)][self as usize]
-    }
-
-    pub(super) fn is_vertical(self) -> bool {
-        matches!(self, Self::Up | Self::Down)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Tile {
@@ -75,8 +48,7 @@ impl Room {
         (i32::from(cell) + down * self.columns as i32 + right) as Cell
     }
 
-    /// Row and column, from 0 at the top left.
-    pub(super) fn coordinates(&self, cell: Cell) -> (i32, i32) {
+    pub(super) fn coordinates(&self, cell: Cell) -> Point {
         let (cell, columns) = (i32::from(cell), self.columns as i32);
         (cell / columns, cell % columns)
     }
@@ -158,8 +130,8 @@ impl Level {
         self.position.boxes.iter().all(|&cell| self.room.is_target(cell))
     }
 
-    /// One symbol a cell and a newline between rows.
-    pub(super) fn render(&self, symbols: &Symbols) -> String {
+    /// One symbol a cell, in the order of [`SYMBOL_NAMES`], and a newline between rows.
+    pub(super) fn render(&self, symbols: &[char; 7]) -> String {
         let [wall, floor, target, loose_box, placed_box, player, player_on_target] = *symbols;
         let mut grid = String::with_capacity(self.room.tiles.len() + self.room.rows());
         for (index, tile) in self.room.tiles.iter().enumerate() {
@@ -181,8 +153,14 @@ impl Level {
     }
 }
 
-/// The characters for [`SYMBOL_NAMES`].
-pub(super) type Symbols = [char; 7];
+impl Problem for Level {
+    const KIND: &str = "sokoban";
+    const NOUN: &str = "level";
+
+    fn family(&self) -> u64 {
+        self.room.fingerprint()
+    }
+}
 
 pub(super) const SYMBOL_NAMES: [&str; 7] =
     ["wall", "floor", "target", "box", "box on target", "player", "player on target"];

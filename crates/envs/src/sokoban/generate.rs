@@ -7,8 +7,9 @@ use std::hash::{BuildHasherDefault, Hasher};
 use core_compute::Stream;
 use rand::RngExt;
 
-use super::board::{Cell, Direction, Level, Position, Room, Tile};
+use super::board::{Cell, Level, Position, Room, Tile};
 use crate::Error;
+use crate::grid::Direction;
 
 /// A cell of the largest room fits in a byte, and a position in [`Pulled::key`].
 pub(super) const MAX_SIZE: usize = 16;

@@ -1,21 +1,26 @@
 //! Sokoban with RAGEN's grid and rewards.
 
 mod board;
-mod claims;
 mod generate;
+mod scene;
 mod solve;
-mod split;
+#[cfg(test)]
+mod tests;
 mod xsb;
 
 use std::cell::OnceCell;
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::path::PathBuf;
 
+use core_compute::Stream;
 use serde::{Deserialize, Serialize};
 
-use self::board::{Direction, Level, Outcome, SYMBOL_NAMES, Symbols};
+use self::board::{Level, Outcome, SYMBOL_NAMES};
 use self::generate::{Generator, MAX_BOXES, MAX_SIZE};
-use self::split::Split;
+use crate::claims::{self, Scene, Thing};
+use crate::error::check_range;
+use crate::grid::{Direction, View};
+use crate::split::Split;
 use crate::{Claims, Env, Error, Instance, Seed, Step, Task};
 
 const MOVE_REWARD: f64 = -0.1;
@@ -36,6 +41,11 @@ pub struct SokobanSettings {
     pub search_depth: usize,
     /// Seven characters: wall, floor, target, box, box on target, player, player on target.
     pub symbols: String,
+    /// Lists where the player, the boxes and the targets are, before the grid.
+    pub coordinates: bool,
+    /// Generated validation levels never repeat. That makes them harder than RAGEN's, among which
+    /// the easy ones recur.
+    pub distinct_validation: bool,
     /// An XSB or Boxoban file to play instead of generated levels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub levels: Option<PathBuf>,
@@ -51,6 +61,8 @@ impl Default for SokobanSettings {
             boxes: 1,
             search_depth: 300,
             symbols: "#_OX√PS".into(),
+            coordinates: false,
+            distinct_validation: false,
             levels: None,
             validation_levels: None,
         }
@@ -58,53 +70,34 @@ impl Default for SokobanSettings {
 }
 
 pub(crate) struct Sokoban {
-    split: Split,
-    symbols: Symbols,
+    split: Split<Level>,
+    view: View<7>,
 }
 
 impl Sokoban {
     pub(crate) fn new(settings: &SokobanSettings) -> Result<Self, Error> {
         let SokobanSettings { size, boxes, search_depth, .. } = *settings;
-        let limits = [
-            ("size", size, 5, MAX_SIZE),
-            ("boxes", boxes, 1, MAX_BOXES),
-            ("search_depth", search_depth, 3, 10_000),
-        ];
-        for (key, value, least, most) in limits {
-            if !(least..=most).contains(&value) {
-                let problem = format!("is {value}; it must be from {least} to {most}");
-                return Err(Error::setting(key, problem));
-            }
-        }
-        let symbols = parse_symbols(&settings.symbols)?;
-        let split = Split::new(
-            Generator { size, boxes, search_depth },
-            settings.levels.as_deref().map(xsb::read).transpose()?,
-            settings.validation_levels.as_deref().map(xsb::read).transpose()?,
-        );
-        // Settings that yield no level should fail here, not in the first rollout.
-        split.level(Instance::Train(Seed::new(0)))?;
-        split.level(Instance::Validation(0))?;
-        Ok(Self { split, symbols })
+        check_range("size", size, 5..=MAX_SIZE)?;
+        check_range("boxes", boxes, 1..=MAX_BOXES)?;
+        check_range("search_depth", search_depth, 3..=10_000)?;
+        let view = View::new(&settings.symbols, &SYMBOL_NAMES, settings.coordinates)?;
+        let generator = Generator { size, boxes, search_depth };
+        let draw = move |stream: &mut Stream, wanted: &dyn Fn(u64) -> bool| {
+            generator.draw(stream, |room| wanted(room.fingerprint()))
+        };
+        let held = settings.validation_levels.as_deref().map(xsb::read).transpose()?;
+        let split = match &settings.levels {
+            Some(path) => Split::listed(xsb::read(path)?, held),
+            None => Split::generated(draw, held, settings.distinct_validation)?,
+        };
+        Ok(Self { split, view })
     }
-}
-
-fn parse_symbols(text: &str) -> Result<Symbols, Error> {
-    let symbols: Vec<char> = text.chars().collect();
-    let visible: HashSet<_> =
-        symbols.iter().filter(|c| !c.is_whitespace() && !c.is_control()).collect();
-    Symbols::try_from(&symbols[..]).ok().filter(|all| all.len() == visible.len()).ok_or_else(|| {
-        let names = SYMBOL_NAMES.join(", ");
-        let problem =
-            format!("is {text:?}; it must be seven different characters, with no spaces: {names}");
-        Error::setting("symbols", problem)
-    })
 }
 
 impl Task for Sokoban {
     fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, Error> {
-        let level = self.split.level(instance)?;
-        Ok(Box::new(Game { level, symbols: self.symbols, plan: OnceCell::new() }))
+        let level = self.split.problem(instance)?;
+        Ok(Box::new(Game { level, view: self.view, plan: OnceCell::new() }))
     }
 
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
@@ -114,7 +107,7 @@ impl Task for Sokoban {
 
 struct Game {
     level: Level,
-    symbols: Symbols,
+    view: View<7>,
     /// Found when first asked for, and kept for as long as play follows it. A search that found
     /// nothing is not repeated.
     plan: OnceCell<Option<VecDeque<Direction>>>,
@@ -137,26 +130,25 @@ impl Game {
 
 impl Env for Game {
     fn instructions(&self) -> String {
-        let legend: Vec<_> =
-            self.symbols.iter().zip(SYMBOL_NAMES).map(|(c, name)| format!("{c} {name}")).collect();
         format!(
             "You are the player in a Sokoban puzzle. Push every box onto a target. Walking into a \
              box pushes it, unless a wall or another box is behind it. You cannot pull a box.\n\
-             Symbols: {}.",
-            legend.join(", ")
+             {}",
+            self.view.legend()
         )
     }
 
     fn observation(&self) -> String {
-        self.level.render(&self.symbols)
+        let things = [("Player", Thing::Player), ("Boxes", Thing::Box), ("Targets", Thing::Target)];
+        let places = || things.map(|(label, thing)| (label, self.level.points(thing)));
+        self.view.show(self.level.render(&self.view.symbols), places)
     }
 
     fn step(&mut self, action: &str) -> Result<Step, Error> {
         if self.level.is_solved() {
             return Ok(Step::too_late(true));
         }
-        let named = |direction: &Direction| direction.name().eq_ignore_ascii_case(action.trim());
-        let Some(direction) = Direction::ALL.into_iter().find(named) else {
+        let Some(direction) = Direction::named(action) else {
             return Ok(Step::running(0.0, false));
         };
         let placed = match self.level.play(direction) {
@@ -193,10 +185,10 @@ impl Env for Game {
     }
 
     fn describe(&self) -> Option<String> {
-        Some(claims::describe(&self.level, self.best_move()))
+        Some(scene::describe(&self.level, self.best_move()))
     }
 
     fn claim_forms(&self) -> Option<String> {
-        Some(claims::FORMS.into())
+        Some(scene::FORMS.into())
     }
 }

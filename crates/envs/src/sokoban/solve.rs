@@ -7,7 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
 
-use super::board::{Cell, Direction, Level, Position, Room, Tile};
+use super::board::{Cell, Level, Position, Room, Tile};
+use crate::grid::Direction;
 
 /// Bytes of positions that a pass may store, and cells that it may walk.
 const MEMORY: usize = 48 << 20;

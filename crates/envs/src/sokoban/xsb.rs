@@ -3,8 +3,9 @@
 
 use std::path::Path;
 
-use super::board::{Cell, Direction, Level, Position, Room, Tile};
+use super::board::{Cell, Level, Position, Room, Tile};
 use crate::Error;
+use crate::grid::Direction;
 
 /// The most rows or columns that a level may have. Every cell then fits in a [`Cell`].
 const MAX_SIDE: usize = 200;

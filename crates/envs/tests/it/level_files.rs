@@ -1,10 +1,10 @@
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use envs::{Error, SokobanSettings, Spec, Step, Task};
 use proptest::prelude::*;
 
-use crate::{build, follow_solver, room, train, validate};
+use crate::{build, data, follow_solver, room, train, validate, with_file};
 
 fn from_paths(levels: Option<&Path>, held: Option<&Path>) -> Result<Box<dyn Task>, Error> {
     let mut settings = SokobanSettings::default();
@@ -82,6 +82,16 @@ fn rewards_follow_the_boxes_and_the_solver_follows_the_play() {
 }
 
 #[test]
+fn the_coordinate_view_lists_things_before_the_grid() {
+    let view =
+        |path: &Path| build(&format!("kind = 'sokoban'\ncoordinates = true\nlevels = {path:?}"));
+    let env = train(&*with_file("a.xsb", "######\n#*@$.#\n######", view).unwrap(), 0);
+    let lists = "Player: (1, 2)\nBoxes: (1, 1), (1, 3)\nTargets: (1, 1), (1, 4)";
+    assert_eq!(env.observation(), format!("{lists}\n######\n#√PXO#\n######"));
+    assert!(env.instructions().ends_with("counted from 0 at the top left."));
+}
+
+#[test]
 fn files_are_split_by_room() {
     let (first, second) = (collection(0..60), collection(40..80));
     // Larger rooms, since those above were drawn from the training side of the split.
@@ -120,15 +130,12 @@ proptest! {
     }
 }
 
-fn data(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(file)
-}
-
 #[test]
 #[ignore = "needs the Boxoban and Microban files"]
 fn published_collections_load_whole() {
     let files = [
         ("boxoban/unfiltered/train/000.txt", 1000),
+        ("boxoban/unfiltered/test/000.txt", 1000),
         ("boxoban/medium/valid/000.txt", 1000),
         ("boxoban/hard/000.txt", 1000),
         ("microban/microban_155.xsb", 155),

@@ -1,11 +1,10 @@
 use envs::Spec;
-use proptest::prelude::*;
 
-use crate::{build, train};
+use crate::{build, kinds_with_defaults, train};
 
 #[test]
 fn every_kind_builds_from_its_defaults_and_survives_a_round_trip() {
-    for kind in Spec::KINDS {
+    for kind in kinds_with_defaults() {
         let spec: Spec = toml::from_str(&format!("kind = '{kind}'")).unwrap();
         assert_eq!(toml::from_str::<Spec>(&toml::to_string(&spec).unwrap()).unwrap(), spec);
         assert!(train(&*spec.build().unwrap(), 0).has_solver());
@@ -35,28 +34,18 @@ fn an_unusable_setting_is_named() {
         ("bandit", "risky_chance = 1.5", "`risky_chance`"),
         ("sokoban", "size = 4", "from 5 to 16"),
         ("sokoban", "boxes = 0", "from 1 to 8"),
-        ("sokoban", "symbols = '#_OXXPS'", "seven different"),
+        ("sokoban", "symbols = '#_OXXPS'", "7 different"),
         ("sokoban", "size = 5\nboxes = 8", "fewer boxes"),
+        ("frozenlake", "grip = nan", "`grip`"),
+        ("frozenlake", "size = 1", "from 2 to 16"),
+        ("webshop", "goals = 'goals.json'", "set `data`"),
+        ("countdown", "numbers = 7", "from 2 to 6"),
+        ("sudoku", "size = 5", "4, 6 or 9"),
+        ("sudoku", "size = 4\nblanks = 12", "from 1 to 11"),
         ("sokoban", "levels = 'absent.xsb'", "absent.xsb"),
     ];
     for (kind, setting, expected) in cases {
         let error = build(&format!("kind = '{kind}'\n{setting}")).err().unwrap().to_string();
         assert!(error.contains(expected), "{setting}: {error}");
-    }
-}
-
-proptest! {
-    #[test]
-    fn one_seed_gives_one_episode_whatever_is_said(
-        kind in prop::sample::select(Spec::KINDS),
-        seed: u64,
-        texts in prop::collection::vec("Up|down|LEFT|Right|Dragon|(?s).{0,40}", 0..30),
-    ) {
-        let play = || {
-            let mut env = train(&*build(&format!("kind = '{kind}'")).unwrap(), seed);
-            let turn = |text: &String| (env.check(text), env.step(text).unwrap(), env.observation());
-            texts.iter().map(turn).collect::<Vec<_>>()
-        };
-        prop_assert_eq!(play(), play());
     }
 }

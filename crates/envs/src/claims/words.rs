@@ -1,7 +1,7 @@
 //! Reduces a thought to the few kinds of word that claims are made of.
 
-use super::{Point, Thing};
-use crate::sokoban::board::Direction;
+use super::Thing;
+use crate::grid::{Direction, Point};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Word {
@@ -98,9 +98,11 @@ fn phrase<'a, 'b>(pieces: &'a [&'b str]) -> Option<(Word, &'a [&'b str])> {
         ["right", "above" | "below" | "under", ..] => (Word::InLine, &pieces[1..]),
         ["my", "position", rest @ ..] => (Word::Thing(Thing::Player), rest),
         ["so", "that", rest @ ..] | ["make", "sure", rest @ ..] => (Word::Unreal, rest),
-        ["run" | "runs" | "bump" | "bumps" | "walk" | "walks", "into", rest @ ..] => {
-            (Word::Hit, rest)
-        }
+        [
+            "run" | "runs" | "bump" | "bumps" | "walk" | "walks" | "fall" | "falls",
+            "into",
+            rest @ ..,
+        ] => (Word::Hit, rest),
         ["does" | "do", "nothing", rest @ ..] => (Word::Blocked, rest),
         _ => return None,
     })
@@ -127,6 +129,7 @@ fn meaning(piece: &str) -> &'static [Word] {
         "box" | "boxes" | "box's" | "crate" | "crates" => &[Word::Thing(Thing::Box)],
         "target" | "targets" | "target's" | "goal" | "goals" => &[Word::Thing(Thing::Target)],
         "wall" | "walls" => &[Word::Thing(Thing::Wall)],
+        "hole" | "holes" => &[Word::Thing(Thing::Hole)],
         "up" | "above" | "upward" | "upwards" | "north" => &[Word::Direction(Direction::Up)],
         "down" | "below" | "under" | "beneath" | "downward" | "downwards" | "south" => {
             &[Word::Direction(Direction::Down)]

@@ -1,9 +1,13 @@
+//! The claim checker, on Sokoban's levels.
+
 use proptest::prelude::*;
 
-use super::*;
-use crate::Seed;
-use crate::sokoban::generate::Generator;
-use crate::sokoban::xsb;
+use super::generate::Generator;
+use super::scene::describe;
+use super::xsb;
+use crate::claims::check;
+use crate::grid::Direction;
+use crate::{Claims, Seed};
 
 /// The player is at (2, 3), the box at (2, 2), the target at (3, 1). Up is a wall.
 const LEVEL: &str = "\

@@ -2,8 +2,8 @@
 //! passed over: a claim that is missed costs less than one that was never made.
 
 use super::words::{Word, sentences};
-use super::{Claim, Effect, Fact, Point, Relation, Thing};
-use crate::sokoban::board::Direction;
+use super::{Claim, Effect, Fact, Relation, Thing};
+use crate::grid::{Direction, Point};
 
 /// The longest list of directions. The limit keeps the search linear in the thought's length.
 const MAX_LIST: usize = 8;
@@ -177,12 +177,12 @@ impl Reader<'_> {
                 Some(Effect::Blocked)
             }
             Word::Hit => {
-                self.expect(Word::Thing(Thing::Wall))?;
-                let wall = |&direction| {
+                let obstacle = self.thing().filter(|thing| thing.is_obstacle())?;
+                let met = |&direction| {
                     let side = Relation::Toward { direction, distance: None, in_line: true };
-                    Place::Lies(side, Thing::Player).of(Thing::Wall, denied)
+                    Place::Lies(side, Thing::Player).of(obstacle, denied)
                 };
-                return directions.iter().map(wall).collect();
+                return directions.iter().map(met).collect();
             }
             Word::Move if !is && self.eat(PLAYER) => {
                 let point = self.attempt(|reader| reader.expect(Word::To).and(reader.point()));

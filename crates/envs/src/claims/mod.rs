@@ -1,4 +1,4 @@
-//! Checks what a thought claims about a level.
+//! Checks what a thought claims about a grid.
 //!
 //! The count is meant to be paid for, so it must be hard to raise without reading the grid:
 //! - Claims are grouped by the question that they answer. One false answer voids the true ones, so
@@ -7,26 +7,35 @@
 //! - What nearly always holds ("the box is not at (1, 1)", "(0, 0) is a wall") earns nothing.
 
 mod grammar;
-#[cfg(test)]
-mod tests;
 mod words;
 
 use std::collections::HashSet;
 
-use super::board::{Cell, Direction, Level, Outcome, Tile};
 use crate::Claims;
+use crate::grid::{Direction, Point};
 
-pub(super) const FORMS: &str = "Your thoughts are checked against the grid. Say where things are, \
-    as in \"The box is at (row, column)\", counted from 0 at the top left, or \"The target is left \
-    of the box\", and what a move will do, as in \"Moving up is blocked\", \"Moving down is free\" \
-    or \"Moving right pushes the box\".";
+/// A grid that claims can be about.
+pub(crate) trait Scene {
+    fn points(&self, thing: Thing) -> Vec<Point>;
 
-/// Row and column.
-type Point = (i32, i32);
+    /// Whether a point is within the outer walls.
+    fn is_inside(&self, point: Point) -> bool;
+
+    /// What a move would do if it went as intended.
+    fn attempt(&self, direction: Direction) -> Move;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Move {
+    Blocked,
+    Walk { to: Point },
+    Push { from: Point, to: Point },
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Thing {
+pub(crate) enum Thing {
     Wall,
+    Hole,
     Target,
     Box,
     Player,
@@ -76,59 +85,29 @@ enum Question {
     WhatHappens(Direction),
 }
 
-pub(super) fn check(level: &Level, thought: &str) -> Claims {
+pub(crate) fn check(scene: &dyn Scene, thought: &str) -> Claims {
     let claims: HashSet<Claim> = (grammar::claims(thought).into_iter())
         .map(|claim| Claim { fact: claim.fact.canonical(), ..claim })
         .collect();
     let (right, wrong): (Vec<Claim>, Vec<Claim>) =
-        claims.into_iter().partition(|claim| claim.fact.holds(level) != claim.denied);
+        claims.into_iter().partition(|claim| claim.fact.holds(scene) != claim.denied);
     let void: HashSet<Question> = wrong.iter().map(|claim| claim.fact.question()).collect();
     let answers: HashSet<_> = (right.iter())
-        .filter(|claim| claim.is_informative(level) && !void.contains(&claim.fact.question()))
+        .filter(|claim| claim.is_informative(scene) && !void.contains(&claim.fact.question()))
         .map(|claim| match claim.fact {
-            Fact::At(Thing::Box | Thing::Target, point) => (claim.fact.question(), Some(point)),
+            Fact::At(Thing::Box | Thing::Target | Thing::Hole, point) => {
+                (claim.fact.question(), Some(point))
+            }
             _ => (claim.fact.question(), None),
         })
         .collect();
     Claims::new(answers.len(), wrong.len())
 }
 
-/// Where the player, the nearest loose box and the nearest free target are, and what `next` does.
-pub(super) fn describe(level: &Level, next: Option<Direction>) -> String {
-    let Level { room, position } = level;
-    let distance = |cell: &Cell| room.manhattan(*cell, position.player);
-    let loose = position.boxes.iter().copied().filter(|&cell| !room.is_target(cell));
-    let free = room.cells(Tile::Target).filter(|&cell| !position.has_box(cell));
-    let article = if position.boxes.len() == 1 { "The" } else { "A" };
-
-    let mut text = format!("I am at {:?}.", room.coordinates(position.player));
-    let nearest = [("box", loose.min_by_key(distance)), ("target", free.min_by_key(distance))];
-    for (name, cell) in nearest {
-        if let Some(cell) = cell {
-            text += &format!(" {article} {name} is at {:?}.", room.coordinates(cell));
-        }
-    }
-    if let Some(direction) = next {
-        let effect = match level.outcome(direction) {
-            Outcome::Blocked => "is blocked",
-            Outcome::Walk { .. } => "is free",
-            Outcome::Push { to, .. } if room.is_target(to) => "pushes the box onto the target",
-            Outcome::Push { .. } => "pushes the box",
-        };
-        text += &format!(" Moving {} {effect}.", direction.name().to_lowercase());
-    }
-    text
-}
-
 impl Thing {
-    fn points(self, level: &Level) -> Vec<Point> {
-        let cells = match self {
-            Self::Wall => level.room.cells(Tile::Wall).collect(),
-            Self::Target => level.room.cells(Tile::Target).collect(),
-            Self::Box => level.position.boxes.clone(),
-            Self::Player => vec![level.position.player],
-        };
-        cells.into_iter().map(|cell| level.room.coordinates(cell)).collect()
+    /// Obstacles are many, so claims about them mean the next cell.
+    fn is_obstacle(self) -> bool {
+        matches!(self, Self::Wall | Self::Hole)
     }
 }
 
@@ -166,34 +145,34 @@ impl Fact {
             Self::Lies(a, relation, b) if a > b => {
                 Self::Lies(b, relation.reversed(), a).canonical()
             }
-            // There is some wall on every side, so the one meant is the next cell.
-            Self::Lies(Thing::Wall, Relation::Toward { direction, distance, .. }, anchor) => {
+            Self::Lies(thing, Relation::Toward { direction, distance, .. }, anchor)
+                if thing.is_obstacle() =>
+            {
                 let distance = distance.or(Some(1));
                 let relation = Relation::Toward { direction, distance, in_line: true };
-                Self::Lies(Thing::Wall, relation, anchor)
+                Self::Lies(thing, relation, anchor)
             }
             fact => fact,
         }
     }
 
-    fn holds(self, level: &Level) -> bool {
-        let is_at = |cell, point| level.room.coordinates(cell) == point;
+    fn holds(self, scene: &dyn Scene) -> bool {
         match self {
-            Self::At(thing, point) => thing.points(level).contains(&point),
+            Self::At(thing, point) => scene.points(thing).contains(&point),
             Self::Lies(subject, relation, anchor) => {
-                let anchors = anchor.points(level);
+                let anchors = scene.points(anchor);
                 let lies = |point| anchors.iter().any(|&anchor| relation.holds(point, anchor));
-                subject.points(level).into_iter().any(lies)
+                scene.points(subject).into_iter().any(lies)
             }
-            Self::Move(direction, effect) => match (effect, level.outcome(direction)) {
-                (Effect::Blocked, Outcome::Blocked) => true,
-                (Effect::Pushes(way), Outcome::Push { .. }) => way == direction,
-                (Effect::PushesOntoTarget, Outcome::Push { to, .. }) => level.room.is_target(to),
-                (Effect::Takes(Thing::Box, point), Outcome::Push { to, .. })
-                | (Effect::Takes(Thing::Player, point), Outcome::Walk { to })
-                | (Effect::Takes(Thing::Player, point), Outcome::Push { from: to, .. }) => {
-                    is_at(to, point)
+            Self::Move(direction, effect) => match (effect, scene.attempt(direction)) {
+                (Effect::Blocked, Move::Blocked) => true,
+                (Effect::Pushes(way), Move::Push { .. }) => way == direction,
+                (Effect::PushesOntoTarget, Move::Push { to, .. }) => {
+                    scene.points(Thing::Target).contains(&to)
                 }
+                (Effect::Takes(Thing::Box, point), Move::Push { to, .. })
+                | (Effect::Takes(Thing::Player, point), Move::Walk { to })
+                | (Effect::Takes(Thing::Player, point), Move::Push { from: to, .. }) => to == point,
                 _ => false,
             },
         }
@@ -203,9 +182,11 @@ impl Fact {
         match self {
             Self::At(thing, _) => Question::Where(thing),
             Self::Move(direction, _)
-            | Self::Lies(Thing::Wall, Relation::Toward { direction, .. }, Thing::Player) => {
-                Question::WhatHappens(direction)
-            }
+            | Self::Lies(
+                Thing::Wall | Thing::Hole,
+                Relation::Toward { direction, .. },
+                Thing::Player,
+            ) => Question::WhatHappens(direction),
             Self::Lies(a, Relation::Toward { direction, .. }, b) if direction.is_vertical() => {
                 Question::WhichRow(a, b)
             }
@@ -217,16 +198,17 @@ impl Fact {
 
 impl Claim {
     /// Whether a true claim says anything that a blind guess would often get wrong.
-    fn is_informative(&self, level: &Level) -> bool {
-        let (rows, columns) = (level.room.rows() as i32, level.room.columns as i32);
+    fn is_informative(&self, scene: &dyn Scene) -> bool {
         match self.fact {
             Fact::Move(_, Effect::Blocked) => true,
-            Fact::Lies(Thing::Wall, Relation::Toward { distance, .. }, _) => distance == Some(1),
-            Fact::Lies(Thing::Wall, ..) => false,
-            Fact::Lies(_, Relation::Toward { distance: None, in_line: false, .. }, _) => true,
-            Fact::At(Thing::Wall, (row, column)) => {
-                !self.denied && (1..rows - 1).contains(&row) && (1..columns - 1).contains(&column)
+            Fact::Lies(a, _, b) if scene.points(a).is_empty() || scene.points(b).is_empty() => {
+                false
             }
+            Fact::Lies(thing, relation, _) if thing.is_obstacle() => {
+                matches!(relation, Relation::Toward { distance: Some(1), .. })
+            }
+            Fact::Lies(_, Relation::Toward { distance: None, in_line: false, .. }, _) => true,
+            Fact::At(Thing::Wall, point) => !self.denied && scene.is_inside(point),
             _ => !self.denied,
         }
     }

@@ -1,0 +1,119 @@
+//! WebShop (arXiv 2207.01206) as text: search a catalogue, read its pages, choose options and buy.
+
+mod catalogue;
+mod fuzzy;
+mod goal;
+mod reward;
+mod sample;
+mod search;
+mod visit;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::catalogue::Product;
+use self::goal::{Goal, GoalId};
+use self::search::Index;
+use self::visit::Visit;
+use crate::split::Split;
+use crate::{Env, Error, Instance, Seed, Task};
+
+/// Settings of WebShop.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WebShopSettings {
+    /// The catalogue: WebShop's, or your own records. Without it, a small made-up one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<PathBuf>,
+    /// The products' attributes and instructions, as in WebShop's `items_ins_v2_1000.json`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub goals: Option<PathBuf>,
+    /// What validation does not share with training.
+    pub hold_out: HoldOut,
+    /// Pays 1 for a perfect purchase and nothing for any other, as RAGEN-2 does.
+    pub all_or_nothing: bool,
+}
+
+/// What WebShop's validation does not share with training.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum HoldOut {
+    /// Every goal for one product in eight.
+    #[default]
+    Products,
+    /// One goal in eight. As in the paper, training may ask for the same product with other options.
+    Goals,
+}
+
+struct Shop {
+    products: Vec<Product>,
+    index: Index,
+    all_or_nothing: bool,
+}
+
+pub(crate) struct WebShop {
+    shop: Arc<Shop>,
+    split: Split<GoalId>,
+    /// What is not as the user may think.
+    note: Option<&'static str>,
+}
+
+impl WebShop {
+    pub(crate) fn new(settings: &WebShopSettings) -> Result<Self, Error> {
+        let mut products = match (&settings.data, &settings.goals) {
+            (Some(data), goals) => catalogue::read(data, goals.as_deref())?,
+            (None, None) => sample::products(),
+            (None, Some(_)) => {
+                return Err(Error::setting("goals", "needs its catalogue; set `data`"));
+            }
+        };
+        let unasked = products.iter().all(|product| product.instruction.is_empty());
+        if unasked {
+            products.iter_mut().for_each(goal::write_instruction);
+        }
+        let note = match settings.data {
+            None => Some(
+                "the catalogue is a small made-up sample; for WebShop's own, from \
+                 github.com/princeton-nlp/WebShop, set `data` and `goals`",
+            ),
+            Some(_) => unasked.then_some(
+                "the catalogue has no instructions, so they are made from its attributes; for \
+                 WebShop's own, set `goals`",
+            ),
+        };
+        let split = Split::listed(goal::all(&products, settings.hold_out)?, None);
+        let index = Index::new(products.iter().map(Product::searched_text));
+        let shop = Shop { products, index, all_or_nothing: settings.all_or_nothing };
+        Ok(Self { shop: Arc::new(shop), split, note })
+    }
+
+    fn shared_products(&self, episodes: usize) -> Option<String> {
+        let trained: HashSet<_> =
+            self.split.listed_training().iter().map(|id| id.product).collect();
+        let played = (0..episodes).filter_map(|i| self.split.problem(Instance::Validation(i)).ok());
+        let shared = played.filter(|id| trained.contains(&id.product)).count();
+        (shared > 0).then(|| {
+            format!(
+                "{shared} of {episodes} validation goals are for products that training asks for"
+            )
+        })
+    }
+}
+
+impl Task for WebShop {
+    fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, Error> {
+        let goal = Goal::new(&self.shop.products, &self.split.problem(instance)?);
+        Ok(Box::new(Visit::new(Arc::clone(&self.shop), goal)))
+    }
+
+    fn caveat(&self, validation_episodes: usize) -> Option<String> {
+        let split = self.split.caveat(validation_episodes);
+        let notes = [self.note.map(String::from), split, self.shared_products(validation_episodes)];
+        notes.into_iter().flatten().reduce(|said, more| format!("{said}. Also, {more}"))
+    }
+}
