@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use benchmarks::usage;
 use core_compute::Seed;
 use shapley::{Method, Settings, batched};
 
@@ -12,26 +13,6 @@ use crate::score::{mean, relative_error};
 use crate::{Result, design, header, peer, published};
 
 const SEEDS: u64 = 3;
-
-/// CPU seconds so far, and the peak of resident memory in MiB.
-#[cfg(unix)]
-fn usage() -> (f64, f64) {
-    // SAFETY: both structs are plain integers, for which zeros are valid, and each call only
-    // writes to the struct that it is given.
-    let (time, usage) = unsafe {
-        let (mut time, mut usage): (libc::timespec, libc::rusage) = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        (time, usage)
-    };
-    let per_mib = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
-    (time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64, usage.ru_maxrss as f64 / per_mib)
-}
-
-#[cfg(not(unix))]
-fn usage() -> (f64, f64) {
-    unimplemented!("CPU time and peak memory are measured on Unix only")
-}
 
 /// One run's seconds, calls and relative error.
 fn timed(game: &Known, method: Method, calls: usize, seed: u64) -> Result<[f64; 3]> {

@@ -33,3 +33,24 @@ pub fn log_prob_step(logits: &Tensor<2>, tokens: &[u32]) -> (LogProbs, Tensor<2>
     let grad = logits.grad_remove(&mut loss(&out).backward()).expect("the logits are a leaf");
     (out, grad)
 }
+
+/// CPU seconds so far, and the peak of resident memory in MiB.
+#[cfg(unix)]
+pub fn usage() -> (f64, f64) {
+    // SAFETY: both structs are plain integers, for which zeros are valid, and each call only
+    // writes to the struct that it is given.
+    let (time, usage) = unsafe {
+        let (mut time, mut usage): (libc::timespec, libc::rusage) = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time);
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        (time, usage)
+    };
+    let per_mib = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
+    (time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64, usage.ru_maxrss as f64 / per_mib)
+}
+
+/// Measured on Unix only.
+#[cfg(not(unix))]
+pub fn usage() -> (f64, f64) {
+    unimplemented!("CPU time and peak memory are measured on Unix only")
+}

@@ -2,6 +2,8 @@
 
 mod board;
 mod generate;
+mod pull;
+mod pull_one;
 mod scene;
 mod solve;
 #[cfg(test)]
