@@ -7,6 +7,7 @@ use files::Record;
 use rand::RngExt;
 use serde::Deserialize;
 use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
 
 use super::visit::BUTTONS;
 use crate::{Error, Seed};
@@ -99,9 +100,9 @@ impl Product {
     }
 }
 
-/// Lower case, with single spaces.
+/// Lower case and NFC, with single spaces.
 pub(super) fn tidy(text: &str) -> String {
-    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
+    text.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ").nfc().collect()
 }
 
 /// Reads a catalogue, whose first record tells its layout.
@@ -116,10 +117,11 @@ pub(super) fn read(path: &Path, goals: Option<&Path>) -> Result<Vec<Product>, Er
     struct Document {
         product: Listing,
     }
+    type Converted = Result<Product, String>;
     fn convert<T: serde::de::DeserializeOwned>(
         path: &Path,
-        product: fn(T) -> Result<Product, String>,
-    ) -> Result<Vec<(usize, Result<Product, String>)>, Error> {
+        product: fn(T) -> Converted,
+    ) -> Result<Vec<(usize, Converted)>, Error> {
         let records = files::read_records::<T>(path)?.into_iter();
         Ok(records.map(|Record { line, value, .. }| (line, product(value))).collect())
     }

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use rust_stemmers::{Algorithm, Stemmer};
 
+use super::catalogue::tidy;
+
 /// Pyserini's defaults, which WebShop keeps.
 const K1: f64 = 0.9;
 const B: f64 = 0.4;
@@ -17,7 +19,7 @@ const STOP_WORDS: [&str; 33] = [
 
 /// The words of a text in lower case, without stop words and possessive endings.
 pub(super) fn words(text: &str) -> Vec<String> {
-    let text = text.to_lowercase().replace('’', "'");
+    let text = tidy(text).replace('’', "'");
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '\'');
     let words = words.map(|word| word.strip_suffix("'s").unwrap_or(word).trim_matches('\''));
     words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)).map(Into::into).collect()

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use envs::{Claims, Env, Instance, Seed, Step, Task};
 
-use crate::{build, follow_solver, train, validate, wins};
+use crate::{SIDES, build, follow_solver, train, validate, wins};
 
 fn lake(settings: &str) -> Box<dyn Task> {
     build(&format!("kind = 'frozenlake'\n{settings}")).unwrap()
@@ -18,11 +18,7 @@ fn ground(env: &dyn Env) -> String {
 #[test]
 fn random_and_optimal_play_score_as_on_ragen_s_lakes() {
     let task = lake("");
-    let sides: [(&str, fn(u64) -> Instance); 2] = [
-        ("training", |index| Instance::Train(Seed::new(index))),
-        ("validation", |index| Instance::Validation(index as usize)),
-    ];
-    for (side, instance) in sides {
+    for (side, instance) in SIDES {
         let random = wins(&*task, instance, |env, _, seed| env.random_action(seed));
         let optimal = wins(&*task, instance, |env, left, _| env.best_action_within(left));
         println!("{side}: random play {random:.4}, optimal play {optimal:.4}");

@@ -14,6 +14,14 @@ use std::path::{Path, PathBuf};
 
 use envs::{Env, Error, Instance, Seed, Spec, Task};
 
+/// The instances of one side of a split, by number.
+type Side = fn(u64) -> Instance;
+
+const SIDES: [(&str, Side); 2] = [
+    ("training", |index| Instance::Train(Seed::new(index))),
+    ("validation", |index| Instance::Validation(index as usize)),
+];
+
 fn build(settings: &str) -> Result<Box<dyn Task>, Error> {
     toml::from_str::<Spec>(settings).unwrap().build()
 }
@@ -59,7 +67,7 @@ fn follow_solver(env: &mut dyn Env) -> Option<(usize, f64)> {
 /// The player is told how many actions are left.
 fn wins(
     task: &dyn Task,
-    instance: fn(u64) -> Instance,
+    instance: Side,
     player: fn(&dyn Env, usize, Seed) -> Option<String>,
 ) -> f64 {
     let won = |episode: &u64| {

@@ -14,8 +14,10 @@ const VARIANTS: [&str; 4] = [
     "kind = 'sudoku'\nsize = 4\nblanks = 11",
 ];
 
-/// Each task twice, so that nothing that one has cached can make two episodes agree.
-static TASKS: LazyLock<Vec<(String, [Box<dyn Task>; 2])>> = LazyLock::new(|| {
+/// A task built twice, so that nothing that one has cached can make two episodes agree.
+type Twins = [Box<dyn Task>; 2];
+
+static TASKS: LazyLock<Vec<(String, Twins)>> = LazyLock::new(|| {
     let tables = kinds_with_defaults().map(|kind| format!("kind = '{kind}'"));
     let twice = |table: String| (table.clone(), [(); 2].map(|()| build(&table).unwrap()));
     tables.chain(VARIANTS.map(String::from)).map(twice).collect()

@@ -1,8 +1,8 @@
 use std::collections::HashSet;
 
-use envs::{Instance, Seed};
+use envs::Seed;
 
-use crate::{build, follow_solver, room, train, validate, wins};
+use crate::{SIDES, build, follow_solver, room, train, validate, wins};
 
 const DISTINCT: &str = "kind = 'sokoban'\ndistinct_validation = true";
 
@@ -12,11 +12,7 @@ const DISTINCT: &str = "kind = 'sokoban'\ndistinct_validation = true";
 #[test]
 fn generated_levels_are_as_hard_as_ragen_s() {
     let task = build("kind = 'sokoban'").unwrap();
-    let sides: [(&str, fn(u64) -> Instance); 2] = [
-        ("training", |index| Instance::Train(Seed::new(index))),
-        ("validation", |index| Instance::Validation(index as usize)),
-    ];
-    for (side, instance) in sides {
+    for (side, instance) in SIDES {
         let length = |index| {
             let mut env = task.start(instance(index), Seed::new(0)).unwrap();
             let (moves, reward) = follow_solver(&mut *env).unwrap();

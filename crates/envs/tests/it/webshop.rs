@@ -102,6 +102,13 @@ fn a_price_above_the_cap_costs_its_share() {
 }
 
 #[test]
+fn an_accent_is_found_and_clicked_however_it_was_saved() {
+    let record = r#"{"id": "A", "title": "Cre\u0300me", "price": 5, "attributes": ["rich"], "options": {"taste": ["cafe\u0301"]}}"#;
+    let mut env = train(&*from_text("shop.jsonl", record, "").unwrap(), 0);
+    assert!(shop(&mut *env, "search[crème];click[a];click[café];click[buy now]").success);
+}
+
+#[test]
 fn results_come_ten_to_a_page_and_fifty_at_most() {
     let row = |id| format!("{id},Plain mug,5,{}\n", if id == 34 { "plain" } else { "" });
     let table = format!("id,title,price,attributes\n{}", (0..60).map(row).collect::<String>());
