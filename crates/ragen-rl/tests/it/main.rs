@@ -3,6 +3,7 @@
 mod commands;
 mod learning;
 mod own_tasks;
+mod presets;
 #[cfg(unix)]
 mod survival;
 
