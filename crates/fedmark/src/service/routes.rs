@@ -46,6 +46,7 @@ pub(super) fn router(limits: Limits) -> Router<Arc<Shared>> {
     let scheme =
         SecurityScheme::ApiKey(ApiKey::Header(ApiKeyValue::with_description("Authorization", how)));
     document.components.get_or_insert_default().add_security_scheme("signed", scheme);
+    describe_responses(&mut document);
     Router::new()
         .route("/v1/openapi.json", get(async || Json(document)))
         .route("/v1/head", get(head))
@@ -58,6 +59,17 @@ pub(super) fn router(limits: Limits) -> Router<Arc<Shared>> {
         .route("/v1/log/{from}", get(log))
         .route("/v1/rounds/{round}/payloads/{commitment}", get(payload))
         .route("/v1/verdicts", post(decide))
+}
+
+/// OpenAPI requires a description of each response, and every route has the same two.
+fn describe_responses(document: &mut utoipa::openapi::OpenApi) {
+    let items = document.paths.paths.values_mut();
+    let operations = items.flat_map(|item| item.get.iter_mut().chain(&mut item.post));
+    for (status, response) in operations.flat_map(|operation| &mut operation.responses.responses) {
+        if let utoipa::openapi::RefOr::T(response) = response {
+            response.description = if status == "200" { "The answer" } else { "A refusal" }.into();
+        }
+    }
 }
 
 /// A read's path and its `Authorization` header, not yet checked.

@@ -171,6 +171,10 @@ fn the_openapi_document_is_whole_and_its_routes_answer() {
     let paths = document["paths"].as_object().unwrap();
     assert_eq!(paths.len(), 10);
     for (path, methods) in paths {
+        let responses = &methods.get("post").unwrap_or(&methods["get"])["responses"];
+        assert!(
+            ["200", "default"].iter().all(|status| responses[status]["description"].is_string())
+        );
         let parts = path.split('/').map(|part| if part.starts_with('{') { "1" } else { part });
         let path = parts.collect::<Vec<_>>().join("/");
         let (status, answer) = bazaar.service.call(&path, "", methods.get("post").map(|_| "{}"));
