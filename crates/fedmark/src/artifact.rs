@@ -27,7 +27,13 @@ pub(crate) fn passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
             let text = normalise(text);
             bytes += text.len() as u64;
             if !text.is_empty() {
-                passages.push(Passage { client: 0, text, file: Arc::clone(&file), line });
+                passages.push(Passage {
+                    client: 0,
+                    text,
+                    file: Arc::clone(&file),
+                    line,
+                    tally: None,
+                });
             }
         };
         if files::is_record_file(&path) {

@@ -6,6 +6,7 @@ use files::{Decimal, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::privacy::terms;
 use crate::round::pricing::{
     AMOUNT_KEYS, Pricing, Valuing, WrittenPayment, WrittenPricing, WrittenRisk,
 };
@@ -17,6 +18,7 @@ pub(crate) struct Checked {
     pub(crate) task: Task,
     pub(crate) pricing: Pricing,
     pub(crate) rules: Rules,
+    pub(crate) privacy: terms::Terms,
 }
 
 /// `[round]`.
@@ -133,6 +135,8 @@ struct Written<A> {
     risk: WrittenRisk,
     #[serde(default)]
     round: Rules,
+    #[serde(default)]
+    privacy: terms::Written,
 }
 
 /// Checks the settings of the market whose file lies in `folder`.
@@ -160,10 +164,21 @@ fn check<A: serde::de::DeserializeOwned>(
     folder: &Path,
     listings: fn(A) -> Listings,
 ) -> Result<(Checked, Registry)> {
-    let Written { budget, currency, seed, artifacts, root, mut task, value, payment, risk, round } =
-        settings.parse()?;
+    let Written {
+        budget,
+        currency,
+        seed,
+        artifacts,
+        root,
+        mut task,
+        value,
+        payment,
+        risk,
+        round,
+        privacy,
+    } = settings.parse()?;
     let pricing = WrittenPricing { budget, currency, top_k: task.top_k, value, payment, risk };
-    let pricing = pricing.check(settings)?;
+    let (pricing, privacy) = (pricing.check(settings)?, privacy.check(settings)?);
     task.test = task.test.filter(|path| path != Path::new(""));
     task.probes = task.probes.filter(|path| path != Path::new(""));
 
@@ -175,7 +190,7 @@ fn check<A: serde::de::DeserializeOwned>(
         }
         _ => folder.to_owned(),
     });
-    Ok((Checked { seed, task, pricing, rules: round }, Registry { listings, root }))
+    Ok((Checked { seed, task, pricing, rules: round, privacy }, Registry { listings, root }))
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

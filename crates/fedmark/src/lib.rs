@@ -24,6 +24,7 @@ pub mod ledger;
 mod market;
 mod money;
 mod page;
+pub mod privacy;
 mod protocol;
 mod retrieval;
 mod round;

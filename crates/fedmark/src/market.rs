@@ -8,6 +8,7 @@ use shapley::top_k::TopK;
 use crate::card::{self, Checked, Rules};
 use crate::error::Result;
 use crate::ledger::PublicKey;
+use crate::privacy::terms::Terms;
 use crate::protocol::materials::{Materials, Task};
 use crate::retrieval::Queries;
 use crate::round::admit::{Admitted, Scope, admit};
@@ -23,6 +24,7 @@ pub struct Market {
     pub(crate) materials: Materials,
     pub(crate) public: Vec<String>,
     pub(crate) rules: Rules,
+    pub(crate) privacy: Terms,
     /// Only a round among strangers needs one, so its error waits until then.
     auditor: files::Result<std::path::PathBuf>,
     warnings: Vec<String>,
@@ -48,7 +50,7 @@ impl Market {
         overrides.iter().try_for_each(|argument| settings.set(argument))?;
         let path = std::path::absolute(path).map_err(|e| files::Error::io(path, "read", &e))?;
         let (card, registry) = card::read(&mut settings, &path.with_file_name(""))?;
-        let Checked { seed, task, pricing, rules } = card.clone();
+        let Checked { seed, task, pricing, rules, privacy } = card.clone();
 
         let queries = Queries::read(&task.queries)?;
         let test = task.test.as_deref().map(Queries::read).transpose()?;
@@ -60,7 +62,7 @@ impl Market {
         let auditor = rules.auditor.clone().ok_or_else(|| {
             settings.error("round.auditor", "name the `.pub` file of whoever decides disputes")
         });
-        Ok(Self { round, materials, public, rules, auditor, warnings })
+        Ok(Self { round, materials, public, rules, privacy, auditor, warnings })
     }
 
     pub(crate) fn auditor(&self) -> Result<PublicKey> {

@@ -8,6 +8,8 @@ use crate::ledger::canonical::Digest;
 use crate::ledger::keys::Signed;
 use crate::ledger::{Fault, FaultKind, PublicKey};
 use crate::money::{Money, digits};
+use crate::privacy::Attested;
+use crate::privacy::certificate::Certificate;
 use crate::round::payment::Terms;
 use crate::settlement::{Settlement, Statement};
 
@@ -42,6 +44,7 @@ pub(crate) enum Event {
     Card(Box<Signed<Card>>),
     Manifest(Signed<Manifest>),
     Reveal(Reveal),
+    Certificate(Box<Certificate>),
     Rejection(Rejection),
     Statement {
         round: usize,
@@ -57,6 +60,7 @@ pub(crate) enum Event {
     Verdict(Signed<Verdict>),
     Revaluation(Revaluation),
     Correction(Correction),
+    Release(Box<Attested>),
     Rotation(Handover),
 }
 
@@ -68,6 +72,7 @@ impl Event {
             Self::Card(card) => format!("the card of round {}", card.body.round),
             Self::Manifest(manifest) => format!("a manifest of `{}`", manifest.body.client),
             Self::Reveal(reveal) => format!("the reveal of round {}", reveal.round),
+            Self::Certificate(certificate) => format!("a certificate of `{}`", certificate.client),
             Self::Rejection(rejection) => format!("a rejection for `{}`", rejection.client),
             Self::Statement { statement, .. } => format!("the statement of `{}`", statement.id),
             Self::Settlement { round, .. } => format!("the settlement of round {round}"),
@@ -75,6 +80,7 @@ impl Event {
             Self::Verdict(verdict) => format!("a verdict on dispute {}", verdict.body.dispute),
             Self::Revaluation(_) => "a revaluation".to_owned(),
             Self::Correction(correction) => format!("a correction for `{}`", correction.client),
+            Self::Release(attested) => format!("a release of `{}`", attested.release.function),
             Self::Rotation(_) => "a change of key".to_owned(),
         }
     }

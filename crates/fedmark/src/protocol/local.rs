@@ -107,6 +107,7 @@ impl Market {
     fn require_terms(&self, Session { card, reveal, .. }: &Session) -> Result<(), Fault> {
         let is_same = card.pricing == self.round.pricing
             && (&card.public, &card.licences) == (&self.public, &self.rules.licences)
+            && (card.privacy.is_default() || card.privacy.release == self.privacy.release)
             && reveal.as_ref().is_some_and(|reveal| reveal.seed == self.round.seed);
         require!(is_same, Card, "round {} had other settings", card.round);
         Ok(())

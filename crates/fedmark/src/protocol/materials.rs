@@ -80,7 +80,13 @@ impl Payload {
             let (text, line) = (normalise(&text), line.unwrap_or(number) as usize);
             // A flag's evidence takes this name into the ledger.
             let file = as_line(&file).into();
-            passages.extend((!text.is_empty()).then_some(Passage { client: 0, text, file, line }));
+            passages.extend((!text.is_empty()).then_some(Passage {
+                client: 0,
+                text,
+                file,
+                line,
+                tally: None,
+            }));
         }
         Ok(passages)
     }
@@ -187,7 +193,8 @@ impl Materials {
             let contents = objection.map_or_else(|| payload.contents(), Err);
             Ok(Offer { client, artifact, kind, cost, privacy, licence, contents })
         };
-        Ok(Self { offers: session.manifests.iter().map(offer).collect::<Result<_>>()?, task })
+        let offers = session.manifests.iter().map(offer).collect::<Result<_>>()?;
+        Self { offers, task }.with_private(session, reveal.salt, fetch)
     }
 
     pub(crate) fn rejections(&self, round: usize) -> Vec<Rejection> {

@@ -9,6 +9,7 @@ use crate::card::Kind;
 use crate::ledger::PublicKey;
 use crate::ledger::canonical::Digest;
 use crate::ledger::keys::Message;
+use crate::privacy::terms::Terms;
 use crate::round::pricing::Pricing;
 
 /// The contract of one round, published before any seller commits. Its hash names the round.
@@ -35,6 +36,8 @@ pub(crate) struct Card {
     /// When submissions end, in seconds since 1970. Without it, the operator decides.
     pub(crate) closes: Option<u64>,
     pub(crate) dispute_seconds: u32,
+    #[serde(default, skip_serializing_if = "Terms::is_default")]
+    pub(crate) privacy: Terms,
 }
 
 /// Which rules a round is bound to, beside their settings.
@@ -72,6 +75,10 @@ pub(crate) struct Manifest {
     /// The declared privacy budget ε, in millionths.
     pub(crate) privacy: i64,
     pub(crate) licence: Option<String>,
+    /// For a corpus that stays with its seller, whose payload is then empty: the hash, for the purpose
+    /// `outline`, of each passage's fingerprint and length.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) private: Option<Digest>,
 }
 
 /// A seller's objection to a settled round. Its purpose is `dispute`.

@@ -60,6 +60,8 @@ impl Ledger {
     /// Ends a round's submissions, by default the latest's, values it and settles it. For a round
     /// that is settled already it only writes the files that are missing, so that it can be
     /// repeated after a crash.
+    ///
+    /// While a private artifact's certificate may yet come, it ends the submissions and then fails.
     pub fn close_round(&mut self, key: &SecretKey, round: Option<usize>) -> Result<Record> {
         self.refresh()?;
         let card = &self.state().round(round)?.card;
@@ -73,6 +75,8 @@ impl Ledger {
             Some(_) => Ok(()),
             None => batch.push(Event::Reveal(sealed.reveal.clone())).map(drop),
         })?;
+
+        self.collect_certificates(key, &sealed)?;
 
         // Outside any transaction, so that the service goes on answering.
         let session = self.state().round(Some(round))?;
@@ -124,6 +128,11 @@ impl Batch<'_> {
             auditor: auditor.unwrap_or(self.key.public()),
             closes: window.map(|seconds| self.time + u64::from(seconds)),
             dispute_seconds: market.rules.dispute_seconds,
+            privacy: market.privacy.for_card(
+                &market.materials.task,
+                reveal.salt,
+                auditor.is_none(),
+            ),
         });
         let id = card.digest();
         self.push(Event::Card(Box::new(card)))?;
@@ -165,6 +174,7 @@ impl Offer {
             cost: self.cost,
             privacy: self.privacy,
             licence: self.licence.clone(),
+            private: None,
         }
     }
 }

@@ -93,6 +93,7 @@ impl Session {
             }
             page.section("Rejected artifacts").table(&table);
         }
+        self.report_private(&mut page);
         let ledger = page.section("Ledger");
         if self.card.local {
             ledger.paragraph(
@@ -156,7 +157,7 @@ impl Ledger {
     }
 
     /// The operator's key and a recent checkpoint, for others to keep.
-    pub(super) fn publish_head(&self) -> Result<()> {
+    pub(crate) fn publish_head(&self) -> Result<()> {
         let note = String::from(self.checkpoint()?.clone());
         let key = self.state().operator().expect("a ledger with a checkpoint has an operator");
         files::write_atomic(self.folder().join(KEY_FILE), key.file_text())?;

@@ -9,6 +9,7 @@ use super::verdicts::Disputes;
 use crate::ledger::canonical::{Digest, MAX_EXACT};
 use crate::ledger::{Fault, FaultKind, PublicKey, require};
 use crate::money::MAX_MINOR_UNITS;
+use crate::privacy::Book;
 use crate::round::payment::Standing;
 use crate::settlement::{Settlement, Statement};
 
@@ -46,6 +47,7 @@ pub(crate) struct Session {
     /// Those that no settlement has ended yet.
     statements: Vec<Statement>,
     pub(crate) settled: Option<Settled>,
+    pub(crate) privacy: Book,
 }
 
 /// A seller's part in one round.
@@ -85,6 +87,7 @@ impl Session {
             rejections: Vec::new(),
             statements: Vec::new(),
             settled: None,
+            privacy: Book::default(),
         }
     }
 
@@ -148,6 +151,7 @@ impl Session {
         let is_open = self.reveal.is_none() && self.card.closes.is_none_or(|closes| time < closes);
         require!(is_open, Late, "round {round} takes no more submissions; wait for the next");
         require!(self.card.types.contains(kind), Invalid, "the card takes no `{kind}` artifacts");
+        self.card.privacy.admit(&manifest)?;
         require!(!artifact.is_empty(), Invalid, "give the artifact a name");
         require_line("artifact's name", artifact)?;
         require_line("licence", licence.as_deref().unwrap_or_default())?;
@@ -186,6 +190,7 @@ impl Session {
             member.prior_risk = sellers.known(&member.name).prior_risk();
         }
         self.reveal = Some(reveal);
+        self.privacy.revealed = time;
         Ok(())
     }
 
@@ -245,6 +250,7 @@ impl Session {
         sellers: &mut Sellers,
     ) -> Result<(), Fault> {
         let seed = self.seed(self.require_valuing()?);
+        self.require_certified(time)?;
         require!(settlement.contract == self.card.pricing, Card, "its terms are not the card's");
         require!(settlement.seed == seed.to_string(), Card, "its seed is not the revealed one");
         require!(settlement.clients.is_empty(), Invalid, "it lists clients of its own");

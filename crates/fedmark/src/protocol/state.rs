@@ -99,6 +99,7 @@ impl State {
             Event::Reveal(reveal) => {
                 latest(&mut self.rounds, reveal.round)?.open(reveal, time, &mut self.sellers)?;
             }
+            Event::Certificate(certificate) => self.certify(*certificate, index, time)?,
             Event::Rejection(rejection) => {
                 latest(&mut self.rounds, rejection.round)?.reject(rejection, index)?;
             }
@@ -127,6 +128,7 @@ impl State {
                 self.rounds[correction.round - 1].correct(correction, index)?;
                 self.due.pop_front();
             }
+            Event::Release(attested) => self.release(*attested, index)?,
             Event::Rotation(handover) => self.rotate(handover)?,
         }
         (self.len, self.time) = (index + 1, time);

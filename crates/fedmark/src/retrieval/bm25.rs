@@ -1,6 +1,7 @@
 //! BM25 with Lucene's IDF. Its statistics are taken once, so no score depends on the coalition.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
@@ -8,21 +9,49 @@ use unicode_segmentation::UnicodeSegmentation;
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
+/// All that scoring and screening are told of a passage whose text is withheld.
+#[derive(Debug)]
+pub(crate) struct Tally {
+    /// In words.
+    pub(crate) length: u32,
+    /// Of each word that any query has. The words are distinct.
+    pub(crate) counts: Vec<(Arc<str>, u32)>,
+    pub(crate) addresses_the_model: bool,
+}
+
 /// An inverted index whose postings hold finished term scores.
 pub(crate) struct Index<'a> {
     numbers: HashMap<&'a str, u32>,
     /// By the word's number, which follows the order of first use.
     postings: Vec<(&'a str, Vec<(u32, f64)>)>,
-    /// Each passage's distinct words, sorted.
+    /// Each passage's distinct words, sorted. One that is withheld has none.
     words: Vec<Vec<u32>>,
 }
 
 impl<'a> Index<'a> {
-    /// Indexes normalised passages by their words, as Unicode's segmentation rules find them.
+    #[cfg(test)]
     pub(crate) fn new(passages: &[&'a str]) -> Self {
+        Self::with_tallies(passages, |_| None)
+    }
+
+    /// Indexes normalised passages by their words, as Unicode's segmentation rules find them, or by
+    /// their `tally` where they have one.
+    pub(crate) fn with_tallies(
+        passages: &[&'a str],
+        tally: impl Fn(usize) -> Option<&'a Tally>,
+    ) -> Self {
         let mut index = Self { numbers: HashMap::new(), postings: Vec::new(), words: Vec::new() };
         let mut lengths = Vec::with_capacity(passages.len());
         for (passage, text) in (0..).zip(passages) {
+            if let Some(Tally { length, counts, .. }) = tally(passage as usize) {
+                for (word, count) in counts {
+                    let word = index.number(word) as usize;
+                    index.postings[word].1.push((passage, f64::from(*count)));
+                }
+                lengths.push(f64::from(*length));
+                index.words.push(Vec::new());
+                continue;
+            }
             let mut words: Vec<u32> = text.unicode_words().map(|word| index.number(word)).collect();
             lengths.push(words.len() as f64);
             words.sort_unstable();

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
-pub(crate) use bm25::Index;
+pub(crate) use bm25::{Index, Tally};
 
 /// The form in which texts are compared: lower case, NFC, single spaces.
 pub(crate) fn normalise(text: &str) -> String {

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::near::{Likeness, near_copies};
 use super::payment::MILLION;
 use super::pricing::Players;
-use super::risk::addresses_the_model;
+use super::risk::{WITHHELD, addresses_the_model};
 use super::screen::{Screened, screen};
 use super::{Passage, Round};
 use crate::error::Result;
@@ -54,15 +54,20 @@ impl<'a> Corpus<'a> {
     pub(super) fn new(round: &'a Round) -> Result<Self> {
         let Screened { passages, copies } = screen(round);
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text.as_str()).collect();
-        let index = Index::new(&texts);
+        let index = Index::with_tallies(&texts, |passage| passages[passage].tally.as_deref());
         let asked = ask(&texts, &round.queries.used)?;
 
         let risk = &round.pricing.risk;
         let threshold = risk.similarity as f64 / MILLION as f64;
         let likenesses =
             near_copies(&texts, &index, threshold, Seed::new(round.seed).named("near-copies"));
-        let instructions = (texts.par_iter())
-            .map(|text| if risk.instructions { addresses_the_model(text) } else { None })
+        let instructions = (passages.par_iter())
+            .map(|Passage { text, tally, .. }| match tally {
+                _ if !risk.instructions => None,
+                None => addresses_the_model(text),
+                Some(tally) => (tally.addresses_the_model)
+                    .then(|| ("is certified by its seller to address the model", WITHHELD.into())),
+            })
             .collect();
 
         let mut kept = vec![0; round.clients.len()];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pricing::Pricing;
-use crate::retrieval::Queries;
+use crate::retrieval::{Queries, Tally};
 
 /// A closed round, ready to be [settled](Self::settle).
 #[derive(Clone, Debug)]
@@ -46,4 +46,7 @@ pub(crate) struct Passage {
     /// Relative to the market's folder.
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
+    /// What is known of a passage that stays with its seller. Its `text` is then a stand-in, which
+    /// equals and contains what the real one does, as far as the round's queries can tell.
+    pub(crate) tally: Option<Arc<Tally>>,
 }

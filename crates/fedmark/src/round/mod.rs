@@ -17,4 +17,6 @@ mod tests;
 mod value;
 
 pub(crate) use input::{Client, Passage, Round};
+#[cfg(feature = "service")]
+pub(crate) use risk::addresses_the_model;
 pub use settle::Plan;

@@ -45,7 +45,7 @@ fn sell(round: &mut Round, texts: &[impl AsRef<str>]) {
     round.clients.push(Client { id: format!("s{client}"), ..Client::default() });
     for (line, text) in (1..).zip(texts) {
         let (text, file) = (text.as_ref().into(), format!("{client}.txt").into());
-        round.passages.push(Passage { client, text, file, line });
+        round.passages.push(Passage { client, text, file, line, tally: None });
     }
 }
 

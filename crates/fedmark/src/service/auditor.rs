@@ -16,9 +16,9 @@ use crate::protocol::state::State;
 
 /// The auditor's own copy of a ledger, every entry of which has passed the rules.
 pub struct Docket<'a> {
-    client: &'a Client,
-    key: &'a SecretKey,
-    state: State,
+    pub(super) client: &'a Client,
+    pub(super) key: &'a SecretKey,
+    pub(super) state: State,
 }
 
 /// A dispute with no final verdict.

@@ -165,7 +165,7 @@ impl Client {
 }
 
 /// It follows no redirect, so a signed request goes only where the user sent it.
-fn agent() -> ureq::Agent {
+pub(super) fn agent() -> ureq::Agent {
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in seconds")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let tls = TlsConfig::builder()
@@ -175,7 +175,7 @@ fn agent() -> ureq::Agent {
     config.http_status_as_error(false).timeout_global(Some(TIMEOUT)).build().new_agent()
 }
 
-fn exchange<T: DeserializeOwned>(
+pub(super) fn exchange<T: DeserializeOwned>(
     url: &str,
     send: impl Fn() -> Result<Response<ureq::Body>, ureq::Error>,
 ) -> Result<T> {

@@ -2,7 +2,9 @@
 
 mod auditor;
 mod client;
+mod endpoint;
 mod limits;
+mod private;
 mod routes;
 mod seller;
 mod server;
@@ -10,6 +12,7 @@ mod wire;
 
 pub use auditor::{Docket, Judgement, OpenDispute};
 pub use client::Client;
+pub use endpoint::Endpoint;
 pub use limits::Limits;
 pub use seller::{Artifact, Notice};
 pub use server::Server;

@@ -17,9 +17,11 @@ use crate::error::{Error, Result};
 use crate::ledger::canonical::Digest;
 use crate::ledger::keys::Signed;
 use crate::ledger::{Batch, Fault, FaultKind, Ledger, PAGE, PublicKey, Receipt, now, require};
+use crate::privacy::certificate::Certified;
+use crate::privacy::inquiry::Inquiry;
 use crate::protocol::entry::Event;
 use crate::protocol::identity::Handover;
-use crate::protocol::materials::{Payload, Vault};
+use crate::protocol::materials::{Payload, Sealed, Vault};
 use crate::protocol::messages::Dispute;
 
 type Service = State<Arc<Shared>>;
@@ -34,7 +36,21 @@ type Answer<T> = Result<Json<T>, Fault>;
                        SHA-256, signatures Ed25519, and both are written in hexadecimal. A signed body \
                        has every field, with null for one that is not given."
     ),
-    paths(head, consistency, card, submit, receipts, dispute, rotate, log, payload, decide)
+    paths(
+        head,
+        consistency,
+        card,
+        submit,
+        inquiry,
+        certify,
+        receipts,
+        releases,
+        dispute,
+        rotate,
+        log,
+        payload,
+        decide
+    )
 )]
 struct Api;
 
@@ -53,7 +69,10 @@ pub(super) fn router(limits: Limits) -> Router<Arc<Shared>> {
         .route("/v1/consistency/{old}/{new}", get(consistency))
         .route("/v1/rounds/{round}/card", get(card))
         .route("/v1/submissions", post(submit))
+        .route("/v1/rounds/{round}/inquiry", get(inquiry))
+        .route("/v1/certificates", post(certify))
         .route("/v1/rounds/{round}/receipts", get(receipts))
+        .route("/v1/rounds/{round}/releases", get(releases))
         .route("/v1/disputes", post(dispute))
         .route("/v1/rotations", post(rotate))
         .route("/v1/log/{from}", get(log))
@@ -175,6 +194,62 @@ async fn submit(State(shared): Service, Json(submission): Json<Submission>) -> A
     shared.with_ledger(answer).await
 }
 
+/// What private corpora are asked, for their sellers and the auditor once the round is closed
+#[utoipa::path(get, path = "/v1/rounds/{round}/inquiry", params(("round" = usize, Path)),
+    security(("signed" = [])),
+    responses((status = 200, body = Inquiry), (status = "default", body = Fault)))]
+async fn inquiry(
+    State(shared): Service,
+    Path(round): Path<usize>,
+    claim: Claim,
+) -> Answer<Inquiry> {
+    let answer = move |ledger: &mut Ledger, _: &Shared| {
+        let (key, session) = (claim.reader(ledger)?, ledger.state().round(Some(round))?);
+        let seller = ledger.state().sellers.with_key(key).map(|seller| &seller.name);
+        let mut private = session.manifests.iter().filter(|manifest| manifest.private.is_some());
+        let is_asked = private.any(|m| Some(&m.client) == seller || key == session.auditor);
+        require!(
+            is_asked,
+            Forged,
+            "only a private corpus's seller and the auditor read the inquiry"
+        );
+        require!(session.reveal.is_some(), Early, "round {round} is not closed yet; wait for that");
+        let sealed = Sealed::read(&Vault::of(ledger.folder(), round).task_path())?;
+        Ok(Inquiry::of(&sealed.task, sealed.reveal.salt).0)
+    };
+    shared.with_ledger(answer).await
+}
+
+/// Certify a private corpus's answer to the inquiry
+#[utoipa::path(post, path = "/v1/certificates", request_body = Certified,
+    responses((status = 200, body = Receipt), (status = "default", body = Fault)))]
+async fn certify(State(shared): Service, Json(certified): Json<Certified>) -> Answer<Receipt> {
+    let answer = move |ledger: &mut Ledger, shared: &Shared| {
+        let round = ledger.state().place_of(certified.certificate.card)? + 1;
+        let folder = ledger.folder().to_owned();
+        let mut stored = shared.stored.lock().unwrap_or_else(PoisonError::into_inner);
+        let stored = stored.entry(round).or_insert_with(|| Vault::of(&folder, round).bytes());
+        let total = *stored + certified.answer.passages.len() as u64;
+        // Twice the room, so that a round that is full of payloads still takes answers.
+        require!(total / 2 <= shared.limits.round_bytes, TooLarge, "the round is full");
+        let receipt = write(ledger, shared, |batch| certified.record(batch, &folder))?;
+        *stored = total;
+        Ok(receipt)
+    };
+    shared.with_ledger(answer).await
+}
+
+/// The means that were published about a settled round
+#[utoipa::path(get, path = "/v1/rounds/{round}/releases", params(("round" = usize, Path)),
+    responses((status = 200, body = Vec<Receipt>), (status = "default", body = Fault)))]
+async fn releases(State(shared): Service, Path(round): Path<usize>) -> Answer<Vec<Receipt>> {
+    let answer = move |ledger: &mut Ledger, _: &Shared| {
+        let releases = &ledger.state().round(Some(round))?.privacy.releases;
+        releases.iter().map(|&(index, _)| ledger.receipt(index)).collect()
+    };
+    shared.with_ledger(answer).await
+}
+
 /// A seller's own entries of a round
 ///
 /// These are the card, its manifests and rejections, its statement, the round's totals, its disputes,
@@ -227,7 +302,7 @@ async fn log(State(shared): Service, Path(from): Path<usize>, claim: Claim) -> A
     shared.with_ledger(answer).await
 }
 
-/// A payload, for the auditor of its round once that is settled
+/// A payload or a certified answer, for the auditor of its round once that is settled
 #[utoipa::path(get, path = "/v1/rounds/{round}/payloads/{commitment}",
     params(("round" = usize, Path), ("commitment" = Digest, Path)), security(("signed" = [])),
     responses((status = 200, body = Payload), (status = "default", body = Fault)))]
@@ -239,7 +314,8 @@ async fn payload(
     let answer = move |ledger: &mut Ledger, _: &Shared| {
         let (key, session) = (claim.reader(ledger)?, ledger.state().settled_round(Some(round))?);
         require!(key == session.auditor, Forged, "only the round's auditor reads payloads");
-        let is_known = session.manifests.iter().any(|manifest| manifest.commitment == commitment);
+        let is_known = session.manifests.iter().any(|manifest| manifest.commitment == commitment)
+            || session.privacy.answers.values().any(|&answer| answer == commitment);
         require!(is_known, Unknown, "round {round} has no such payload");
         Vault::of(ledger.folder(), round).payload(commitment)
     };

@@ -22,9 +22,9 @@ use crate::round::admit::{Offer, epsilon};
 /// A round's card. It serialises with every term of the contract.
 #[derive(Clone, Debug, Serialize)]
 pub struct Notice {
-    hash: Digest,
+    pub(super) hash: Digest,
     #[serde(flatten)]
-    card: Card,
+    pub(super) card: Card,
 }
 
 impl Notice {
@@ -48,6 +48,7 @@ impl std::fmt::Display for Notice {
         writeln!(f, "round     {round}\ncard      {}\nauditor   {auditor}", self.hash)?;
         writeln!(f, "budget    {budget} {}", as_line(&pricing.currency.code))?;
         writeln!(f, "licences  {}\ncloses    {closes}", as_line(&licences))?;
+        writeln!(f, "{}", self.card.privacy)?;
         writeln!(f, "disputes  for {dispute_seconds} s after settlement")?;
         write!(f, "The JSON form has every term of the payment rule.")
     }
@@ -76,7 +77,7 @@ impl Artifact {
     }
 
     /// Whatever would have it rejected is an error here, while the seller can still mend it.
-    fn offer(&self, card: &Card) -> Result<Offer> {
+    pub(super) fn offer(&self, card: &Card) -> Result<Offer> {
         let invalid =
             |name| move |message| FaultKind::Invalid.because(format!("{name}: {message}"));
         let path = std::path::absolute(&self.path);
@@ -156,12 +157,12 @@ impl Client {
         self.post("/v1/disputes", &dispute, Event::Dispute(dispute.clone()))
     }
 
-    fn fetch(&self, key: &SecretKey, round: usize) -> Result<Vec<Receipt>> {
+    pub(super) fn fetch(&self, key: &SecretKey, round: usize) -> Result<Vec<Receipt>> {
         self.get(&format!("/v1/rounds/{round}/receipts"), Some(key))
     }
 
     /// Or the first, if none is.
-    fn last_settled(&self) -> usize {
+    pub(super) fn last_settled(&self) -> usize {
         self.head.rounds.saturating_sub(usize::from(!self.head.settled)).max(1)
     }
 }

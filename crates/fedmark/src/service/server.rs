@@ -54,9 +54,7 @@ impl Server {
         ledger.state().require_operator(key.public())?;
         // The last service may have been killed between a verdict and its files.
         ledger.publish_corrections()?;
-        let listener = TcpListener::bind(address).map_err(|error| {
-            Error::Service(format!("cannot listen on {address}: {error}; choose another port"))
-        })?;
+        let listener = listen(address)?;
         let shared = Shared {
             key,
             limits,
@@ -94,6 +92,12 @@ impl Server {
         };
         serve().map_err(|error| Error::Service(format!("the service stopped: {error}")))
     }
+}
+
+pub(super) fn listen(address: SocketAddr) -> Result<TcpListener> {
+    TcpListener::bind(address).map_err(|error| {
+        Error::Service(format!("cannot listen on {address}: {error}; choose another port"))
+    })
 }
 
 impl Shared {

@@ -5,6 +5,7 @@ mod bazaar;
 mod kills;
 #[cfg(unix)]
 mod long_jobs;
+mod privacy;
 mod public_data;
 mod rounds;
 mod run;

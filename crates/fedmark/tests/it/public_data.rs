@@ -11,7 +11,7 @@ fn data(name: &str) -> PathBuf {
 }
 
 /// A desk that holds a copy of the data file `name`, under its last name.
-fn desk_with(name: &str) -> Desk {
+pub(crate) fn desk_with(name: &str) -> Desk {
     let desk = Desk::new();
     desk.write(name.rsplit('/').next().unwrap(), std::fs::read(data(name)).unwrap());
     desk

@@ -5,6 +5,7 @@ mod bench;
 mod keys;
 mod operator;
 mod output;
+mod privacy;
 mod remote;
 mod run;
 mod seller;
@@ -50,9 +51,14 @@ enum Job {
     Close(operator::Close),
     Card(seller::Card),
     Submit(seller::Submit),
+    Certify(privacy::Certify),
+    Endpoint(privacy::Endpoint),
     Receipts(seller::Receipts),
     Dispute(seller::Dispute),
     Audit(audit::Arguments),
+    Inspect(privacy::Inspect),
+    Release(privacy::Release),
+    Releases(privacy::Releases),
 }
 
 fn main() -> ExitCode {
@@ -91,9 +97,14 @@ fn main() -> ExitCode {
             Job::Close(job) => job.run(&common),
             Job::Card(job) => job.run(&common),
             Job::Submit(job) => job.run(&common),
+            Job::Certify(job) => job.run(&common),
+            Job::Endpoint(job) => job.run(&common),
             Job::Receipts(job) => job.run(&common),
             Job::Dispute(job) => job.run(&common),
             Job::Audit(job) => job.run(&common),
+            Job::Inspect(job) => job.run(&common),
+            Job::Release(job) => job.run(&common),
+            Job::Releases(job) => job.run(&common),
         }
     })
 }

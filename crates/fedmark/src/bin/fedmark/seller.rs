@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use fedmark::ledger::{Ledger, SecretKey};
-use fedmark::service::Artifact;
+use fedmark::service::{Artifact, Client};
 use files::Decimal;
 use files::cli::{Common, Failure};
 use serde_json::json;
@@ -34,7 +34,7 @@ impl Card {
 /// What every signed call has.
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
-struct Call {
+pub(crate) struct Call {
     /// The market's service
     url: String,
     /// The seller's secret key
@@ -42,15 +42,15 @@ struct Call {
     key: PathBuf,
     /// The round's number; by default the latest that can be meant
     #[arg(long, value_name = "N")]
-    round: Option<usize>,
+    pub(crate) round: Option<usize>,
     #[command(flatten)]
-    drawer: Drawer,
+    pub(crate) drawer: Drawer,
     #[command(flatten)]
     trust: Trust,
 }
 
 impl Call {
-    fn connect(&self) -> Result<(fedmark::service::Client, SecretKey), Failure> {
+    pub(crate) fn connect(&self) -> Result<(Client, SecretKey), Failure> {
         let key = SecretKey::read(&self.key)?;
         let client = self.trust.connect(&self.url)?;
         self.drawer.prepare()?;
@@ -80,16 +80,20 @@ pub(crate) struct Submit {
     /// Its licence
     #[arg(long, alias = "license", value_name = "NAME")]
     licence: Option<String>,
+    /// Keep the corpus here, and answer for it later with `certify` or `endpoint`
+    #[arg(long)]
+    private: bool,
 }
 
 impl Submit {
     pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
-        let Self { call, path, client, cost, privacy, licence } = self;
+        let Self { call, path, client, cost, privacy, licence, private } = self;
         let mut artifact = Artifact::new(client, path);
         (artifact.cost, artifact.privacy, artifact.licence) = (cost, privacy, licence);
         let (client, key) = call.connect()?;
         let notice = client.notice(call.round)?;
-        let receipt = client.submit(&key, &notice, &artifact)?;
+        let submit = if private { Client::submit_private } else { Client::submit };
+        let receipt = submit(&client, &key, &notice, &artifact)?;
         let (round, entry, file) = (notice.round(), receipt.index, call.drawer.keep(&receipt)?);
         let text = || format!("Submitted to round {round} as entry {entry}. Keep {file}.");
         output::show(common, &json!({ "round": round, "entry": entry, "receipt": file }), text)

@@ -81,6 +81,13 @@ fn describe(found: &Verification, evidence: &Evidence) -> String {
                 " Its values are not replayed without the operator's private folder and the same method."
             }
         };
+        if summary.certificates > 0 {
+            let count = summary.certificates;
+            line += &format!(" Private artifacts, valued on their sellers' word: {count}.");
+        }
+        if summary.releases > 0 {
+            line += &format!(" Releases, all within the card's policy: {}.", summary.releases);
+        }
         if *disputes > 0 {
             line += &format!(" Disputes: {disputes}, of which {open_disputes} open.");
             line += &format!(" Corrections: {:+}.", summary.corrected);

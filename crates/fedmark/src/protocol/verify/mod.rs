@@ -66,6 +66,10 @@ pub struct Summary {
     pub disputes: usize,
     /// Those with no final verdict yet.
     pub open_disputes: usize,
+    /// How many artifacts stayed with their sellers, so that a replay rests on their certificates.
+    pub certificates: usize,
+    /// How many means were published.
+    pub releases: usize,
     /// Whether its utilities were computed again from the artifacts, and agree.
     pub replayed: bool,
 }
@@ -135,6 +139,8 @@ pub fn verify(folder: impl AsRef<Path>, evidence: &Evidence) -> Result<Verificat
             corrected: session.card.pricing.currency.money(corrected),
             disputes: cases.clone().count(),
             open_disputes: cases.filter(|case| case.is_open()).count(),
+            certificates: session.privacy.answers.len(),
+            releases: session.privacy.releases.len(),
             replayed,
         });
     }

@@ -105,7 +105,7 @@ static SECRETS: List = List::new(|| {
 });
 
 /// How `text`, which is in lower case, addresses the model, and the sentence in which it does.
-pub(in crate::round) fn addresses_the_model(text: &str) -> Option<(&'static str, String)> {
+pub(crate) fn addresses_the_model(text: &str) -> Option<(&'static str, String)> {
     let text = &if text.is_ascii() { text.to_owned() } else { as_a_model_reads(text) };
     if text.contains(['<', '[', '#'])
         && let Some(markup) = MARKUP.split(',').find(|markup| text.contains(markup))

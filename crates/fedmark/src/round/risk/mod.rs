@@ -8,7 +8,7 @@ mod overlap;
 mod planted;
 mod probes;
 
-pub(super) use instructions::addresses_the_model;
+pub(crate) use instructions::addresses_the_model;
 
 use super::Passage;
 use super::corpus::Corpus;
@@ -20,6 +20,8 @@ use crate::settlement::{Copies, Exhibit, Finding, Flag};
 /// The most passages shown for one finding, and the most characters of each.
 const EXHIBITS: usize = 3;
 const EXCERPT: usize = 200;
+/// Stands for the words of a private passage.
+pub(super) const WITHHELD: &str = "(withheld)";
 
 /// What was found about one client.
 #[derive(Clone, Debug, Default)]
@@ -97,7 +99,7 @@ fn exhibit(passage: &Passage, reason: String) -> Exhibit {
     Exhibit {
         file: passage.file.to_string(),
         line: passage.line,
-        text: excerpt(&passage.text),
+        text: if passage.tally.is_some() { WITHHELD.to_owned() } else { excerpt(&passage.text) },
         reason,
     }
 }

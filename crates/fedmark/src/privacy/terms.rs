@@ -1,0 +1,173 @@
+//! `[privacy]`, as it is written, and as a card has it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use files::{Decimal, Settings};
+use serde::{Deserialize, Serialize};
+
+use super::accountant::{EPSILONS, MILLION, Mechanism, real};
+use super::inquiry::Inquiry;
+use super::release::Function;
+use crate::ledger::canonical::Digest;
+use crate::ledger::{Fault, require};
+use crate::protocol::identity::client_name;
+use crate::protocol::materials::Task;
+use crate::protocol::messages::Manifest;
+
+/// δ is 10 to the power of minus one of these, so that its logarithm needs no floating point.
+const DELTA_DIGITS: std::ops::RangeInclusive<u32> = 1..=15;
+
+/// A card's terms of privacy. The default allows no private corpus and no release.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Terms {
+    /// Whether every seller may keep its corpus, and not only those with an endpoint.
+    pub(crate) certificates: bool,
+    /// The only addresses that the operator calls, by seller.
+    pub(crate) endpoints: BTreeMap<String, String>,
+    /// How long after the reveal certificates are taken.
+    pub(crate) answer_seconds: u32,
+    /// The hash of the one inquiry that private corpora will answer.
+    pub(crate) inquiry: Option<Digest>,
+    pub(crate) release: Policy,
+}
+
+/// What may be published about a round.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Policy {
+    pub(crate) functions: Vec<Function>,
+    pub(crate) mechanism: Mechanism,
+    /// Of all the round's releases together, in millionths.
+    pub(crate) max_epsilon: u64,
+    /// 6 for a δ of 10⁻⁶.
+    pub(crate) delta_digits: u32,
+    /// Whether a release may have no noise.
+    pub(crate) exact: bool,
+}
+
+impl Terms {
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// These terms for one round's card. A local round has no seller that could keep anything.
+    pub(crate) fn for_card(&self, task: &Task, salt: Digest, local: bool) -> Self {
+        if local || (!self.certificates && self.endpoints.is_empty()) {
+            return Self { release: self.release.clone(), ..Self::default() };
+        }
+        Self { inquiry: Some(Inquiry::of(task, salt).0.digest()), ..self.clone() }
+    }
+
+    pub(crate) fn admit(&self, Manifest { client, private, .. }: &Manifest) -> Result<(), Fault> {
+        let is_allowed = self.certificates || self.endpoints.contains_key(client);
+        require!(
+            private.is_none() || (is_allowed && self.inquiry.is_some()),
+            Invalid,
+            "the card takes no private corpus from `{client}`; ask the operator to allow one"
+        );
+        Ok(())
+    }
+}
+
+/// Two lines of a card's summary.
+impl fmt::Display for Terms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.certificates, self.endpoints.len()) {
+            (true, _) => writeln!(f, "private   any seller may keep its corpus")?,
+            (false, 0) => writeln!(f, "private   no seller may keep its corpus")?,
+            (false, _) => {
+                writeln!(f, "private   only sellers with a listed endpoint may keep theirs")?
+            }
+        }
+        let Policy { functions, max_epsilon, exact, .. } = &self.release;
+        match (functions.is_empty(), exact) {
+            (true, _) => write!(f, "releases  none"),
+            (false, true) => write!(f, "releases  means, which may have no noise"),
+            (false, false) => {
+                write!(f, "releases  means, within ε = {} in all", real(*max_epsilon))
+            }
+        }
+    }
+}
+
+impl Policy {
+    /// A card comes from a stranger, who need not have checked its settings.
+    pub(super) fn allow(&self, function: Function) -> Result<(), Fault> {
+        require!(
+            self.functions.contains(&function),
+            Invalid,
+            "the round's card does not allow `{function}` to be released"
+        );
+        let is_sound =
+            EPSILONS.contains(&self.max_epsilon) && DELTA_DIGITS.contains(&self.delta_digits);
+        require!(is_sound, Card, "the card's ε or δ is out of range");
+        Ok(())
+    }
+}
+
+/// `[privacy]` as written.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Written {
+    certificates: bool,
+    endpoints: BTreeMap<String, String>,
+    answer_seconds: Option<std::num::NonZeroU32>,
+    release: WrittenPolicy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WrittenPolicy {
+    functions: Option<Vec<Function>>,
+    mechanism: Mechanism,
+    max_epsilon: Option<Decimal>,
+    delta: Option<Decimal>,
+    exact: bool,
+}
+
+impl Written {
+    /// Fills in the defaults. `settings` places each error.
+    pub(crate) fn check(self, settings: &Settings) -> files::Result<Terms> {
+        let Self { certificates, endpoints, answer_seconds, release } = self;
+        let endpoint = |(client, url): (String, String)| {
+            let error =
+                |message: &str| settings.error(&format!("privacy.endpoints.{client}"), message);
+            let address = url.strip_prefix("https://").or(url.strip_prefix("http://"));
+            let is_plain = |c: char| c.is_ascii_graphic() && !"@?#".contains(c);
+            if !address.is_some_and(|a| !a.is_empty() && a.chars().all(is_plain)) {
+                return Err(error(
+                    "write an address such as \"https://seller.example:7879\", with no password or \
+                     query, since the card is public",
+                ));
+            }
+            let client = client_name(&client).map_err(|message| error(&message))?;
+            Ok((client, url.trim_end_matches('/').to_owned()))
+        };
+
+        let WrittenPolicy { functions, mechanism, max_epsilon, delta, exact } = release;
+        let max_epsilon = max_epsilon.map_or(Some(2 * MILLION), epsilon).ok_or_else(|| {
+            settings
+                .error("privacy.release.max_epsilon", "choose from 0.001 to 1000, to six decimals")
+        })?;
+        let digits =
+            |delta: Decimal| DELTA_DIGITS.into_iter().find(|&d| delta.scaled(d) == Some(1));
+        let delta_digits = delta.map_or(Some(6), digits).ok_or_else(|| {
+            settings.error("privacy.release.delta", "choose a power of ten from 1e-15 to 0.1")
+        })?;
+        let functions = functions.unwrap_or(Function::ALL.to_vec());
+        Ok(Terms {
+            certificates,
+            endpoints: endpoints.into_iter().map(endpoint).collect::<files::Result<_>>()?,
+            answer_seconds: answer_seconds.map_or(24 * 3600, u32::from),
+            inquiry: None,
+            release: Policy { functions, mechanism, max_epsilon, delta_digits, exact },
+        })
+    }
+}
+
+/// An ε in millionths, if it is in range.
+pub(super) fn epsilon(written: Decimal) -> Option<u64> {
+    written.scaled(6)?.try_into().ok().filter(|epsilon| EPSILONS.contains(epsilon))
+}

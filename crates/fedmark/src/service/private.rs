@@ -1,0 +1,133 @@
+//! What sellers, the auditor and the public do about private corpora and releases.
+
+use std::path::Path;
+
+use super::auditor::Docket;
+use super::client::Client;
+use super::seller::{Artifact, Notice};
+use super::wire::Submission;
+use crate::artifact::passages;
+use crate::error::Result;
+use crate::ledger::canonical::Digest;
+use crate::ledger::{FaultKind, Receipt, SecretKey};
+use crate::privacy::answer::{Holding, commit};
+use crate::privacy::attest::Signer;
+use crate::privacy::inquiry::Inquiry;
+use crate::privacy::{Attested, Disclosure};
+use crate::protocol::entry::Event;
+use crate::protocol::materials::Payload;
+use crate::protocol::messages::{Card, Manifest};
+
+impl Client {
+    /// Like [`submit`](Self::submit), but sends only one hash of the artifact. Once the round is
+    /// closed, [`certify`](Self::certify) it, or have an [`Endpoint`](super::Endpoint) running.
+    pub fn submit_private(
+        &self,
+        key: &SecretKey,
+        notice: &Notice,
+        artifact: &Artifact,
+    ) -> Result<Receipt> {
+        let offer = artifact.offer(&notice.card)?;
+        let private = Some(commit(notice.hash, offer.contents.as_deref().unwrap_or_default())?);
+        let payload = Payload::new(Digest::random(), &[]);
+        let manifest = key.sign(Manifest { private, ..offer.manifest(notice.hash, &payload) });
+        let expected = Event::Manifest(manifest.clone());
+        self.post("/v1/submissions", &Submission { manifest, payload }, expected)
+    }
+
+    /// Answers a closed round's inquiry for the private artifact at `path`, unless the answer would
+    /// give away more than `max_share` of its words. The round is by default the latest.
+    pub fn certify(
+        &self,
+        key: &SecretKey,
+        round: Option<usize>,
+        path: impl AsRef<Path>,
+        max_share: f64,
+    ) -> Result<(Receipt, Disclosure)> {
+        let round = round.unwrap_or(self.head.rounds);
+        let holding = self.holding(key, round, path.as_ref())?;
+        let inquiry = self.inquiry(key, round)?;
+        let (certified, disclosure) = holding.certify(&inquiry, max_share, &Signer::new(key)?)?;
+        let expected = Event::Certificate(Box::new(certified.certificate.clone()));
+        Ok((self.post("/v1/certificates", &certified, expected)?, disclosure))
+    }
+
+    /// The releases about a round, by default the latest that is settled, each proved to be in the
+    /// ledger.
+    pub fn releases(&self, round: Option<usize>) -> Result<Vec<Attested>> {
+        let round = round.unwrap_or(self.last_settled());
+        let receipts: Vec<Receipt> = self.get(&format!("/v1/rounds/{round}/releases"), None)?;
+        let release = |event| match event {
+            Event::Release(attested) if attested.release.round == round => Ok(*attested),
+            _ => Err(self.distrust("it gave something else for a release")),
+        };
+        self.open(&receipts)?.into_iter().map(|entry| release(entry.event)).collect()
+    }
+
+    /// The private artifact of `key`'s seller whose text is at `path`.
+    pub(super) fn holding(&self, key: &SecretKey, round: usize, path: &Path) -> Result<Holding> {
+        let entries = self.open(&self.fetch(key, round)?)?;
+        let manifests = entries.iter().filter_map(|entry| match &entry.event {
+            Event::Manifest(manifest) => Some(&manifest.body),
+            _ => None,
+        });
+        let (hash, card) = self.card(Some(round))?;
+        find(hash, &card, manifests, path)
+    }
+
+    fn inquiry(&self, key: &SecretKey, round: usize) -> Result<Inquiry> {
+        self.get(&format!("/v1/rounds/{round}/inquiry"), Some(key))
+    }
+}
+
+impl Docket<'_> {
+    /// Checks a certificate against the corpus at `path`, which its seller has opened to the auditor.
+    /// The round is by default the latest that is settled. Gives the number, from 1, of the first
+    /// passage of which the certificate says something else, if there is one.
+    pub fn inspect(
+        &self,
+        round: Option<usize>,
+        client: &str,
+        path: impl AsRef<Path>,
+    ) -> Result<Option<usize>> {
+        let session = self.state.settled_round(round)?;
+        let round = session.card.round;
+        session.member(client)?;
+        let own = session.manifests.iter().filter(|manifest| manifest.client == client);
+        let holding = find(session.id, &session.card, own, path.as_ref())?;
+        let artifact = &holding.manifest.artifact;
+        let hash = session.privacy.answers.get(&session.artifact(client, artifact)?);
+        let hash = *hash.ok_or_else(|| {
+            FaultKind::Unknown.because(format!("`{artifact}` has no certificate"))
+        })?;
+        let certified: Payload =
+            self.client.get(&format!("/v1/rounds/{round}/payloads/{hash}"), Some(self.key))?;
+        let is_signed = certified.commitment(client) == hash;
+        self.client.expect(is_signed, "it gave another answer than the one that is certified")?;
+        Ok(holding.first_untruth(&self.client.inquiry(self.key, round)?, &certified.passages)?)
+    }
+}
+
+/// Reads the corpus at `path`, and finds the manifest that commits to it; of several, its namesake.
+fn find<'a>(
+    hash: Digest,
+    card: &Card,
+    manifests: impl Iterator<Item = &'a Manifest>,
+    path: &Path,
+) -> Result<Holding> {
+    let whole =
+        std::path::absolute(path).map_err(|error| files::Error::io(path, "read", &error))?;
+    let passages = passages(&whole, &whole)?;
+    let private = Some(commit(hash, &passages)?);
+    let same = manifests.filter(|manifest| manifest.private == private);
+    let manifest = same.min_by_key(|manifest| !whole.ends_with(&manifest.artifact)).cloned();
+    let round = card.round;
+    let manifest = manifest.ok_or_else(|| {
+        let message = format!(
+            "this seller submitted no private artifact with these passages in round {round}; use \
+             the file as it was then"
+        );
+        files::Error::at(path, None, message)
+    })?;
+    Ok(Holding { manifest, terms: card.privacy.clone(), passages })
+}
