@@ -80,7 +80,7 @@ def decode(order: Order) -> None:
     def seconds(form: tuple[int, int]) -> float:
         context = prefilled(*form)
         start = clock(order)
-        generate(context, order.work["tokens"] // 4)
+        generate(context, max(order.work["tokens"] // 8, 1))
         taken = clock(order) - start
         context.close()
         return taken

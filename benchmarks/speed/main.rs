@@ -25,7 +25,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 /// Times Starmark beside its peers. Rows measured earlier into the same folder stay in the table.
 #[derive(Parser)]
 struct Arguments {
-    /// Measures only the rows whose names contain one of these.
+    /// Measures only these rows, such as `decode-16`, or families of rows, such as `decode`.
     rows: Vec<String>,
     /// Measures only this device, and not all that are present.
     #[arg(long)]
@@ -33,6 +33,9 @@ struct Arguments {
     /// Replaces each row's own number of rounds.
     #[arg(long)]
     rounds: Option<std::num::NonZeroUsize>,
+    /// Leaves out the second precision of a row that has two.
+    #[arg(long)]
+    one_precision: bool,
     /// Leaves out the peers.
     #[arg(long)]
     alone: bool,
@@ -100,8 +103,9 @@ fn compare(arguments: &Arguments) -> Result<()> {
         fs::create_dir_all(&folder)?;
         for row in rows::rows(scale) {
             let file = folder.join(format!("{choice}-{}.json", row.name).replace(':', ""));
-            let names = &arguments.rows;
-            if names.is_empty() || names.iter().any(|name| row.name.contains(name)) {
+            let is_named =
+                |name: &String| format!("{}-", row.name).starts_with(&format!("{name}-"));
+            if arguments.rows.is_empty() || arguments.rows.iter().any(is_named) {
                 eprintln!("{device}: {}", row.work);
                 let inputs = tempfile::tempdir_in(&folder)?;
                 let order = Order {
@@ -138,6 +142,8 @@ fn measure(arguments: &Arguments, device: &Device, mut row: Row, order: Order) -
     }
     let limits = Limits::measure(device, if arguments.smoke { 32 } else { 1 })?;
     row.sides.retain(|side| side.is_ours() || !arguments.alone);
+    let first = row.sides[0].precision;
+    row.sides.retain(|side| side.precision == first || !arguments.one_precision);
     if !limits::has_bf16(device) {
         row.sides.iter_mut().for_each(|side| side.precision = Precision::F32);
     }

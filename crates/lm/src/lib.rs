@@ -25,6 +25,7 @@
 //! ```
 
 pub mod api;
+mod awake;
 mod batch;
 mod cache;
 mod config;

@@ -12,7 +12,7 @@ use crate::cache::LayerCache;
 use crate::constraint::{self, State};
 use crate::model::fetch;
 use crate::tree::{Node, Tree};
-use crate::{Constraint, Error, Model, Sample, Target};
+use crate::{Constraint, Error, Model, Sample, Target, awake};
 
 /// What to continue, and how far.
 #[derive(Clone, Debug)]
@@ -107,7 +107,7 @@ impl<'m> Sampler<'m> {
                     writer.enter(&mut self.tree, first, self.ends.is_none());
                     batch.push(writer);
                 }
-                self.choose(first, batch)?;
+                awake::during(|| self.choose(first, batch))?;
             }
         }
         self.ends.iter_mut().for_each(|ends| ends.extend(writers.iter().filter_map(|w| w.node)));

@@ -180,6 +180,7 @@ impl Part<'_> {
     /// Takes these steps for all of `lines`, `L` lines by `V` vectors at a time. The first step
     /// overwrites `sums`.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop)]
     fn tiles<I: Instruction, const L: usize, const V: usize>(
         &self,
         instruction: I,
@@ -191,15 +192,23 @@ impl Part<'_> {
         assert!(V * I::Simd::F32_LANES <= width && self.panel.len() >= steps * width);
         let (data, stride) = narrow.map_or((&*spread.data, 1), |narrow| (narrow, TILE));
         for (first, sums) in lines.clone().step_by(L).zip(sums.chunks_exact_mut(L * WIDEST)) {
+            // Every loop over `tile` has a constant length. Otherwise it would not stay in
+            // registers, and each multiply-add would also be a store.
+            let sums = I::Simd::as_mut_simd_f32s(sums).0;
+            let row = WIDEST / I::Simd::F32_LANES;
             let mut starts = [data.as_ptr(); L];
             let mut tile = [[simd.splat_f32s(0.0); V]; L];
-            for (i, sums) in sums.chunks_exact(WIDEST).enumerate() {
+            for i in 0..L {
                 // Spare lines repeat the last one.
                 let line = (first + i).min(lines.end - 1);
                 let at = (line - line % stride) * depth + line % stride + self.steps.start * stride;
                 starts[i] = data[at..=at + (steps - 1) * stride].as_ptr();
-                if self.steps.start > 0 {
-                    tile[i].copy_from_slice(&I::Simd::as_simd_f32s(sums).0[..V]);
+            }
+            if self.steps.start > 0 {
+                for i in 0..L {
+                    for v in 0..V {
+                        tile[i][v] = sums[i * row + v];
+                    }
                 }
             }
             let mut panel = self.panel.as_ptr();
@@ -212,18 +221,20 @@ impl Part<'_> {
                     // SAFETY: the assertion and the slices above cover every step.
                     unsafe {
                         let b = panel.cast::<[Vector<I>; V]>().read_unaligned();
-                        for (sums, start) in tile.iter_mut().zip(starts) {
-                            let a = simd.splat_f32s(*start.add(step * stride));
-                            for (sum, b) in sums.iter_mut().zip(b) {
-                                *sum = instruction.add(a, b, *sum);
+                        for i in 0..L {
+                            let a = simd.splat_f32s(*starts[i].add(step * stride));
+                            for v in 0..V {
+                                tile[i][v] = instruction.add(a, b[v], tile[i][v]);
                             }
                         }
                         panel = panel.add(width);
                     }
                 }
             }
-            for (sums, tile) in sums.chunks_exact_mut(WIDEST).zip(tile) {
-                I::Simd::as_mut_simd_f32s(sums).0[..V].copy_from_slice(&tile);
+            for i in 0..L {
+                for v in 0..V {
+                    sums[i * row + v] = tile[i][v];
+                }
             }
         }
     }
