@@ -81,8 +81,8 @@ fn every_layout_and_instruction_equals_the_twin() {
 fn no_rows_give_nothing_and_no_depth_gives_zeros() {
     let (none, weights) = (Matrix::new(&[][..], 3), [1.0; 6]);
     for factors in [Factors::F32, Factors::Bf16] {
-        assert_eq!(product(none, Matrix::new(&weights[..], 3).transposed(), factors), []);
-        assert_eq!(product(none, Matrix::new(&weights[..], 2), factors), []);
+        assert_eq!(product(none, Matrix::new(&weights[..], 3).transposed(), factors).len(), 0);
+        assert_eq!(product(none, Matrix::new(&weights[..], 2), factors).len(), 0);
         assert_eq!(product(none.transposed(), none, factors), [0.0; 9]);
     }
 }
