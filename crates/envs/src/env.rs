@@ -21,9 +21,14 @@ pub trait Task: Send + Sync {
     fn start(&self, instance: Instance, luck: Seed) -> Result<Box<dyn Env>, Error>;
 
     /// What the user should know about the split when this many validation episodes are played:
-    /// that they overlap training, say, or repeat.
+    /// that they overlap training, say, or repeat. With 0, only what holds for any number.
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
         let _ = validation_episodes;
+        None
+    }
+
+    /// What the episodes played so far suggest is wrong with the settings.
+    fn warning(&self) -> Option<String> {
         None
     }
 

@@ -18,6 +18,8 @@ const REPEATS: usize = 2_000;
 const MAX_DISTINCT: usize = 100_000;
 /// Validation problems that are looked at to tell whether they repeat much.
 const INSPECTED: usize = 2_000;
+/// Draws that may be spent on finding a problem that a validation file lacks.
+const PATIENCE: usize = 10_000;
 
 /// What an episode poses.
 pub(crate) trait Problem: Clone + Eq + Hash + Send + Sync {
@@ -29,6 +31,11 @@ pub(crate) trait Problem: Clone + Eq + Hash + Send + Sync {
     /// A hash of the content that validation must not share with training, the same on every
     /// platform.
     fn family(&self) -> u64;
+
+    /// A hash by which a file's problems are kept from training. It may join several families.
+    fn likeness(&self) -> u64 {
+        self.family()
+    }
 }
 
 /// Draws a problem of a family that is wanted, or gives up.
@@ -39,6 +46,8 @@ pub(crate) struct Split<T> {
     validation: Side<T>,
     /// Whether validation families are trained on, for want of any others.
     overlaps: bool,
+    /// Whether validation has a file of its own.
+    is_given: bool,
 }
 
 enum Side<T> {
@@ -52,6 +61,7 @@ enum Families {
     All,
     HeldOut,
     NotHeldOut,
+    /// Not held out, since other tables may validate on those, and with none of these likenesses.
     Outside(HashSet<u64>),
 }
 
@@ -60,9 +70,18 @@ impl Families {
         match self {
             Self::All => true,
             Self::HeldOut => family.is_multiple_of(HELD_OUT),
-            Self::NotHeldOut => !family.is_multiple_of(HELD_OUT),
-            Self::Outside(held) => !held.contains(&family),
+            Self::NotHeldOut | Self::Outside(_) => !family.is_multiple_of(HELD_OUT),
         }
+    }
+
+    fn draw<T: Problem>(&self, draw: &Draw<T>, stream: &mut Stream) -> Result<T, Error> {
+        for _ in 0..PATIENCE {
+            let problem = draw(stream, &|family| self.has(family))?;
+            if !matches!(self, Self::Outside(held) if held.contains(&problem.likeness())) {
+                return Ok(problem);
+            }
+        }
+        Err(Error::new(format!("the validation file leaves almost no {} to train on", T::NOUN)))
     }
 }
 
@@ -78,10 +97,10 @@ impl<T: Problem> Split<T> {
         held: Option<Vec<T>>,
         distinct: bool,
     ) -> Result<Self, Error> {
-        let first = |families: &Families| draw(&mut Seed::new(0).stream(), &|f| families.has(f));
+        let first = |families: &Families| families.draw::<T>(&draw, &mut Seed::new(0).stream());
         first(&Families::All)?;
         let (mut trained, mut validated) = match &held {
-            Some(held) => (Families::Outside(families(held)), Families::All),
+            Some(held) => (Families::Outside(likenesses(held)), Families::All),
             None => (Families::NotHeldOut, Families::HeldOut),
         };
         let overlaps = first(&trained).is_err() || first(&validated).is_err();
@@ -89,25 +108,28 @@ impl<T: Problem> Split<T> {
             (trained, validated) = (Families::All, Families::All);
         }
         let training = Side::Drawn(Box::new(draw.clone()), trained);
+        let is_given = held.is_some();
         let validation = match held {
             Some(held) => Side::Listed(without_repeats(held)),
             None if distinct => Side::Distinct(Box::new(draw), validated, Collected::new()),
             None => Side::Drawn(Box::new(draw), validated),
         };
-        Ok(Self { training, validation, overlaps })
+        Ok(Self { training, validation, overlaps, is_given })
     }
 
     /// Trains on `problems`, and validates on `held` or else on some of them. Neither is empty.
     pub(crate) fn listed(mut problems: Vec<T>, held: Option<Vec<T>>) -> Self {
+        let is_given = held.is_some();
         let held = without_repeats(held.unwrap_or_else(|| {
             let is_held = |problem: &&T| Families::HeldOut.has(problem.family());
             let held: Vec<_> = problems.iter().filter(is_held).cloned().collect();
             if held.is_empty() { problems.clone() } else { held }
         }));
-        let held_families = families(&held);
-        let overlaps = problems.iter().all(|problem| held_families.contains(&problem.family()));
-        problems.retain(|problem| overlaps || !held_families.contains(&problem.family()));
-        Self { training: Side::Listed(problems), validation: Side::Listed(held), overlaps }
+        let taken = likenesses(&held);
+        let overlaps = problems.iter().all(|problem| taken.contains(&problem.likeness()));
+        problems.retain(|problem| overlaps || !taken.contains(&problem.likeness()));
+        let (training, validation) = (Side::Listed(problems), Side::Listed(held));
+        Self { training, validation, overlaps, is_given }
     }
 
     pub(crate) fn problem(&self, instance: Instance) -> Result<T, Error> {
@@ -119,11 +141,11 @@ impl<T: Problem> Split<T> {
         };
         let pick = |problems: &[T]| problems[(index % problems.len() as u64) as usize].clone();
         match side {
-            Side::Drawn(draw, families) => draw(&mut seed.stream(), &|f| families.has(f)),
+            Side::Drawn(draw, families) => families.draw(&**draw, &mut seed.stream()),
             Side::Distinct(draw, families, collected) => {
                 let mut collected = collected.lock().unwrap_or_else(PoisonError::into_inner);
                 while collected.lacks(index) {
-                    let problem = draw(&mut collected.stream, &|f| families.has(f))?;
+                    let problem = families.draw(&**draw, &mut collected.stream)?;
                     collected.add(problem);
                 }
                 Ok(pick(&collected.problems))
@@ -138,6 +160,21 @@ impl<T: Problem> Split<T> {
     }
 
     pub(crate) fn caveat(&self, episodes: usize) -> Option<String> {
+        let overlap = self.overlaps.then(|| {
+            format!(
+                "validation plays {0}s whose content training also uses, since there is too little \
+                 to hold any out; give more {0}s, or settings that allow more",
+                T::NOUN
+            )
+        });
+        let unplayed = match &self.validation {
+            Side::Listed(held) if self.is_given => unplayed(episodes, held.len(), T::NOUN),
+            _ => None,
+        };
+        joined([overlap.or_else(|| self.repeats(episodes)), unplayed])
+    }
+
+    fn repeats(&self, episodes: usize) -> Option<String> {
         // Independent draws are expected to repeat a little.
         let (episodes, enough) = match self.validation {
             Side::Drawn(..) => (episodes.min(INSPECTED), episodes.min(INSPECTED) / 4),
@@ -146,13 +183,6 @@ impl<T: Problem> Split<T> {
         let played = (0..episodes).map(|index| self.problem(Instance::Validation(index)).ok());
         let count = played.collect::<Option<HashSet<_>>>()?.len();
         let problems = format!("{count} {}{}", T::NOUN, if count == 1 { "" } else { "s" });
-        if self.overlaps {
-            return Some(format!(
-                "validation plays {problems} whose content training also uses, since there is too \
-                 little to hold any out; give more {}s, or settings that allow more",
-                T::NOUN
-            ));
-        }
         (count < enough).then(|| {
             format!(
                 "{episodes} validation episodes repeat the {problems} held out, so success is less \
@@ -160,6 +190,21 @@ impl<T: Problem> Split<T> {
             )
         })
     }
+}
+
+/// Says so if these episodes end before a validation file does.
+pub(crate) fn unplayed(episodes: usize, in_file: usize, noun: &str) -> Option<String> {
+    (1..in_file).contains(&episodes).then(|| {
+        format!(
+            "validation plays only the first {episodes} of the {in_file} {noun}s in its file; for \
+             all, set validation.episodes={in_file}"
+        )
+    })
+}
+
+/// Several caveats as one.
+pub(crate) fn joined(notes: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    notes.into_iter().flatten().reduce(|said, more| format!("{said}. Also, {more}"))
 }
 
 /// The distinct problems of one fixed stream, drawn when first asked for.
@@ -200,8 +245,8 @@ fn validation_seed<T: Problem>() -> Seed {
     Seed::new(0).named(format!("{} validation", T::KIND))
 }
 
-fn families<T: Problem>(problems: &[T]) -> HashSet<u64> {
-    problems.iter().map(T::family).collect()
+fn likenesses<T: Problem>(problems: &[T]) -> HashSet<u64> {
+    problems.iter().map(T::likeness).collect()
 }
 
 fn without_repeats<T: Problem>(problems: Vec<T>) -> Vec<T> {

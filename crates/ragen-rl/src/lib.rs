@@ -17,6 +17,7 @@ mod algorithm;
 mod error;
 mod job;
 mod judge;
+mod leaks;
 mod learner;
 mod memory;
 mod metrics;

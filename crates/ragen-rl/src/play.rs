@@ -23,9 +23,13 @@ pub struct Played {
     pub end: &'static str,
 }
 
-/// Builds the environment that the settings call `env`.
+/// Builds the environment that the settings call `env`, and tells the job's listener its caveat.
 pub fn task(job: &Job, settings: &Settings, env: &str) -> Result<Arc<dyn Task>, Error> {
-    tasks::build(job, &settings.0, env)
+    let task = tasks::build(job, &settings.0, env)?;
+    if let Some(caveat) = task.caveat(0) {
+        job.note(&format!("{env}: {caveat}"));
+    }
+    Ok(task)
 }
 
 /// Lets a person play the training instance that the settings' `seed` draws. They see the model's
@@ -45,6 +49,9 @@ pub fn play(
     let episode = agent::play(&policy, &config.rules(), &[start])?.remove(0);
     if let End::Fault { reason, detail } = &episode.end {
         return Err(Error::Failed(format!("{reason}: {detail}")));
+    }
+    if let Some(warning) = task.warning() {
+        job.note(&format!("warning: {env}: {warning}"));
     }
     // An empty sum is minus zero.
     let (success, reward) = (episode.success(), episode.reward() + 0.0);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use agent::{Episode, Policy, Start};
+use agent::{End, Episode, Policy, Start};
 use core_compute::Seed;
 use envs::{Instance, Task};
 
@@ -108,26 +108,25 @@ pub(crate) fn play(
         job.check_stop()?;
         episodes.extend(agent::play(policy, &rules, wave)?);
         // Each further wave might wait out a whole time-out.
-        check_faults_among(&episodes, starts.len())?;
+        check_ends(episodes.iter().map(|episode| &episode.end), starts.len())?;
     }
     check_faults(&episodes)?;
     Ok(episodes)
 }
 
-fn check_faults_among(played: &[Episode], all: usize) -> Result<(), Error> {
-    let mut faults = played.iter().map(|episode| &episode.end).filter(|end| end.is_fault());
-    match (faults.clone().count(), faults.next()) {
-        (count, Some(agent::End::Fault { reason, detail })) if 2 * count > all => {
-            Err(Error::Failed(format!(
-                "{count} of {all} episodes failed; the first, {reason}: {detail}"
-            )))
-        }
+/// Fails, with the first cause, if more than half of `all` episodes are known to have failed.
+pub(crate) fn check_ends<'a>(ends: impl Iterator<Item = &'a End>, all: usize) -> Result<(), Error> {
+    let faults: Vec<_> = ends.filter(|end| end.is_fault()).collect();
+    match (faults.len(), faults.first()) {
+        (count, Some(End::Fault { reason, detail })) if 2 * count > all => Err(Error::Failed(
+            format!("{count} of {all} episodes failed; the first, {reason}: {detail}"),
+        )),
         _ => Ok(()),
     }
 }
 
 pub(crate) fn check_faults(episodes: &[Episode]) -> Result<(), Error> {
-    check_faults_among(episodes, episodes.len())?;
+    check_ends(episodes.iter().map(|episode| &episode.end), episodes.len())?;
     if episodes.iter().all(|episode| episode.turns.is_empty()) {
         let problem = "no episode's first prompt fits the context; raise prompt.context_tokens";
         return Err(Error::Input(problem.into()));

@@ -10,11 +10,11 @@ use crate::algorithm::mean;
 use crate::run::folder::Run;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, Job, Settings, Validation, judge, learner};
+use crate::{Error, Job, Settings, Validation, judge, leaks, learner};
 
 /// Random play is cheap, so it meets each instance several times: the floor that a result is held
 /// against should not be lucky or unlucky itself.
-const RANDOM_TRIES: u64 = 8;
+const RANDOM_TRIES: usize = 8;
 
 /// Results by environment.
 pub type Validations = BTreeMap<String, Validation>;
@@ -39,8 +39,8 @@ pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Valida
     let validator = Validator::new(job, config, &tasks)?;
     let temperature = config.validation.temperature as f32;
     let model = match (player, &config.endpoint) {
-        (Player::Random, _) => return validator.baseline(|v| v.random, "offer random actions"),
-        (Player::Optimal, _) => return validator.baseline(|v| v.optimal, "have a solver"),
+        (Player::Random, _) => return validator.baseline(|all| all.random, "offer random actions"),
+        (Player::Optimal, _) => return validator.baseline(|all| all.optimal, "have a solver"),
         (_, Some(endpoint)) => {
             return validator
                 .play(job, &Policy::endpoint(&judge::client("endpoint", endpoint)?, temperature));
@@ -59,22 +59,40 @@ pub(crate) struct Validator<'a> {
     config: &'a Config,
     tasks: &'a Tasks,
     /// Played once, since they do not change.
-    baselines: Validations,
+    baselines: BTreeMap<String, Baselines>,
+}
+
+/// `None` where an environment has no such play.
+struct Baselines {
+    random: Option<Score>,
+    optimal: Option<Score>,
+}
+
+impl Baselines {
+    fn beside(&self, Score { success, episodes }: Score) -> Validation {
+        let [random, optimal] = [self.random, self.optimal].map(|score| Some(score?.success));
+        Validation { episodes, success, random, optimal, ..Default::default() }
+    }
+}
+
+/// The share of successes among the episodes that were played to an end.
+#[derive(Clone, Copy)]
+struct Score {
+    success: f64,
+    episodes: usize,
 }
 
 impl<'a> Validator<'a> {
     pub(crate) fn new(job: &Job, config: &'a Config, tasks: &'a Tasks) -> Result<Self, Error> {
-        let (episodes, mut baselines) = (config.validation.episodes, Validations::new());
+        let (episodes, mut baselines) = (config.validation.episodes, BTreeMap::new());
+        leaks::warnings(config).iter().for_each(|line| job.note(&format!("warning: {line}")));
         for (name, task) in &tasks.all {
             if let Some(caveat) = task.caveat(episodes) {
                 job.note(&format!("{name}: {caveat}"));
             }
-            let [random, optimal] =
-                [Baseline::Random, Baseline::Optimal].map(|b| baseline(config, &**task, b));
-            baselines.insert(
-                name.clone(),
-                Validation { episodes, random, optimal, ..Default::default() },
-            );
+            let random = baseline(job, config, name, &**task, Baseline::Random)?;
+            let optimal = baseline(job, config, name, &**task, Baseline::Optimal)?;
+            baselines.insert(name.clone(), Baselines { random, optimal });
         }
         Ok(Self { config, tasks, baselines })
     }
@@ -90,62 +108,82 @@ impl<'a> Validator<'a> {
         for (name, task) in &self.tasks.all {
             let starts = Tasks::validation(&**task, self.config.validation.episodes);
             let mut episodes = tasks::play(job, self.config, policy, &starts)?;
-            let mut troubles = BTreeMap::<_, usize>::new();
-            for end in episodes
-                .iter()
-                .map(|e| &e.end)
-                .filter(|end| end.is_fault() || **end == End::TooLong)
-            {
-                *troubles.entry((end.reason(), end.is_fault())).or_default() += 1;
-            }
-            for ((reason, left_out), count) in troubles {
-                let fate = if left_out { "are left out" } else { "count as failures" };
-                job.note(&format!("warning: {name}: {count} validation episodes {fate}: {reason}"));
+            note_troubles(job, name, "validation", episodes.iter().map(|episode| &episode.end));
+            if let Some(warning) = task.warning() {
+                job.note(&format!("warning: {name}: {warning}"));
             }
             episodes.retain(|episode| !episode.end.is_fault());
             let success =
                 episodes.iter().filter(|e| e.success()).count() as f64 / episodes.len() as f64;
-            let (metrics, episodes) = (tasks::metrics(episodes.iter()), episodes.len());
-            results.insert(
-                name.clone(),
-                Validation { episodes, success, metrics, ..self.baselines[name] },
-            );
+            let result = self.baselines[name].beside(Score { success, episodes: episodes.len() });
+            let metrics = tasks::metrics(episodes.iter());
+            results.insert(name.clone(), Validation { metrics, ..result });
         }
         Ok(results)
     }
 
     fn baseline(
         &self,
-        pick: fn(&Validation) -> Option<f64>,
+        pick: fn(&Baselines) -> Option<Score>,
         needs: &str,
     ) -> Result<Validations, Error> {
-        let result = |(name, baselines): (&String, &Validation)| match pick(baselines) {
-            Some(success) => Ok((name.clone(), Validation { success, ..baselines.clone() })),
+        let result = |(name, baselines): (&String, &Baselines)| match pick(baselines) {
+            Some(score) => Ok((name.clone(), baselines.beside(score))),
             None => Err(Error::Input(format!("`{name}` does not {needs}; choose another policy"))),
         };
         self.baselines.iter().map(result).collect()
     }
 }
 
-/// The share of successes among the episodes that could be played. `None` as soon as a whole wave
-/// gives no result, since the environment has no such play or its server is down.
-fn baseline<'t>(config: &Config, task: &'t dyn Task, baseline: Baseline) -> Option<f64> {
+fn note_troubles<'a>(job: &Job, name: &str, play: &str, ends: impl Iterator<Item = &'a End>) {
+    let mut troubles = BTreeMap::<_, usize>::new();
+    for end in ends.filter(|end| end.is_fault() || **end == End::TooLong) {
+        *troubles.entry((end.reason(), end.is_fault())).or_default() += 1;
+    }
+    for ((reason, left_out), count) in troubles {
+        let fate = if left_out { "are left out" } else { "count as failures" };
+        job.note(&format!("warning: {name}: {count} {play} episodes {fate}: {reason}"));
+    }
+}
+
+/// `None` if the environment has no such play. Failures are treated as a model's are, and judged
+/// in each pass over the instances, so that a server that hangs is not waited for in all of them.
+fn baseline(
+    job: &Job,
+    config: &Config,
+    name: &str,
+    task: &dyn Task,
+    baseline: Baseline,
+) -> Result<Option<Score>, Error> {
     let (rules, instances) = (config.rules(), Tasks::validation(task, config.validation.episodes));
-    let tries = if baseline == Baseline::Random { RANDOM_TRIES } else { 1 };
-    let again =
-        |start: &Start<'t>, attempt| Start::new(task, start.instance, start.choices.at(attempt));
-    let more =
-        instances.iter().flat_map(|start| (1..tries).map(move |attempt| again(start, attempt)));
-    let starts: Vec<_> = instances.iter().copied().chain(more).collect();
-    let mut outcomes = Vec::new();
-    for wave in starts.chunks(tasks::wave(usize::MAX, &starts)) {
-        let played = outcomes.len();
-        outcomes.extend(baseline.play_all(&rules, wave).into_iter().flatten().flatten());
-        if outcomes.len() == played {
-            return None;
+    let (play, tries) =
+        if baseline == Baseline::Random { ("random", RANDOM_TRIES) } else { ("optimal", 1) };
+    let (mut successes, mut faults) = (Vec::<f64>::new(), Vec::new());
+    for pass in 0..tries {
+        let starts = instances.iter().map(|start| match pass {
+            0 => *start,
+            _ => Start::new(task, start.instance, start.choices.at(pass as u64)),
+        });
+        let starts: Vec<_> = starts.collect();
+        for wave in starts.chunks(tasks::wave(usize::MAX, &starts)) {
+            let mut is_unable = false;
+            for result in baseline.play_all(&rules, wave) {
+                match result {
+                    Ok(Some(outcome)) => successes.push(outcome.success.into()),
+                    Ok(None) => is_unable = true,
+                    Err(error) => faults.push(End::from(error)),
+                }
+            }
+            if is_unable && successes.is_empty() {
+                return Ok(None);
+            }
+            tasks::check_ends(faults.iter(), (pass + 1) * starts.len())
+                .map_err(|error| Error::Failed(format!("{name}, {play} play: {error}")))?;
         }
     }
-    mean(outcomes.iter().map(|outcome| outcome.success.into()))
+    note_troubles(job, name, play, faults.iter());
+    let episodes = successes.len().div_ceil(tries);
+    Ok(mean(successes).map(|success| Score { success, episodes }))
 }
 
 impl std::fmt::Display for Validation {

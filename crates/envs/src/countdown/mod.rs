@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::puzzle::{Expression, MAX_NUMBERS, Puzzle, operators, random_expression};
 use crate::error::check_range;
-use crate::split::Split;
+use crate::split::{Split, joined};
 use crate::{Claims, Env, Error, Instance, Seed, Step, Task};
 
 /// For an answer that has the right numbers and misses the target.
@@ -43,6 +43,8 @@ impl Default for CountdownSettings {
 
 pub(crate) struct Countdown {
     split: Split<Puzzle>,
+    /// What was left out of the files.
+    note: Option<String>,
     signs_only: bool,
 }
 
@@ -54,12 +56,13 @@ impl Countdown {
             Puzzle::draw(numbers, operators(signs_only), stream, wanted)
         };
         let read = |path: &PathBuf| Puzzle::read(path, signs_only);
-        let held = settings.validation_data.as_ref().map(read).transpose()?;
-        let split = match &settings.data {
-            Some(path) => Split::listed(read(path)?, held),
+        let (trained, note) = settings.data.as_ref().map(read).transpose()?.unzip();
+        let (held, held_note) = settings.validation_data.as_ref().map(read).transpose()?.unzip();
+        let split = match trained {
+            Some(puzzles) => Split::listed(puzzles, held),
             None => Split::generated(draw, held, true)?,
         };
-        Ok(Self { split, signs_only })
+        Ok(Self { split, note: joined([note.flatten(), held_note.flatten()]), signs_only })
     }
 }
 
@@ -70,7 +73,7 @@ impl Task for Countdown {
     }
 
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
-        self.split.caveat(validation_episodes)
+        joined([self.note.clone(), self.split.caveat(validation_episodes)])
     }
 }
 

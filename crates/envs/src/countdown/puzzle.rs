@@ -41,10 +41,15 @@ impl Puzzle {
         found.ok_or_else(|| Error::setting("numbers", "leaves no puzzle to train on; raise it"))
     }
 
-    /// With `signs_only`, keeps the puzzles that adding and subtracting can solve.
-    pub(super) fn read(path: &Path, signs_only: bool) -> Result<Vec<Self>, Error> {
-        let mut puzzles = Vec::new();
-        for files::Record { line, value: puzzle, .. } in files::read_records::<Self>(path)? {
+    /// With `signs_only`, keeps the puzzles that adding and subtracting can solve, and says how
+    /// many it leaves out.
+    pub(super) fn read(
+        path: &Path,
+        signs_only: bool,
+    ) -> Result<(Vec<Self>, Option<String>), Error> {
+        let records = files::read_records::<Self>(path)?;
+        let (all, mut puzzles) = (records.len(), Vec::new());
+        for files::Record { line, value: puzzle, .. } in records {
             let too_large = puzzle.nums.iter().chain([&puzzle.target]).any(|&n| n > MAX_VALUE);
             if too_large || !(2..=MAX_NUMBERS).contains(&puzzle.nums.len()) {
                 let rule = format!(
@@ -63,7 +68,10 @@ impl Puzzle {
                 format!("there is no puzzle{which}; give records with `nums` and `target`");
             return Err(files::Error::at(path, None, problem).into());
         }
-        Ok(puzzles)
+        let (dropped, file) = (all - puzzles.len(), path.display());
+        let note = (dropped > 0)
+            .then(|| format!("`signs_only` leaves out {dropped} of the {all} puzzles in {file}"));
+        Ok((puzzles, note))
     }
 
     /// An expression that reaches the target, by trying them all.

@@ -8,13 +8,15 @@ use serde_json::{Value, json};
 
 use super::Settings;
 use super::connection::{Connection, nonsense, refusal};
+use super::fields::{Unseen, absent, number, shown};
 use crate::error::excerpt;
-use crate::questions::rows::{names, text};
+use crate::questions::rows::text;
 use crate::{Env, Error, Step, Tool};
 
 pub(super) struct Episode {
     connection: Connection,
     settings: Arc<Settings>,
+    unseen: Arc<Unseen>,
     /// The server's last observation.
     state: String,
     /// Why the last action was not taken, if it was not.
@@ -29,11 +31,12 @@ impl Episode {
     pub(super) fn reset(
         connection: Connection,
         settings: Arc<Settings>,
+        unseen: Arc<Unseen>,
         arguments: Row,
     ) -> Result<Self, Error> {
-        let (state, tools, metrics) = Default::default();
+        let (state, complaint, tools, metrics, success) = Default::default();
         let mut episode =
-            Self { connection, settings, state, complaint: None, tools, metrics, success: None };
+            Self { connection, settings, unseen, state, complaint, tools, metrics, success };
         let reply = episode.connection.ask("reset", arguments.into())?;
         episode.begin(&reply).map_err(|error| episode.connection.placed(error))?;
         if episode.settings.tools {
@@ -48,8 +51,16 @@ impl Episode {
         if seen.done {
             return Err(nonsense("the episode is done as soon as it is reset"));
         }
+        self.record(&seen.fields);
         self.state = shown(&seen.fields, &self.settings)?;
         Ok(())
+    }
+
+    fn record(&mut self, fields: &Row) {
+        self.unseen.cross_off(fields, &self.settings);
+        for name in &self.settings.metric_fields {
+            self.metrics.extend(field(fields, name).and_then(number).map(|it| (name.clone(), it)));
+        }
     }
 
     /// The action's fields, or what to tell the model about its text.
@@ -78,9 +89,7 @@ impl Episode {
             return Ok(self.reject(&invalid_action(&reply["data"], &self.settings)?));
         }
         let Seen { fields, reward, done } = Seen::read(reply)?;
-        for name in &self.settings.metric_fields {
-            self.metrics.extend(field(&fields, name).and_then(number).map(|it| (name.clone(), it)));
-        }
+        self.record(&fields);
         let state = match tool_result(&fields).filter(|_| self.settings.tools) {
             Some(result) => result,
             // The model never reads an episode's last observation.
@@ -163,41 +172,6 @@ impl Seen {
         };
         seen().ok_or_else(|| refusal(reply))
     }
-}
-
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or(value.as_bool().map(f64::from))
-}
-
-/// The chosen fields, a line each. With none chosen, all that are not the run's own business:
-/// bare if there is one, and named if there are several.
-fn shown(fields: &Row, settings: &Settings) -> Result<String, Error> {
-    let chosen = &settings.text_fields;
-    if !chosen.is_empty() {
-        let texts: Vec<_> =
-            chosen.iter().filter_map(|name| field(fields, name)).map(text).collect();
-        if texts.is_empty() {
-            return Err(absent("text", &chosen.join("` or `"), fields, "text_fields"));
-        }
-        return Ok(texts.join("\n"));
-    }
-    let is_hidden = |name: &String| {
-        name == "metadata"
-            || settings.success_field.iter().chain(&settings.metric_fields).any(|it| it == name)
-    };
-    let open = fields.iter().filter(|(name, value)| !is_hidden(name) && !value.is_null());
-    Ok(match &open.collect::<Vec<_>>()[..] {
-        [(_, only)] => text(only),
-        all => {
-            Vec::from_iter(all.iter().map(|(name, it)| format!("{name}: {}", text(it)))).join("\n")
-        }
-    })
-}
-
-fn absent(what: &str, name: &str, fields: &Row, key: &str) -> Error {
-    let found = names(fields);
-    let detail = format!("no {what} at `{name}`; the observation has {found}; change `{key}`");
-    Error::remote("field missing", detail)
 }
 
 /// What the server found wrong with the model's text. If it objects to any field but the one that

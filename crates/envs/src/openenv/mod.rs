@@ -4,6 +4,7 @@
 mod address;
 mod connection;
 mod episode;
+mod fields;
 #[cfg(feature = "serve")]
 mod server;
 #[cfg(feature = "serve")]
@@ -22,6 +23,7 @@ use serde_json::Value;
 use self::address::Address;
 use self::connection::Connection;
 use self::episode::Episode;
+use self::fields::Unseen;
 #[cfg(feature = "serve")]
 pub use self::server::Server;
 use crate::error::check_range;
@@ -112,13 +114,15 @@ pub(crate) fn build(settings: &Settings) -> Result<Box<dyn Task>, Error> {
         })
     };
     let split = Split::new(read(&settings.data)?, read(&settings.validation_data)?);
-    Ok(Box::new(Remote { settings: Arc::new(settings.clone()), address, split }))
+    let settings = Arc::new(settings.clone());
+    Ok(Box::new(Remote { settings, address, split, unseen: Arc::default() }))
 }
 
 struct Remote {
     settings: Arc<Settings>,
     address: Arc<Address>,
     split: Option<Split<Row>>,
+    unseen: Arc<Unseen>,
 }
 
 impl Remote {
@@ -142,7 +146,8 @@ impl Task for Remote {
         let timeout = Duration::from_secs_f64(self.settings.timeout);
         let connection = Connection::open(Arc::clone(&self.address), timeout)?;
         let arguments = self.reset_arguments(instance);
-        Ok(Box::new(Episode::reset(connection, Arc::clone(&self.settings), arguments)?))
+        let (settings, unseen) = (Arc::clone(&self.settings), Arc::clone(&self.unseen));
+        Ok(Box::new(Episode::reset(connection, settings, unseen, arguments)?))
     }
 
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
@@ -155,6 +160,10 @@ impl Task for Remote {
                     .into(),
             ),
         }
+    }
+
+    fn warning(&self) -> Option<String> {
+        self.unseen.warning()
     }
 
     fn words(&self) -> Vec<String> {

@@ -24,8 +24,10 @@ pub(super) fn schemas() -> Value {
     let [text, flag] = ["string", "boolean"].map(|kind| json!({"type": kind}));
     let mut action = object(json!({"action": text}));
     action["required"] = json!(["action"]);
+    let message = object(json!({"role": text, "content": text}));
     let observation = object(json!({
         "text": text, "instructions": text, "actions": {"type": ["array", "null"], "items": text},
+        "preamble": {"type": ["array", "null"], "items": message},
         "success": flag, "effective": flag, "metadata": {"type": "object"},
     }));
     let state = object(json!({"episode_id": text, "step_count": {"type": "integer"}}));
@@ -129,9 +131,13 @@ fn failed(error: crate::Error) -> Refusal {
 fn observation(env: &dyn Env, step: Option<Step>) -> Value {
     let (reward, step) = (step.map(|step| step.reward), step.unwrap_or_default());
     let metadata: Value = env.metrics().into_iter().collect();
+    let message = |(role, content): (String, String)| json!({"role": role, "content": content});
+    let preamble: Vec<_> = env.preamble().into_iter().map(message).collect();
+    let preamble = Some(preamble).filter(|messages| !messages.is_empty());
     let observation = json!({
         "text": env.observation(), "instructions": env.instructions(), "actions": env.choices(),
         "success": step.success, "effective": step.effective, "metadata": metadata,
+        "preamble": preamble,
     });
     let data = json!({"observation": observation, "reward": reward, "done": step.done});
     json!({"type": "observation", "data": data})

@@ -82,6 +82,26 @@ fn rows_go_to_reset_and_fields_come_back_as_the_settings_say() {
 }
 
 #[test]
+fn scores_are_hidden_however_they_are_named_and_a_misspelt_field_is_reported() {
+    let settings = scripted(|socket| {
+        let fields = json!({"board": "..", "Won": false, "info": {"n": 3, "hint": "up"}, "l": [1]});
+        answer(socket, observed(fields, Value::Null, false));
+    });
+    let metric_fields = ["info.n", "l.0"].map(String::from).into();
+    let settings = Settings { success_field: Some("won".into()), metric_fields, ..settings };
+    assert_eq!(start(&settings).unwrap().observation(), "board: ..\ninfo: {\"hint\":\"up\"}");
+
+    let text_fields = ["board", "info.hnit"].map(String::from).into();
+    let metric_fields = ["info.n", "info.m"].map(String::from).into();
+    let task = build(&Settings { text_fields, metric_fields, ..settings }).unwrap();
+    assert_eq!(task.warning(), None);
+    task.start(Instance::Validation(0), Seed::new(0)).unwrap();
+    let warning = task.warning().unwrap();
+    let named = ["`board`", "`info.hnit`", "`info.n`", "`info.m`"].map(|it| warning.contains(it));
+    assert_eq!(named, [false, true, false, true], "{warning}");
+}
+
+#[test]
 fn each_way_that_a_server_fails_has_its_reason() {
     let error = |code: &str, more: Value| {
         let data =
@@ -207,6 +227,21 @@ mod served {
             }
             assert_eq!(start(&settings).err().unwrap().reason(), "server full");
         }
+    }
+
+    #[test]
+    fn the_messages_before_a_question_are_served_with_it() {
+        let said = json!({"role": "system", "content": "Be brief."});
+        let row = json!({"prompt": [said, {"role": "user", "content": "Why?"}], "answer": "So"});
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("rows.jsonl");
+        std::fs::write(&path, row.to_string()).unwrap();
+        let settings = crate::questions::Settings { data: Some(path), ..Default::default() };
+        let task = Spec::Questions(settings).build().unwrap();
+        let mut session = session::Session::new(task.into(), Arc::default());
+        let reply = session.answer(br#"{"type": "reset"}"#).unwrap();
+        let seen = &reply["data"]["observation"];
+        assert!(seen["preamble"] == json!([said]) && seen["text"] == "Why?", "{seen}");
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Finds the prompt and the answer in a row: by the settings, or where the usual data sets put them.
 
+use std::path::Path;
+
 use files::{Row, field};
 use serde_json::Value;
 
@@ -39,7 +41,13 @@ impl<'a> Layout<'a> {
     }
 
     /// The row's content, by which overlap is judged, and its question.
-    pub(super) fn question(&self, row: Row) -> Result<(String, Question), String> {
+    pub(super) fn question(&self, row: Row, in_table: bool) -> Result<(String, Question), String> {
+        // A cell is a list only if it can be meant as one: `[1, 2]` is more likely an interval.
+        let unpacked = |cell: &Value, is_item: fn(&Value) -> bool| {
+            let json = cell.as_str().filter(|_| in_table);
+            let items = json.and_then(|json| serde_json::from_str::<Vec<Value>>(json).ok());
+            items.filter(|all| all.iter().any(is_item)).map_or_else(|| cell.clone(), Value::Array)
+        };
         let first = |fields: &[&str]| fields.iter().find_map(|name| field(&row, name));
         let missing = |what: &str, fields: &[&str], remedy: &str| {
             let (wanted, found) = (fields.join("` or `"), names(&row));
@@ -47,8 +55,9 @@ impl<'a> Layout<'a> {
         };
         let prompt = first(&self.prompts).filter(|prompt| !text(prompt).trim().is_empty());
         let prompt = prompt.ok_or_else(|| missing("prompt", &self.prompts, "`prompt_field`"))?;
-        let (preamble, prompt) = chat(prompt)?;
-        let answers = first(&self.answers).map_or(Vec::new(), |value| self.accepted(value));
+        let (preamble, prompt) = chat(&unpacked(prompt, |item| item.get("role").is_some()))?;
+        let answers = first(&self.answers)
+            .map_or(Vec::new(), |value| self.accepted(&unpacked(value, Value::is_string)));
         if answers.is_empty() && !self.commanded {
             return Err(missing("answer", &self.answers, "`answer_field` or a reward `command`"));
         }
@@ -65,11 +74,17 @@ impl<'a> Layout<'a> {
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         let plain = items.iter().filter(|item| !(item.is_object() || item.is_null())).map(text);
         let short = |whole: String| match self.solutions {
-            true => answer::final_answer(&whole).to_owned(),
+            true => answer::final_answer(&whole),
             false => whole.trim().to_owned(),
         };
         plain.map(short).filter(|answer| !answer.is_empty()).collect()
     }
+}
+
+/// Whether a file's values are all text, so that a list is written as JSON.
+pub(super) fn is_table(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    [".csv", ".tsv"].iter().any(|end| name.trim_end_matches(".gz").ends_with(end))
 }
 
 /// A prompt is text, or a list of messages that ends with the user's.

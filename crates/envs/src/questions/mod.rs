@@ -18,9 +18,10 @@ use serde_json::json;
 
 pub use self::answer::Match;
 use self::command::{Scorer, Verdict};
-use self::layout::Layout;
+use self::layout::{Layout, is_table};
 use self::rows::Split;
 use crate::error::check_range;
+use crate::split::joined;
 use crate::{Env, Error, Instance, Seed, Step, Task};
 
 /// Settings of the `questions` and `math` environments.
@@ -119,7 +120,8 @@ impl Questions {
 
         let layout = Layout::new(settings, is_math || matching == Match::Math);
         let read = |path: &Option<PathBuf>| {
-            rows::read(path.as_deref(), &layout.columns(), |row| layout.question(row))
+            let in_table = path.as_deref().is_some_and(is_table);
+            rows::read(path.as_deref(), &layout.columns(), |row| layout.question(row, in_table))
         };
         let is_sample = is_math && settings.data.is_none() && settings.validation_data.is_none();
         let train = if is_sample { sample::questions() } else { read(&settings.data)? };
@@ -161,12 +163,8 @@ impl Task for Questions {
     }
 
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
-        let split = self.0.split.caveat(validation_episodes);
-        match (self.0.is_sample, split) {
-            (true, Some(split)) => Some(format!("{}; {split}", sample::NOTE)),
-            (true, None) => Some(sample::NOTE.into()),
-            (false, split) => split,
-        }
+        let sample = self.0.is_sample.then(|| sample::NOTE.into());
+        joined([sample, self.0.split.caveat(validation_episodes)])
     }
 
     fn concurrency(&self) -> Option<usize> {

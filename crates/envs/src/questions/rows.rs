@@ -7,6 +7,7 @@ use std::sync::Arc;
 use files::Row;
 use serde_json::Value;
 
+use crate::split::{joined, unplayed};
 use crate::{Error, Instance, Seed};
 
 /// Without a validation file, one content in this many is held out.
@@ -19,6 +20,8 @@ pub(crate) type Keyed<T> = (Seed, Arc<T>);
 pub(crate) struct Split<T> {
     train: Vec<Keyed<T>>,
     validation: Vec<Keyed<T>>,
+    /// Whether validation has a file of its own.
+    is_given: bool,
     note: Option<String>,
 }
 
@@ -31,7 +34,8 @@ impl<T> Split<T> {
             (false, false) => Some(Self::apart(train, validation)),
             (true, false) => {
                 let note = "there is no `data`, so any training here plays the validation rows";
-                Some(Self { train: validation.clone(), validation, note: Some(note.into()) })
+                let (train, note) = (validation.clone(), Some(note.into()));
+                Some(Self { train, validation, is_given: true, note })
             }
         }
     }
@@ -42,9 +46,10 @@ impl<T> Split<T> {
         if validation.is_empty() || train.is_empty() {
             let note = "`data` is too small to split, so validation plays what training plays; \
                         give `validation_data`";
-            return Self { train: all.clone(), validation: all, note: Some(note.into()) };
+            let (train, note) = (all.clone(), Some(note.into()));
+            return Self { train, validation: all, is_given: false, note };
         }
-        Self { train, validation, note: None }
+        Self { train, validation, is_given: false, note: None }
     }
 
     fn apart(mut train: Vec<Keyed<T>>, validation: Vec<Keyed<T>>) -> Self {
@@ -59,7 +64,7 @@ impl<T> Split<T> {
         let note = (shared > 0).then(|| {
             format!("{shared} of the {all} rows of `data` recur in `validation_data`; {fate}")
         });
-        Self { train, validation, note }
+        Self { train, validation, is_given: true, note }
     }
 
     /// Training rows are drawn with replacement; validation rows come in order, again and again.
@@ -76,8 +81,8 @@ impl<T> Split<T> {
         let rows = self.validation.len();
         let repeats = (rows < episodes)
             .then(|| format!("{episodes} validation episodes repeat {rows} held-out rows"));
-        let notes: Vec<_> = self.note.iter().cloned().chain(repeats).collect();
-        (!notes.is_empty()).then(|| notes.join("; "))
+        let unplayed = unplayed(episodes, rows, "row").filter(|_| self.is_given);
+        joined([self.note.clone(), repeats, unplayed])
     }
 }
 

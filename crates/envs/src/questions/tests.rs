@@ -46,6 +46,23 @@ fn each_usual_layout_gives_its_question_and_answer() {
 }
 
 #[test]
+fn a_table_s_cell_may_hold_a_list_of_answers_or_messages() {
+    let messages = r#"[{"role": "system", "content": "Hi."}, {"role": "user", "content": "Who?"}]"#;
+    let cell = |text: &str| format!("\"{}\"", text.replace('"', "\"\""));
+    let table = |prompt, answer| format!("prompt,answer\n{},{}", cell(prompt), cell(answer));
+    for (name, text, seen, right) in [
+        ("a.CSV", table(messages, r#"["Ada", "Bo"]"#), "Who?", "Bo"),
+        ("a.csv", table(r#"["a"]"#, "[1, 2]"), r#"["a"]"#, "[1, 2]"),
+        ("a.jsonl", json!({"prompt": "p", "answer": r#"["a"]"#}).to_string(), "p", r#"["a"]"#),
+    ] {
+        let (settings, _folder) = with_data(name, &text);
+        let mut env = first(&*build(&settings).unwrap());
+        assert_eq!(env.observation(), seen);
+        assert!(env.step(right).unwrap().success, "{text}");
+    }
+}
+
+#[test]
 fn each_retry_halves_the_reward_until_the_attempts_run_out() {
     let task = build_math(&Settings { attempts: 3, ..Settings::default() }).unwrap();
     assert!(task.caveat(8).unwrap().contains("GSM8K"));
@@ -85,6 +102,8 @@ fn training_never_meets_a_validation_problem_and_overlap_is_reported() {
     let (train, held) = sides(&*task);
     assert!(train.is_disjoint(&held) && (train.len(), held.len()) == (2, 2));
     assert!(task.caveat(2).unwrap().starts_with("1 of the 3 rows of `data` recur"));
+    assert!(task.caveat(1).unwrap().contains("only the first 1 of the 2 rows"));
+    assert!(!task.caveat(2).unwrap().contains("only the first"));
     settings.validation_data = settings.data.clone();
     assert!(build(&settings).unwrap().caveat(3).unwrap().contains("plays what training plays"));
 }

@@ -63,6 +63,19 @@ impl Room {
         let start = Seed::new(self.columns as u64);
         self.tiles.iter().fold(start, |seed, &tile| seed.at(tile as u64)).bits()
     }
+
+    /// A hash that is the same however much wall lies around the room.
+    fn shape(&self) -> u64 {
+        let open = (0..self.tiles.len() as Cell).filter(|&cell| !self.is_wall(cell));
+        let (mut origin, mut seed) = (None, Seed::new(0));
+        for cell in open {
+            let (row, column) = self.coordinates(cell);
+            let (top, left) = *origin.get_or_insert((row, column));
+            seed =
+                seed.at((row - top) as u64).at((column - left) as u64).at(self.tile(cell) as u64);
+        }
+        seed.bits()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -159,6 +172,10 @@ impl Problem for Level {
 
     fn family(&self) -> u64 {
         self.room.fingerprint()
+    }
+
+    fn likeness(&self) -> u64 {
+        self.room.shape()
     }
 }
 

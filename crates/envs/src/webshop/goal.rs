@@ -6,6 +6,7 @@ use rand::seq::SliceRandom;
 
 use super::HoldOut;
 use super::catalogue::{Product, tidy};
+use super::search::words;
 use crate::split::Problem;
 use crate::{Error, Seed};
 
@@ -38,7 +39,7 @@ pub(super) fn all(products: &[Product], hold_out: HoldOut) -> Result<Vec<GoalId>
     let variants = |product| combinations(product).min(MAX_VARIANTS);
     let count: usize = asked().map(|(product, _)| variants(product)).sum();
     if count == 0 {
-        let problem = "has no product to ask for; give some an `instruction`, or `attributes`";
+        let problem = "has no product to ask for; give some a `title`";
         return Err(Error::setting("data", problem));
     }
     if count > MAX_GOALS {
@@ -64,14 +65,59 @@ pub(super) fn all(products: &[Product], hold_out: HoldOut) -> Result<Vec<GoalId>
     Ok(goals)
 }
 
+/// Gives the products what their goals need, and says what was made up or cannot be checked.
+pub(super) fn complete(products: &mut [Product]) -> Option<String> {
+    if products.iter().all(|product| product.instruction.is_empty()) {
+        let by_title = products.iter().all(|product| product.attributes.is_empty());
+        products.iter_mut().for_each(if by_title { ask_by_title } else { ask_by_attributes });
+        let source = if by_title { "titles" } else { "attributes" };
+        return Some(format!(
+            "the catalogue has no instructions, so they are made from its {source}; for WebShop's \
+             own, set `goals`"
+        ));
+    }
+    let mut unchecked = 0;
+    for product in products.iter_mut().filter(|product| !product.instruction.is_empty()) {
+        if product.instruction_attributes.is_empty() {
+            product.instruction_attributes = named_attributes(product);
+        }
+        unchecked += usize::from(product.instruction_attributes.is_empty());
+    }
+    (unchecked > 0).then(|| {
+        format!(
+            "{unchecked} of the instructions name none of their product's attributes, so the \
+             reward checks only type, options and price; give `instruction_attributes`"
+        )
+    })
+}
+
 /// Asks for a product by its kind and its first attributes, if it has any.
-pub(super) fn write_instruction(product: &mut Product) {
+fn ask_by_attributes(product: &mut Product) {
     let wanted: Vec<_> = product.attributes.iter().take(ATTRIBUTES_ASKED).cloned().collect();
     if !wanted.is_empty() {
         let kind = if product.query.is_empty() { "products" } else { &product.query };
         product.instruction = format!("Find me {} {kind}", wanted.join(", "));
         product.instruction_attributes = wanted;
     }
+}
+
+/// The title is then the one attribute, or any product that shares a word of it would do.
+fn ask_by_title(product: &mut Product) {
+    let title = tidy(&product.title);
+    if !title.is_empty() {
+        product.instruction = format!("Find me {title}");
+        product.instruction_attributes = vec![title];
+    }
+}
+
+/// The attributes that occur in the instruction, word for word.
+fn named_attributes(product: &Product) -> Vec<String> {
+    let said = words(&product.instruction);
+    let is_named = |attribute: &&String| {
+        let wanted = words(attribute);
+        !wanted.is_empty() && said.windows(wanted.len()).any(|run| run == wanted)
+    };
+    product.attributes.iter().filter(is_named).cloned().collect()
 }
 
 fn combinations(product: &Product) -> usize {

@@ -18,8 +18,11 @@ use self::catalogue::Product;
 use self::goal::{Goal, GoalId};
 use self::search::Index;
 use self::visit::Visit;
-use crate::split::Split;
+use crate::split::{Split, joined};
 use crate::{Env, Error, Instance, Seed, Task};
+
+const SAMPLE_NOTE: &str = "the catalogue is a small made-up sample; for WebShop's own, from \
+    github.com/princeton-nlp/WebShop, set `data` and `goals`";
 
 /// Settings of WebShop.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -60,7 +63,7 @@ pub(crate) struct WebShop {
     shop: Arc<Shop>,
     split: Split<GoalId>,
     /// What is not as the user may think.
-    note: Option<&'static str>,
+    note: Option<String>,
 }
 
 impl WebShop {
@@ -72,20 +75,8 @@ impl WebShop {
                 return Err(Error::setting("goals", "needs its catalogue; set `data`"));
             }
         };
-        let unasked = products.iter().all(|product| product.instruction.is_empty());
-        if unasked {
-            products.iter_mut().for_each(goal::write_instruction);
-        }
-        let note = match settings.data {
-            None => Some(
-                "the catalogue is a small made-up sample; for WebShop's own, from \
-                 github.com/princeton-nlp/WebShop, set `data` and `goals`",
-            ),
-            Some(_) => unasked.then_some(
-                "the catalogue has no instructions, so they are made from its attributes; for \
-                 WebShop's own, set `goals`",
-            ),
-        };
+        let made_up = goal::complete(&mut products);
+        let note = if settings.data.is_some() { made_up } else { Some(SAMPLE_NOTE.into()) };
         let split = Split::listed(goal::all(&products, settings.hold_out)?, None);
         let index = Index::new(products.iter().map(Product::searched_text));
         let shop = Shop { products, index, all_or_nothing: settings.all_or_nothing };
@@ -113,7 +104,6 @@ impl Task for WebShop {
 
     fn caveat(&self, validation_episodes: usize) -> Option<String> {
         let split = self.split.caveat(validation_episodes);
-        let notes = [self.note.map(String::from), split, self.shared_products(validation_episodes)];
-        notes.into_iter().flatten().reduce(|said, more| format!("{said}. Also, {more}"))
+        joined([self.note.clone(), split, self.shared_products(validation_episodes)])
     }
 }

@@ -62,6 +62,14 @@ fn generated_puzzles_are_solvable_and_held_out_in_any_order() {
 }
 
 #[test]
+fn puzzles_that_signs_cannot_solve_are_counted() {
+    let text = r#"{"nums": [2, 3], "target": 6} {"nums": [2, 3], "target": 5}"#;
+    let caveat = |settings| from_text("a.jsonl", text, settings).unwrap().caveat(0);
+    assert!(caveat("signs_only = true").unwrap().contains("leaves out 1 of the 2 puzzles"));
+    assert!(!caveat("").unwrap_or_default().contains("leaves out"));
+}
+
+#[test]
 fn a_bad_file_is_named_by_line() {
     let good = "{\"nums\": [2, 3], \"target\": 6}\n";
     let cases = [

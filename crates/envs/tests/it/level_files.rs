@@ -101,8 +101,30 @@ fn files_are_split_by_room() {
         let task = from_texts(levels.map(|s| &**s), held.map(|s| &**s)).unwrap();
         let rooms: HashSet<_> = (0..100).map(|index| room(&*validate(&*task, index))).collect();
         assert!((0..500).all(|seed| !rooms.contains(&room(&*train(&*task, seed)))));
-        assert_eq!(task.caveat(2), None);
+        let is_cut = task.caveat(2).map(|caveat| caveat.contains("only the first 2 of the"));
+        assert_eq!(is_cut, held.map(|_| true));
         assert!(task.caveat(100).unwrap().contains("repeat"));
+    }
+}
+
+#[test]
+fn a_validation_file_does_not_release_the_rooms_that_other_tables_hold_out() {
+    let task = from_texts(None, Some(&collection(0..2))).unwrap();
+    let other = build("kind = 'sokoban'\nsearch_depth = 30").unwrap();
+    let rooms: HashSet<_> = (0..500).map(|index| room(&*validate(&*other, index))).collect();
+    assert!((0..2000).all(|seed| !rooms.contains(&room(&*train(&*task, seed)))));
+}
+
+#[test]
+fn a_file_s_room_is_held_out_however_it_is_padded() {
+    let plain = collection(0..20);
+    let pad = |line: &str| if line.is_empty() { "\n".into() } else { format!("#{line}\n") };
+    let padded: String = plain.lines().map(pad).collect();
+    let usual = build("kind = 'sokoban'").unwrap();
+    let rooms: HashSet<_> = (0..20).map(|seed| room(&*train(&*usual, seed))).collect();
+    for levels in [None, Some(collection(0..40))] {
+        let task = from_texts(levels.as_deref(), Some(&padded)).unwrap();
+        assert!((0..200).all(|seed| !rooms.contains(&room(&*train(&*task, seed)))));
     }
 }
 

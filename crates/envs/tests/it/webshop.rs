@@ -102,6 +102,32 @@ fn a_price_above_the_cap_costs_its_share() {
 }
 
 #[test]
+fn a_catalogue_of_titles_and_prices_asks_for_its_titles() {
+    let task = from_text("shop.csv", "id,title,price\n1,Red mug,5\n2,Blue mug,5\n", "").unwrap();
+    assert!(task.caveat(1).unwrap().contains("made from its titles"));
+    let is_red = instruction(&*train(&*task, 0)).starts_with("Find me red mug, and price");
+    for (id, right) in [(1, is_red), (2, !is_red)] {
+        let step = shop(&mut *train(&*task, 0), &format!("search[mug];click[{id}];click[buy now]"));
+        assert_eq!(step, Step::ended(if right { 1.0 } else { 0.5 }, right));
+    }
+}
+
+#[test]
+fn an_instruction_asks_for_the_attributes_that_it_names() {
+    let table = |asked: &str| {
+        let header = "id,title,price,attributes,instruction";
+        format!("{header}\n1,Desk lamp,5,Cordless,{asked}\n2,Desk lamp,5,,\n")
+    };
+    let task = from_text("shop.csv", &table("A cordless lamp"), "").unwrap();
+    let step = shop(&mut *train(&*task, 0), "search[lamp];click[2];click[buy now]");
+    assert_eq!(step, Step::ended(0.5, false));
+    let vague = from_text("shop.csv", &table("A lamp"), "").unwrap();
+    let warns =
+        |task: &dyn Task| task.caveat(1).unwrap().contains("1 of the instructions name none");
+    assert!(warns(&*vague) && !warns(&*task));
+}
+
+#[test]
 fn an_accent_is_found_and_clicked_however_it_was_saved() {
     let record = r#"{"id": "A", "title": "Cre\u0300me", "price": 5, "attributes": ["rich"], "options": {"taste": ["cafe\u0301"]}}"#;
     let mut env = train(&*from_text("shop.jsonl", record, "").unwrap(), 0);

@@ -5,6 +5,7 @@ mod resuming;
 mod scripted;
 mod served;
 mod settings;
+mod validation;
 
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Read, Write};

@@ -76,3 +76,16 @@ fn every_setting_is_in_the_manual_with_its_default() {
         );
     }
 }
+
+#[test]
+fn sharing_prefixes_changes_no_sampled_reply() {
+    let [shared, apart] = [true, false].map(|share| {
+        let config = tiny(&format!("{TALKING} memory.share_prefixes={share}")).0;
+        assert_eq!(config.passes().share_prefixes, share);
+        let tasks = Tasks::build(&job(), &config).unwrap();
+        let at = (&learner(&config, &tasks).policy.model, 0);
+        let rollouts = Rollouts::collect(&job(), &config, &tasks, None, at).unwrap();
+        Vec::from_iter(rollouts.all.iter().flat_map(Rollout::samples).map(|it| it.tokens.clone()))
+    });
+    assert!(shared.len() > 16 && shared == apart);
+}

@@ -98,7 +98,8 @@ fn a_person_plays_and_sees_what_the_model_would() {
     let (result, shown) = play(&desk, "sokoban levels=level.txt", "Fly\nright || Right\n");
     assert!(result["success"] == true && result["turns"] == 2, "{result}");
     assert!(shown.contains("#P_XO#") && shown.contains("Turn 2"), "{shown}");
-    assert_eq!(play(&desk, "sokoban", "").0["end"], "left unfinished");
+    let (result, shown) = play(&desk, "webshop", "");
+    assert!(result["end"] == "left unfinished" && shown.contains("made-up sample"), "{shown}");
 
     // Raw text in the bare style adds nothing to the template's rendering of the prompt.
     desk.write("rows.csv", "prompt,answer\nWhy?,So\n");
@@ -130,7 +131,9 @@ fn a_few_refusals_are_counted_and_most_stop_the_run() {
     for step in desk.metrics("some") {
         assert!(step["faults"]["server full"] == 4 && step["envs"]["openenv"]["episodes"] == 12);
     }
-    let errors = desk.refusal("train run.toml env.openenv.connections=16 --device cpu", 1);
+    // With no actions listed there is no random play, which might fail first.
+    let crowd = "train run.toml env.openenv.connections=16 env.openenv.actions=[] --device cpu";
+    let errors = desk.refusal(crowd, 1);
     assert!(errors.contains("10 of 16 episodes failed"), "{errors}");
     assert!(errors.contains("lower `connections` to 6"), "{errors}");
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::sync::Once;
 
 use envs::openenv::Server;
 use files::cli;
@@ -22,8 +23,13 @@ impl OneEnv {
 /// A reply is a line of standard input. With `json`, prompts go to standard error.
 pub(crate) fn play(job: &Job, env: &OneEnv, template: bool, json: bool) -> Result<Output, Error> {
     let (settings, name) = env.load()?;
-    cli::note("type each reply on one line, with or without its tags; end the input to stop");
+    let help = Once::new();
     let console = |shown: &str| {
+        help.call_once(|| {
+            cli::note(
+                "type each reply on one line, with or without its tags; end the input to stop",
+            );
+        });
         let mut screen: Box<dyn Write> =
             if json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
         write!(screen, "{}", printable(shown)).and_then(|()| screen.flush()).ok()?;
