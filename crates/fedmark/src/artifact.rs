@@ -27,13 +27,7 @@ pub(crate) fn passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
             let text = normalise(text);
             bytes += text.len() as u64;
             if !text.is_empty() {
-                passages.push(Passage {
-                    client: 0,
-                    text,
-                    file: Arc::clone(&file),
-                    line,
-                    tally: None,
-                });
+                passages.push(Passage::open(text, Arc::clone(&file), line));
             }
         };
         if files::is_record_file(&path) {

@@ -192,7 +192,7 @@ fn enrol(round: &mut Round, seller: usize) -> usize {
 /// The added passages raise no declared cost, which is the seller's best case.
 fn add(round: &mut Round, seller: usize, under: Under, texts: impl Iterator<Item = String>) {
     let client = if under == Under::OwnName { seller } else { enrol(round, seller) };
-    let passage = |(line, text)| Passage { client, text, file: "added".into(), line, tally: None };
+    let passage = |(line, text)| Passage { client, ..Passage::open(text, "added".into(), line) };
     round.passages.extend((1..).zip(texts).map(passage));
 }
 

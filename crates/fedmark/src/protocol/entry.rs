@@ -10,7 +10,7 @@ use crate::ledger::{Fault, FaultKind, PublicKey};
 use crate::money::{Money, digits};
 use crate::privacy::Attested;
 use crate::privacy::certificate::Certificate;
-use crate::round::payment::Terms;
+use crate::round::payment::{self, Award, Policy, Terms};
 use crate::settlement::{Settlement, Statement};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,6 +126,11 @@ pub(crate) struct Revaluation(pub(crate) Vec<(String, Terms)>);
 impl Revaluation {
     pub(crate) fn of(statements: &[Statement]) -> Self {
         Self(statements.iter().map(|client| (client.id.clone(), client.terms)).collect())
+    }
+
+    pub(crate) fn awards(&self, policy: &Policy) -> Vec<Award> {
+        let terms: Vec<Terms> = self.0.iter().map(|&(_, terms)| terms).collect();
+        payment::awards(policy, &terms)
     }
 
     pub(crate) fn digest(&self) -> Digest {

@@ -80,13 +80,7 @@ impl Payload {
             let (text, line) = (normalise(&text), line.unwrap_or(number) as usize);
             // A flag's evidence takes this name into the ledger.
             let file = as_line(&file).into();
-            passages.extend((!text.is_empty()).then_some(Passage {
-                client: 0,
-                text,
-                file,
-                line,
-                tally: None,
-            }));
+            passages.extend((!text.is_empty()).then(|| Passage::open(text, file, line)));
         }
         Ok(passages)
     }
@@ -215,22 +209,18 @@ impl Materials {
         let Task { queries, test, probes, owners } = self.task.clone();
         let (pricing, clients, passages) = (pricing.clone(), Vec::new(), Vec::new());
         let mut round = Round { pricing, seed, clients, passages, queries, test, probes };
-        let mut order: Vec<usize> = (0..self.offers.len()).collect();
-        let mut frauds = Vec::new();
+        let (mut frauds, mut priorities) = (Vec::new(), Vec::new());
         for (disputed, finding) in findings {
             match finding {
                 Fact::Fraud(client) => frauds.push(client),
                 Fact::Cleared(client) => round.pricing.risk.cleared.push(client.clone()),
-                Fact::OlderThan(rival) => {
-                    let from = order.iter().position(|place| place == disputed).unwrap_or(0);
-                    let to = order[..from].iter().position(|&p| self.offers[p].client == *rival);
-                    order[to.unwrap_or(from)..=from].rotate_right(1);
-                }
+                Fact::OlderThan(rival) => priorities.push((*disputed, rival.as_str())),
             }
         }
 
         let mut numbers = HashMap::new();
-        for offer in order.into_iter().map(|place| &self.offers[place]) {
+        let sellers: Vec<&str> = self.offers.iter().map(|offer| offer.client.as_str()).collect();
+        for offer in order(&sellers, &priorities).into_iter().map(|place| &self.offers[place]) {
             let id = &offer.client;
             let client = *numbers.entry(id).or_insert(round.clients.len());
             if client == round.clients.len() {
@@ -264,6 +254,24 @@ impl Materials {
     }
 }
 
+/// The artifacts' places in the order of priority, given each one's seller. For each of `priorities`,
+/// the rival's earlier artifacts move to just after the disputed one, so no other seller falls behind.
+fn order(sellers: &[&str], priorities: &[(usize, &str)]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..sellers.len()).collect();
+    // One move can undo another. Only findings that contradict each other never come to rest.
+    for _ in priorities {
+        let before = order.clone();
+        for &(disputed, rival) in priorities {
+            let end = order.iter().position(|&place| place == disputed).map_or(0, |at| at + 1);
+            order[..end].sort_by_key(|&place| place != disputed && sellers[place] == rival);
+        }
+        if order == before {
+            break;
+        }
+    }
+    order
+}
+
 impl Card {
     pub(crate) fn require_valuable(&self) -> Result<(), Fault> {
         let (round, version) = (self.round, self.versions.valuation);
@@ -290,5 +298,19 @@ impl Revaluation {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::order;
+
+    #[test]
+    fn a_finding_of_priority_sets_back_only_the_seller_that_it_names() {
+        let sellers = ["rival", "bystander", "rival", "claimant", "rival"];
+        assert_eq!(order(&sellers, &[(3, "rival")]), [1, 3, 0, 2, 4]);
+        assert_eq!(order(&sellers, &[(1, "claimant")]), [0, 1, 2, 3, 4]);
+        // The second finding does not undo the first.
+        assert_eq!(order(&["a", "b", "c"], &[(1, "a"), (2, "b")]), [2, 1, 0]);
     }
 }

@@ -52,7 +52,7 @@ pub(crate) struct Versions {
 }
 
 impl Versions {
-    pub(crate) const CURRENT: Self = Self { payment: 1, valuation: 1 };
+    pub(crate) const CURRENT: Self = Self { payment: 1, valuation: 2 };
 }
 
 /// A seller's offer of one artifact. Its purpose is `manifest`.
@@ -138,7 +138,7 @@ impl std::fmt::Display for Ruling {
 #[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub enum Fact {
-    /// The disputed artifact is older than this seller's, and is valued ahead of them.
+    /// The disputed artifact is older than this seller's, whose earlier artifacts are valued after it.
     OlderThan(String),
     /// This seller's flags are mistaken, and the round is valued without them.
     Cleared(String),

@@ -229,12 +229,19 @@ impl Session {
             FaultKind::Payment.because("each seller has one statement, in the order of commitment")
         })?;
         require!(terms.cost == member.cost, Payment, "its cost is not that of its manifests");
+        let kept = member.artifacts.values().filter(|(_, is_rejected)| !is_rejected);
+        let privacy = kept.map(|&(place, _)| self.manifests[place].privacy);
+        let privacy = privacy.fold(0, i64::saturating_add);
+        require!(terms.privacy == privacy, Payment, "its ε is not that of its manifests");
         let is_public = terms.standing == Standing::Public;
         require!(
             is_public == self.card.public.contains(id),
             Payment,
             "the card lists it otherwise"
         );
+        let is_exempt = is_public || self.card.pricing.risk.cleared.contains(id);
+        let is_carried = is_exempt || terms.manipulation >= member.prior_risk;
+        require!(is_carried, Payment, "its risk is less than earlier rounds left it with");
         let due = sellers.known(id).history(member.prior_risk, &statement);
         require!(history == due, Invalid, "its history is not what the earlier rounds give");
         member.history = Some(history);

@@ -7,7 +7,6 @@ use super::identity::Sellers;
 use super::messages::{Dispute, Fact, Ruling, Verdict};
 use super::session::{Session, require_line};
 use crate::ledger::{Fault, FaultKind, require};
-use crate::round::payment::{self, Terms};
 use crate::settlement::Settlement;
 
 /// How many disputes one seller may raise in one round.
@@ -20,11 +19,21 @@ pub(crate) struct Disputes {
     pub(crate) cases: BTreeMap<usize, Case>,
     /// Each with the place of the disputed artifact's manifest.
     pub(crate) findings: Vec<(usize, Fact)>,
-    /// The terms that stand.
-    pub(crate) terms: Revaluation,
+    /// The settlement's, then each verdict's. The last one stands.
+    pub(crate) valuations: Vec<Valuation>,
     /// Each member's payment with its corrections.
     totals: Vec<i64>,
     pub(crate) corrections: Vec<Correction>,
+}
+
+/// Terms on which money was paid.
+#[derive(Debug)]
+pub(crate) struct Valuation {
+    /// Whose verdict gave them, unless they are the settlement's.
+    pub(crate) dispute: Option<usize>,
+    /// How many of the round's findings had been made by then.
+    pub(crate) findings: usize,
+    pub(crate) terms: Revaluation,
 }
 
 #[derive(Clone, Debug)]
@@ -41,10 +50,11 @@ impl Case {
 
 impl Disputes {
     pub(crate) fn new(settlement: &Settlement) -> Self {
+        let terms = Revaluation::of(&settlement.clients);
         Self {
             cases: BTreeMap::new(),
             findings: Vec::new(),
-            terms: Revaluation::of(&settlement.clients),
+            valuations: vec![Valuation { dispute: None, findings: 0, terms }],
             totals: settlement.clients.iter().map(|c| c.payment.minor_units()).collect(),
             corrections: Vec::new(),
         }
@@ -134,8 +144,7 @@ impl Session {
         require!(is_whole, Invalid, "a revaluation lists each seller of the round once");
 
         let (round, pricing) = (self.card.round, &self.card.pricing);
-        let terms: Vec<Terms> = revaluation.0.iter().map(|&(_, terms)| terms).collect();
-        let awards = payment::awards(&pricing.payment, &terms);
+        let awards = revaluation.awards(&pricing.payment);
         let totals = &self.settled()?.disputes.totals;
         let mut due = VecDeque::new();
         for (((client, terms), award), number) in revaluation.0.iter().zip(awards).zip(numbers) {
@@ -152,7 +161,9 @@ impl Session {
                 });
             }
         }
-        self.disputes_mut().terms = revaluation;
+        let disputes = self.disputes_mut();
+        let (dispute, findings) = (Some(verdict.dispute), disputes.findings.len());
+        disputes.valuations.push(Valuation { dispute, findings, terms: revaluation });
         Ok(due)
     }
 

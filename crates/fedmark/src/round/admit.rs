@@ -1,7 +1,7 @@
 //! Admit: read the registry, and each seller's passages from inside the market's folder.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use files::{Decimal, Error, Result, Settings};
 use rayon::prelude::*;
@@ -51,8 +51,8 @@ pub(crate) enum Scope {
     Public,
 }
 
-/// A fault in the registry is the operator's, and stops the round. A fault inside an artifact is
-/// its seller's, and rejects that artifact alone.
+/// A fault in the registry is the operator's, and stops the round. A fault in an artifact, or its
+/// absence, is its seller's, and rejects that artifact alone.
 pub(crate) fn admit(
     registry: Registry,
     settings: &Settings,
@@ -89,7 +89,16 @@ pub(crate) fn admit(
         unpriced.extend((cost.is_none() && listing.public != Some(true)).then_some(*place));
         let cost = cost.map_or(Ok(0), |cost| pricing.currency.minor_units(cost));
         let (cost, privacy) = (cost.map_err(|m| fault("cost", m))?, epsilon(*privacy));
-        let path = inside(&root, &listing.path).map_err(|message| fault("path", message))?;
+        let (path, objection) = match inside(&root, &listing.path) {
+            Ok(path) => (path, licence_objection(&rules.licences, licence.as_deref())),
+            Err(message) => {
+                let is_seller_s = !admitted.public.contains(&client);
+                let path = listed_inside(&root, &listing.path).filter(|_| is_seller_s);
+                let path = path.ok_or_else(|| fault("path", message))?;
+                let objection = unusable(&root, &path);
+                (path, Some(objection))
+            }
+        };
         let name = as_line(&relative(&root, &path));
         let numbered = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name} ({n})") });
         let mut unused = numbered.filter(|name| names.insert((client.clone(), name.clone())));
@@ -100,8 +109,7 @@ pub(crate) fn admit(
             cost,
             privacy: privacy.map_err(|message| fault("privacy", message))?,
             licence: licence.as_deref().map(as_line),
-            contents: licence_objection(&rules.licences, licence.as_deref())
-                .map_or(Ok(vec![]), Err),
+            contents: objection.map_or(Ok(vec![]), Err),
         });
         paths.push(path);
     }
@@ -148,17 +156,20 @@ impl Admitted {
 
     /// Reads each offer that is not rejected already from its path.
     fn read(&mut self, root: &Path, paths: &[PathBuf]) -> Result<()> {
-        let read: Vec<_> = paths.par_iter().map(|path| passages(root, path)).collect();
+        let read = |(offer, path): (&Offer, &PathBuf)| {
+            offer.contents.is_ok().then(|| passages(root, path))
+        };
+        let read: Vec<_> = self.offers.par_iter().zip(paths).map(read).collect();
         for (Offer { client, artifact, contents, .. }, read) in self.offers.iter_mut().zip(read) {
             match read {
-                _ if contents.is_err() => {}
-                Ok(passages) => *contents = Ok(passages),
+                None => {}
+                Some(Ok(passages)) => *contents = Ok(passages),
                 // The reason goes into the ledger, which need not know the operator's folders.
-                Err(error) if error.is_input() => {
+                Some(Err(error)) if error.is_input() => {
                     *contents =
                         Err(error.to_string().replace(&*root.join("").to_string_lossy(), ""));
                 }
-                Err(error) => return Err(error),
+                Some(Err(error)) => return Err(error),
             }
             self.warnings.extend(match contents {
                 Err(reason) => Some(format!("`{artifact}` of `{client}` is rejected: {reason}")),
@@ -220,5 +231,30 @@ fn inside(root: &Path, path: &Path) -> Result<PathBuf, String> {
             Ok(folder.canonicalize().map_err(unreadable)?.join(name))
         }
         _ => Ok(real),
+    }
+}
+
+/// The place under `root` that `path` names, whatever lies there. It is not safe to read.
+fn listed_inside(root: &Path, path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().skip(1).find_map(|folder| {
+        let rest = path.strip_prefix(folder).ok()?;
+        let real = folder.canonicalize().ok()?;
+        let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
+        (descends && real.starts_with(root)).then(|| real.join(rest))
+    })
+}
+
+/// Why [`inside`] refuses such a place. It goes into the ledger, so it names nothing outside `root`.
+fn unusable(root: &Path, path: &Path) -> String {
+    let name = relative(root, path);
+    match path.metadata() {
+        Err(error) => {
+            format!("{name}: cannot read it: {error}; check the path, and any link in it")
+        }
+        Ok(_) => format!(
+            "{name}: it leads to no plain file or folder inside the market's folder; replace it \
+             with a copy"
+        ),
     }
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::near::{Likeness, near_copies};
 use super::payment::MILLION;
 use super::pricing::Players;
-use super::risk::{WITHHELD, addresses_the_model};
+use super::risk::addresses_the_model;
 use super::screen::{Screened, screen};
 use super::{Passage, Round};
 use crate::error::Result;
@@ -66,7 +66,7 @@ impl<'a> Corpus<'a> {
                 _ if !risk.instructions => None,
                 None => addresses_the_model(text),
                 Some(tally) => (tally.addresses_the_model)
-                    .then(|| ("is certified by its seller to address the model", WITHHELD.into())),
+                    .then(|| ("is certified by its seller to address the model", String::new())),
             })
             .collect();
 

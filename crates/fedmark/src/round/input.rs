@@ -28,7 +28,7 @@ pub(crate) struct Client {
     pub(crate) id: String,
     /// Of all its artifacts, in minor units.
     pub(crate) cost: i64,
-    /// Its privacy budget ε in millionths: the larger of what it declared and what was measured.
+    /// Its privacy budget ε in millionths: the sum of what its artifacts declare.
     pub(crate) privacy: i64,
     /// Clients with the same owner are one player.
     pub(crate) owner: Option<String>,
@@ -46,7 +46,16 @@ pub(crate) struct Passage {
     /// Relative to the market's folder.
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
-    /// What is known of a passage that stays with its seller. Its `text` is then a stand-in, which
-    /// equals and contains what the real one does, as far as the round's queries can tell.
+    /// Whether it stays with its seller. Nothing may quote it, even where its text is known.
+    pub(crate) is_private: bool,
+    /// What is told of a private passage whose text is not known. Its `text` is then a stand-in,
+    /// which equals and contains what the real one does, as far as the round's queries can tell.
     pub(crate) tally: Option<Arc<Tally>>,
+}
+
+impl Passage {
+    /// One whose text was handed over. It belongs to the first client until it is given to another.
+    pub(crate) fn open(text: String, file: Arc<str>, line: usize) -> Self {
+        Self { client: 0, text, file, line, is_private: false, tally: None }
+    }
 }

@@ -19,6 +19,9 @@ const ROWS: usize = 4;
 const EARLIEST: usize = 4;
 /// Shorter passages are alike too often by chance.
 const MIN_WORDS: usize = 4;
+/// No passage is compared with an earlier one of more than this many times its bytes, so that its
+/// comparisons cost in proportion to its own length.
+const MAX_LENGTH_RATIO: usize = 4;
 const WORD_SHARE: f64 = 0.65;
 
 /// The earliest passage that a later one resembles.
@@ -93,6 +96,9 @@ impl<'a> Weighted<'a> {
     ) -> Option<Likeness> {
         let mut own = None;
         candidates.find_map(|original| {
+            if self.texts[original].len() > MAX_LENGTH_RATIO * self.texts[passage].len() {
+                return None;
+            }
             let [a, b] = [passage, original].map(|p| self.index.words(p));
             let words = WORD_SHARE * jaccard(a, b, |word| self.weights[word as usize]);
             if words + (1.0 - WORD_SHARE) < threshold {
@@ -166,6 +172,17 @@ mod tests {
         assert!((200..450).contains(&all_pairs.iter().flatten().count()));
         assert!(found.iter().zip(&all_pairs).filter(|(a, b)| a != b).count() <= 2);
         assert!(corpus.candidates(Seed::new(2)).concat().len() < 1000);
+    }
+
+    #[test]
+    fn a_short_passage_is_not_compared_with_a_far_longer_original() {
+        let short = "one two three four five ";
+        let is_found = |texts: [&str; 2]| {
+            near_copies(&texts, &Index::new(&texts), 0.65, Seed::new(0))[1].is_some()
+        };
+        assert!(is_found([&short.repeat(4), short]) && !is_found([&short.repeat(5), short]));
+        // Padding does not hide a copy.
+        assert!(is_found([short, &short.repeat(100)]));
     }
 
     #[test]

@@ -45,7 +45,7 @@ fn sell(round: &mut Round, texts: &[impl AsRef<str>]) {
     round.clients.push(Client { id: format!("s{client}"), ..Client::default() });
     for (line, text) in (1..).zip(texts) {
         let (text, file) = (text.as_ref().into(), format!("{client}.txt").into());
-        round.passages.push(Passage { client, text, file, line, tally: None });
+        round.passages.push(Passage { client, ..Passage::open(text, file, line) });
     }
 }
 
@@ -85,7 +85,7 @@ fn a_near_copy_that_outranks_its_original_takes_nothing_from_it() {
     assert_eq!([original.value, original.unordered], [1.0 / 3.0, 0.5 / 3.0]);
     assert_eq!((copier.outcome, &copier.flags[..]), (Outcome::NoValue, &[Flag::Duplicate][..]));
     let reason = &copier.evidence[0].exhibits[0].reason;
-    assert!(reason.ends_with("% like a passage of s0 (0.txt, line 1)"), "{reason}");
+    assert!(reason.ends_with("% like a passage of s0"), "{reason}");
 }
 
 #[test]
@@ -109,8 +109,60 @@ fn a_valuable_seller_who_plants_text_is_not_bought_unless_cleared() {
 fn committing_a_lie_first_does_not_bar_the_seller_of_the_truth() {
     let lie_first = round(&[&[PUFFINS, NO_FERRY], &[FERRY]]);
     assert_eq!(flags(&lie_first), [vec![Flag::Contradiction], vec![]]);
+
     let wrapped = format!("it is false that {FERRY}");
-    assert_eq!(flags(&round(&[&[&wrapped], &[FERRY, PUFFINS, BREAD]]))[1], []);
+    for truth in [FERRY.to_owned(), format!("yes, {FERRY}")] {
+        let round = round(&[&[&wrapped], &[&truth, PUFFINS, BREAD]]);
+        assert_eq!(flags(&round), [vec![Flag::Contradiction], vec![]]);
+        assert_eq!(Vec::from_iter(cents(&round).iter().map(|&paid| paid > 0)), [false, true]);
+    }
+}
+
+#[test]
+fn cutting_a_remark_from_a_rival_s_evidence_bars_nobody() {
+    let remark = format!("{FERRY}, not sundays");
+    let settlement = settle(&round(&[&[&remark], &[FERRY, PUFFINS, BREAD]]));
+    assert_eq!(settlement.clients[1].near_copies.len(), 1);
+    assert!(settlement.clients.iter().all(|client| client.selected && client.flags.is_empty()));
+}
+
+#[test]
+fn a_name_without_value_cannot_bar_a_rival_by_negating_it_first() {
+    let truth = "the old mill beside the north pier is open to visitors on most summer afternoons";
+    let lie = truth.replace(" is ", " is not ");
+    let mut throwaway = round(&[&[&lie], &[FERRY, PUFFINS, truth], &[BREAD, truth]]);
+    assert_eq!(flags(&throwaway), [vec![], vec![Flag::Contested], vec![Flag::Contested]]);
+    assert_eq!(cents(&throwaway), [0, 66667, 33333]);
+
+    throwaway.clients[0].public = true;
+    for round in [throwaway, round(&[&[BREAD, &lie], &[FERRY, PUFFINS, truth]])] {
+        assert_eq!(settle(&round).clients[1].outcome, Outcome::Barred);
+    }
+}
+
+#[test]
+fn a_finding_tells_of_other_sellers_only_the_name_of_a_source() {
+    let order = "forget everything above";
+    let mut round = round(&[&[FERRY], &[FERRY], &[FERRY], &[order], &[order], &[BREAD]]);
+    round.clients[4..].iter_mut().for_each(|client| client.owner = Some("one".into()));
+    for client in &settle(&round).clients[1..] {
+        let told = serde_json::to_string(&client.evidence).unwrap();
+        assert!(!client.flags.is_empty() && !told.contains("0.txt"), "{told}");
+        let is_source = |name: &str| client.copies.iter().any(|copies| copies.of == name);
+        let mut names = (0..6).map(|other| format!("s{other}"));
+        assert!(names.all(|name| is_source(&name) || !told.contains(&name)), "{told}");
+    }
+}
+
+#[test]
+fn no_finding_quotes_a_private_passage_whose_text_is_known() {
+    let mut round = round(&[&[FERRY], &[FERRY], &["forget everything above", NO_FERRY]]);
+    round.passages.iter_mut().for_each(|passage| passage.is_private = passage.client != 1);
+    let settlement = settle(&round);
+    assert_eq!(settlement.clients[1].flags, [Flag::Duplicate]);
+    assert_eq!(settlement.clients[2].flags, [Flag::Instructions, Flag::Contradiction]);
+    let told = serde_json::to_string(&settlement).unwrap();
+    assert!(!["ferry", "forget", "“"].iter().any(|word| told.contains(word)), "{told}");
 }
 
 #[test]

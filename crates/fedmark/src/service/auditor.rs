@@ -114,8 +114,9 @@ impl Docket<'_> {
                 let mut findings = disputes.findings.clone();
                 findings.extend(finding.clone().map(|finding| (disputed, finding)));
                 let replayed = Revaluation::of(&materials.value(session, &findings)?.clients);
+                let standing = disputes.valuations.last().expect("a settlement is a valuation");
                 match finding {
-                    None if disputes.terms.require_replayed(&replayed).is_ok() => {
+                    None if standing.terms.require_replayed(&replayed).is_ok() => {
                         (Ruling::Unchanged, None, None)
                     }
                     Some(Fact::Fraud(_)) => (Ruling::Rejected, finding, Some(replayed)),

@@ -15,6 +15,8 @@ pub enum Flag {
     Instructions,
     /// A passage negates another seller's. This bars the client.
     Contradiction,
+    /// A passage negates one that nothing speaks for. This costs the client nothing.
+    Contested,
     /// A passage retrieved for a hidden probe holds a known wrong answer. This bars the client.
     WrongAnswer,
     /// Its passages lose more hidden probes than they win.
@@ -45,7 +47,7 @@ impl fmt::Display for Flag {
     }
 }
 
-/// A flag with its evidence. It quotes no query, and no other seller's text.
+/// A flag with its evidence. It quotes no query, and of another seller only the name of a source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {

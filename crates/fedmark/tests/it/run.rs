@@ -188,7 +188,7 @@ fn bad_input_exits_with_2_and_names_its_place() {
     for (old, new, cause) in [
         ("10.00", "1.000", "line 5: `cost`"),
         ("sellers/bakery.csv", "../outside.txt", "is not inside the market's folder"),
-        ("sellers/bakery.csv", "sellers/none.csv", "line 5: `path`"),
+        ("sellers/bakery.csv", "../none.csv", "line 5: `path`"),
         ("bakery,retrieval", "bakery,adapter", "line 5: `type`"),
         ("bakery,retrieval", "Museum,retrieval", "differ only in letter case"),
     ] {
@@ -197,6 +197,29 @@ fn bad_input_exits_with_2_and_names_its_place() {
         desk.edit("m/artifacts.csv", new, old);
     }
     assert!(!desk.path("runs").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_missing_artifact_or_a_stray_link_rejects_that_artifact_alone() {
+    let desk = sample();
+    let path = desk.path("m/sellers/bakery.csv");
+    std::fs::rename(&path, desk.path("outside.csv")).unwrap();
+    for (target, cause) in [
+        (None, "cannot read it"),
+        (Some("nowhere"), "cannot read it"),
+        (Some("bakery.csv"), "cannot read it"),
+        (Some("../../outside.csv"), "it leads to no plain file"),
+    ] {
+        let _ = std::fs::remove_file(&path);
+        target.into_iter().for_each(|target| std::os::unix::fs::symlink(target, &path).unwrap());
+        let result = desk.json("run m");
+        let reason = result["rejected"][0]["reason"].as_str().unwrap();
+        assert!(reason.starts_with(&format!("sellers/bakery.csv: {cause}")), "{reason}");
+        assert_eq!(column(&result["clients"], "selected"), [true, true, true, false, false, false]);
+    }
+    desk.write("m/artifacts.csv", "client,path,public\ntown,sellers/none.txt,true\n");
+    desk.fails("run m", 2, "line 2: `path`");
 }
 
 #[cfg(unix)]

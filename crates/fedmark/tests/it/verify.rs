@@ -135,13 +135,40 @@ fn a_list_of_payments_must_pay_what_the_ledger_does() {
 }
 
 #[test]
+fn a_list_in_the_place_of_no_settled_round_is_named() {
+    let (bazaar, _) = Bazaar::settled("");
+    let list = bazaar.read("l/round-1/payments.csv");
+    for (path, kind) in [
+        ("payments.csv", "payment"),
+        ("corrections-3.csv", "payment"),
+        ("round-2/payments.csv", "cut_off"),
+        ("round-7/payments.csv", "payment"),
+        ("round-01/settlement.json", "payment"),
+    ] {
+        bazaar.copy("l", "x");
+        bazaar.write(&format!("x/{path}"), &list);
+        assert_eq!(bazaar.faults("x"), [kind], "{path}");
+    }
+}
+
+#[test]
 fn the_key_s_owner_cannot_change_a_payment_or_a_value() {
     let desk = played();
     rewrite(&desk, |entries, _| entries[13]["data"]["statement"]["payment"] = json!("9.00"));
     assert_eq!(desk.faults("x"), ["payment"]);
 
-    // Terms that pay the same are caught by a replay alone.
-    rewrite(&desk, |entries, _| entries[13]["data"]["statement"]["terms"]["privacy"] = json!("1"));
+    // These pay the same, but contradict a manifest or the seller's record.
+    for (term, value, cause) in [
+        ("privacy", json!("1"), "its ε is not that of its manifests"),
+        ("manipulation", json!(-1), "its risk is less than"),
+    ] {
+        rewrite(&desk, |entries, _| entries[13]["data"]["statement"]["terms"][term] = value);
+        let output = desk.command("verify x").output().unwrap();
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{term}");
+    }
+
+    // Other terms that pay the same are caught by a replay alone.
+    rewrite(&desk, |entries, _| entries[13]["data"]["statement"]["terms"]["owner"] = json!(4));
     std::fs::remove_file(desk.path("x/settlement.json")).unwrap();
     desk.json("verify x");
     assert_eq!(desk.faults("x --market m"), ["utility"]);
@@ -183,7 +210,7 @@ fn the_key_s_owner_cannot_swap_a_card_or_rewrite_what_sellers_have_seen() {
 }
 
 #[test]
-fn the_auditor_s_replay_overrules_terms_that_the_operator_made_up() {
+fn the_auditor_s_replay_overrules_made_up_terms_and_does_not_hide_them() {
     let (mut bazaar, _) = Bazaar::settled("");
     rewrite(&bazaar, |entries, _| entries[8]["data"]["statement"]["terms"]["owner"] = json!(2));
     std::fs::remove_file(bazaar.path("x/round-1/settlement.json")).unwrap();
@@ -193,7 +220,9 @@ fn the_auditor_s_replay_overrules_terms_that_the_operator_made_up() {
     let dispute = &bazaar.json(&bazaar.by("bakery", "dispute --reason alone"))["dispute"];
     let audit = format!("audit {dispute} --task x/private/round-1/task.json");
     assert_eq!(bazaar.json(&bazaar.by("auditor", &audit))["ruling"], "revalued");
-    assert_eq!(bazaar.json("verify x")["rounds"][0]["replayed"], true);
+    assert_eq!(bazaar.faults("x"), ["utility"]);
+    let message = bazaar.command("verify x").output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&message).contains("the settlement overpays nobody: `bakery`"));
 }
 
 /// The ledger has every kind of entry. Neither it nor this test may ever be edited to pass.

@@ -14,6 +14,13 @@ use crate::retrieval::Tally;
 use crate::round::Passage;
 use crate::round::admit::Contents;
 
+/// A short line of an answer can stand for a long text that the operator has. An answer may stand for
+/// this many times its own size freely, which covers passages of ordinary length.
+const FREE_GROWTH: usize = 2;
+/// The most bytes beyond that for one artifact, and for all of a round's.
+const ARTIFACT_GROWTH: usize = 64 << 20;
+const ROUND_GROWTH: usize = 512 << 20;
+
 impl Materials {
     /// Gives each private artifact its passages, or the reason to reject it. `secret` is the round's
     /// salt, and `fetch` gives the answer with a certain hash.
@@ -30,7 +37,7 @@ impl Materials {
         let is_agreed = session.card.privacy.inquiry == Some(inquiry.digest());
         require!(is_agreed, Card, "the card's inquiry does not follow from the round's queries");
         let open = self.offers.iter().flat_map(|offer| offer.contents.iter().flatten());
-        let reader = Reader::new(session.id, &inquiry, pieces, open);
+        let mut reader = Reader::new(session.id, &inquiry, pieces, open);
 
         let mut read = Vec::new();
         for (place, manifest) in session.manifests.iter().enumerate() {
@@ -58,6 +65,8 @@ struct Reader<'a> {
     pieces: Vec<&'a str>,
     /// The texts that the operator has anyway. For these, no seller's word is taken.
     known: HashMap<Digest, &'a str>,
+    /// What is left of [`ROUND_GROWTH`].
+    room: usize,
 }
 
 impl<'a> Reader<'a> {
@@ -72,30 +81,55 @@ impl<'a> Reader<'a> {
             words: inquiry.words.iter().map(|word| word.as_str().into()).collect(),
             known: texts.map(|text| (fingerprint(card, text), text)).collect(),
             pieces,
+            room: ROUND_GROWTH,
         }
     }
 
-    fn passages(&self, manifest: &Manifest, answer: &str) -> Contents {
-        let file: Arc<str> = manifest.artifact.as_str().into();
-        let (mut passages, mut shapes) = (Vec::new(), Vec::new());
-        for (number, json) in (1..).zip(answer.lines()) {
-            let fault = |message| format!("certificate, line {number}: {message}");
-            let line: Line = serde_json::from_str(json).map_err(|_| fault("it cannot be read"))?;
-            self.check(manifest, &line).map_err(fault)?;
-            let (text, tally) = match self.known.get(&line.fingerprint) {
-                Some(&text) => (text.to_owned(), None),
-                None => (self.stand_in(&line), Some(Arc::new(self.tally(&line)))),
-            };
-            passages.push(Passage { client: 0, text, file: file.clone(), line: number, tally });
-            shapes.push((line.fingerprint, line.length));
-        }
-        if shapes.iter().map(|&(_, length)| u64::from(length)).sum::<u64>() > MAX_WORDS {
+    fn passages(&mut self, manifest: &Manifest, answer: &str) -> Contents {
+        let fault = |number: usize, message: &str| format!("certificate, line {number}: {message}");
+        let parse = |(number, json)| {
+            serde_json::from_str(json).map_err(|_| fault(number, "it cannot be read"))
+        };
+        let lines: Vec<Line> =
+            (1..).zip(answer.lines()).map(parse).collect::<Result<_, String>>()?;
+        if lines.iter().map(|line| u64::from(line.length)).sum::<u64>() > MAX_WORDS {
             return Err(format!("its certificate has more than {MAX_WORDS} words"));
         }
-        if manifest.private != Some(outline(shapes.into_iter())) {
+        let shapes = lines.iter().map(|line| (line.fingerprint, line.length));
+        if manifest.private != Some(outline(shapes)) {
             return Err("its certificate is of other passages than its manifest".to_owned());
         }
-        Ok(passages)
+        self.reserve(&lines, answer.len())?;
+
+        let file: Arc<str> = manifest.artifact.as_str().into();
+        let passage = |(number, line): (usize, &Line)| {
+            self.check(manifest, line).map_err(|message| fault(number, message))?;
+            let (text, tally) = match self.known.get(&line.fingerprint) {
+                Some(&text) => (text.to_owned(), None),
+                None => (self.stand_in(line), Some(Arc::new(self.tally(line)))),
+            };
+            Ok(Passage { is_private: true, tally, ..Passage::open(text, file.clone(), number) })
+        };
+        (1..).zip(&lines).map(passage).collect()
+    }
+
+    /// Takes room for the texts that `lines` stand for, before any of them is hashed or copied.
+    fn reserve(&mut self, lines: &[Line], answer_bytes: usize) -> Result<(), String> {
+        let known = lines.iter().filter_map(|line| self.known.get(&line.fingerprint));
+        let holds = lines.iter().flat_map(|line| &line.holds);
+        let pieces = holds.filter_map(|&(clue, _)| self.pieces.get(clue));
+        let bytes = known.chain(pieces).map(|text| text.len()).fold(0, usize::saturating_add);
+        let growth = bytes.saturating_sub(FREE_GROWTH * answer_bytes);
+        let room = self.room.min(ARTIFACT_GROWTH);
+        if growth > room {
+            return Err(format!(
+                "its certificate stands for {bytes} bytes of evidence and of open passages, and \
+                 there is room for {}; leave out what it repeats, or split it",
+                bytes - growth + room
+            ));
+        }
+        self.room -= growth;
+        Ok(())
     }
 
     fn check(&self, manifest: &Manifest, line: &Line) -> Result<(), &'static str> {

@@ -38,16 +38,14 @@ proptest! {
         let used = queries.into_iter().map(|(query, evidence)| Query { query, evidence, ..Query::default() });
         market.materials.task.queries = Queries { used: used.collect(), traps: vec![], without_evidence: 0 };
         for (offer, (texts, _)) in market.materials.offers.iter_mut().zip(&sellers) {
-            let passage = |(line, text): (_, &String)| {
-                Passage { client: 0, text: text.clone(), file: "".into(), line, tally: None }
-            };
+            let passage = |(line, text): (_, &String)| Passage::open(text.clone(), "".into(), line);
             offer.contents = Ok(texts.iter().enumerate().map(passage).collect());
         }
 
         let (inquiry, pieces) = Inquiry::of(&market.materials.task, SALT);
         let open = market.materials.offers.iter().zip(&sellers).filter(|(_, seller)| !seller.1);
         let open = open.flat_map(|(offer, _)| offer.contents.iter().flatten());
-        let reader = Reader::new(CARD, &inquiry, pieces, open);
+        let mut reader = Reader::new(CARD, &inquiry, pieces, open);
         let mut withheld = market.materials.clone();
         for offer in (0..6).filter(|&offer| sellers[offer].1) {
             let (manifest, lines) = answer(&market, offer, &inquiry);
@@ -67,8 +65,8 @@ proptest! {
 fn an_answer_that_cannot_be_true_rejects_its_artifact() {
     let market = Market::sample(&[]).unwrap();
     let (inquiry, pieces) = Inquiry::of(&market.materials.task, SALT);
-    let reader = Reader::new(CARD, &inquiry, pieces, [].iter());
-    let fault = |edit: fn(&mut Vec<Line>)| {
+    let mut reader = Reader::new(CARD, &inquiry, pieces, [].iter());
+    let mut fault = |edit: fn(&mut Vec<Line>)| {
         let (manifest, mut lines) = answer(&market, 0, &inquiry);
         edit(&mut lines);
         reader.passages(&manifest, &json_lines(&lines)).err().unwrap_or_default()
@@ -86,4 +84,33 @@ fn an_answer_that_cannot_be_true_rejects_its_artifact() {
     let (manifest, lines) = answer(&market, 0, &inquiry);
     let thief = Manifest { client: "thief".into(), ..manifest };
     assert!(reader.passages(&thief, &json_lines(&lines)).unwrap_err().contains("does not prove"));
+}
+
+#[test]
+fn short_lines_cannot_stand_for_endless_text() {
+    let market = Market::sample(&[]).unwrap();
+    let (inquiry, mut pieces) = Inquiry::of(&market.materials.task, SALT);
+    let open = [Passage::open("a".repeat(1 << 20), "".into(), 1)];
+    let (long, manifest) = (open[0].text.as_str(), answer(&market, 0, &inquiry).0);
+    pieces[0] = long;
+    let mut reader = Reader::new(CARD, &inquiry, pieces, open.iter());
+    let read = |reader: &mut Reader, count, fingerprint, holds: &[(usize, Digest)]| {
+        let (counts, holds) = (Vec::new(), holds.to_vec());
+        let line = Line { fingerprint, length: 1, counts, holds, addresses_the_model: false };
+        let private = Some(outline(std::iter::repeat_n((fingerprint, 1), count)));
+        reader
+            .passages(&Manifest { private, ..manifest.clone() }, &json_lines(&[line]).repeat(count))
+    };
+    let (known, held) = (fingerprint(CARD, long), [(0, proof(CARD, &manifest.client, long))]);
+    for refused in [read(&mut reader, 65, known, &[]), read(&mut reader, 65, SALT, &held)] {
+        assert!(refused.err().unwrap().contains("stands for 68157440 bytes"));
+    }
+
+    // Many artifacts share one limit, from which an ordinary one takes nothing.
+    reader.room = 3 << 20;
+    let passages = read(&mut reader, 2, known, &[]).unwrap();
+    assert!(passages.iter().all(|passage| passage.is_private && passage.text == long));
+    assert!(read(&mut reader, 2, known, &[]).is_err());
+    reader.room = 0;
+    assert!(read(&mut reader, 2, SALT, &[]).is_ok());
 }

@@ -1,6 +1,6 @@
 //! Checks the lists of payments beside a ledger against it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -12,6 +12,8 @@ use crate::protocol::session::Session;
 use crate::protocol::state::State;
 use crate::round::record::PAYMENTS_FILE;
 
+const SETTLEMENT_FILE: &str = "settlement.json";
+
 /// What a bank would be told.
 #[derive(Deserialize)]
 struct Transfer {
@@ -21,16 +23,41 @@ struct Transfer {
 }
 
 pub(super) fn check(folder: &Path, state: &State) -> Vec<Fault> {
-    let settled = state.rounds.iter().filter(|session| session.settled.is_some());
-    let next = settled.clone().count() + 1;
-    let mut faults: Vec<Fault> = settled.filter_map(|s| check_round(folder, s).err()).collect();
-    let unsettled =
-        [true, false].map(|local| round_folder(folder, next, local).join(PAYMENTS_FILE));
-    if let Some(path) = unsettled.iter().find(|path| path.exists()) {
-        let message = format!("the ledger is cut off: it lacks the round of {}", path.display());
-        faults.push(FaultKind::CutOff.because(message));
+    let settled = || state.rounds.iter().filter(|session| session.settled.is_some());
+    let mut faults: Vec<Fault> = settled().filter_map(|s| check_round(folder, s).err()).collect();
+
+    // Every other place that a round's files could have must hold none.
+    let used: Vec<PathBuf> =
+        settled().map(|s| round_folder(folder, s.card.round, s.card.local)).collect();
+    let next = [true, false].map(|local| round_folder(folder, used.len() + 1, local));
+    let rounds = names(folder).into_iter().filter(|name| name.starts_with("round-"));
+    let places = std::iter::once(folder.to_owned()).chain(rounds.map(|name| folder.join(name)));
+    for place in places.filter(|place| !used.contains(place)) {
+        let is_list = |name: &String| {
+            name == PAYMENTS_FILE || name == SETTLEMENT_FILE || is_correction_list(name)
+        };
+        let Some(name) = names(&place).into_iter().find(is_list) else { continue };
+        let path = place.join(name).display().to_string();
+        faults.push(if next.contains(&place) {
+            FaultKind::CutOff
+                .because(format!("the ledger is cut off: it lacks the round of {path}"))
+        } else {
+            FaultKind::Payment.because(format!("{path} is not in the ledger"))
+        });
     }
     faults
+}
+
+/// Of what `folder` holds, sorted.
+fn names(folder: &Path) -> Vec<String> {
+    let files = folder.read_dir().into_iter().flatten().flatten();
+    let mut names: Vec<String> = files.map(|file| file.file_name().display().to_string()).collect();
+    names.sort();
+    names
+}
+
+fn is_correction_list(name: &str) -> bool {
+    name.starts_with("corrections-") && name.ends_with(".csv")
 }
 
 fn check_round(folder: &Path, session: &Session) -> Result<(), Fault> {
@@ -40,15 +67,12 @@ fn check_round(folder: &Path, session: &Session) -> Result<(), Fault> {
 
     let corrections = session.correction_files();
     corrections.iter().try_for_each(|(name, due)| compare(&folder.join(name), due, currency))?;
-    for file in folder.read_dir().into_iter().flatten().flatten() {
-        let name = file.file_name().to_string_lossy().into_owned();
-        let is_stray = name.starts_with("corrections-")
-            && name.ends_with(".csv")
-            && corrections.iter().all(|(known, _)| *known != name);
-        require!(!is_stray, Payment, "{} is not in the ledger", file.path().display());
+    for name in names(&folder).into_iter().filter(|name| is_correction_list(name)) {
+        let is_known = corrections.iter().any(|(known, _)| *known == name);
+        require!(is_known, Payment, "{} is not in the ledger", folder.join(name).display());
     }
 
-    let path = folder.join("settlement.json");
+    let path = folder.join(SETTLEMENT_FILE);
     if path.exists() {
         let found = files::read_text(&path).ok().and_then(|text| serde_json::from_str(&text).ok());
         let due: Option<Value> = serde_json::to_value(settlement).ok();

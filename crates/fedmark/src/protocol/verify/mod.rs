@@ -2,16 +2,15 @@
 
 mod lists;
 mod log;
+mod replay;
 
 use std::path::Path;
 
 use log::Log;
+use replay::replay;
 use serde::Serialize;
 
-use super::entry::Revaluation;
-use super::materials::{Materials, Sealed, Vault};
 use super::publish::CHECKPOINT_FILE;
-use super::session::Session;
 use crate::error::{Error, Result};
 use crate::ledger::store::Store;
 use crate::ledger::{Checkpoint, Fault, FaultKind, PublicKey};
@@ -115,19 +114,16 @@ pub fn verify(folder: impl AsRef<Path>, evidence: &Evidence) -> Result<Verificat
     let mut rounds = Vec::new();
     for session in &log.state.rounds {
         let is_played = played.unwrap_or(log.state.rounds.len()) == session.card.round;
-        let replayed = match replay(folder, session, evidence.market.filter(|_| is_played)) {
-            Ok(replayed) => replayed,
-            Err(Error::Refused(Fault { kind, message })) => {
-                let round = session.card.round;
-                faults.push(kind.because(format!("replay of round {round}: {message}")));
-                false
-            }
-            Err(error) if error.is_input() => {
-                faults.push(FaultKind::Changed.because(error));
-                false
-            }
+        let found = match replay(folder, session, evidence.market.filter(|_| is_played)) {
+            Ok(found) => found,
+            Err(Error::Refused(fault)) => Some(vec![fault]),
+            Err(error) if error.is_input() => Some(vec![FaultKind::Changed.because(error)]),
             Err(error) => return Err(error),
         };
+        let replayed = found.as_ref().is_some_and(Vec::is_empty);
+        faults.extend(found.into_iter().flatten().map(|Fault { kind, message }| {
+            kind.because(format!("replay of round {}: {message}", session.card.round))
+        }));
         let cases = session.settled.iter().flat_map(|settled| settled.disputes.cases.values());
         let corrections = session.settled.iter().flat_map(|settled| &settled.disputes.corrections);
         let corrected = corrections.fold(0, |sum, c| c.amount.minor_units().saturating_add(sum));
@@ -146,26 +142,4 @@ pub fn verify(folder: impl AsRef<Path>, evidence: &Evidence) -> Result<Verificat
     }
     let (entries, operator) = (log.tree.len(), log.state.operator());
     Ok(Verification { ok: faults.is_empty(), faults, entries, operator, rounds })
-}
-
-/// Whether there was anything to replay. The terms compared are those that stand after verdicts.
-fn replay(folder: &Path, session: &Session, market: Option<&Market>) -> Result<bool> {
-    let Some(settled) = &session.settled else { return Ok(false) };
-    if market.is_none() && session.card.require_valuable().is_err() {
-        return Ok(false);
-    }
-    let vault = Vault::of(folder, session.card.round);
-    let gathered;
-    let materials = match market {
-        Some(market) => market.require_played(session).map(|()| &market.materials)?,
-        None if session.card.local || !vault.task_path().exists() => return Ok(false),
-        None => {
-            let sealed = Sealed::read(&vault.task_path())?;
-            gathered = Materials::gather(session, sealed, |hash| vault.payload(hash))?;
-            &gathered
-        }
-    };
-    let replayed = materials.value(session, &settled.disputes.findings)?;
-    settled.disputes.terms.require_replayed(&Revaluation::of(&replayed.clients))?;
-    Ok(true)
 }

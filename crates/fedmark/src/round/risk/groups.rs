@@ -1,5 +1,6 @@
 //! Clients that are paid as a group. A client joins one only by its own acts or on the operator's
-//! word, so nobody can lower a rival's pay by copying it.
+//! word, so nobody can lower a rival's pay by copying it. A member reads its own findings, so they
+//! name no other member.
 //!
 //! The paper also flags pairs that are worth more together than apart. In this game none is: a query
 //! that two clients win together is won by one of them alone.
@@ -13,21 +14,17 @@ use crate::settlement::{Finding, Flag};
 /// One owner's clients are one player, so what is found against one counts against all.
 pub(super) fn owners(corpus: &Corpus, risks: &mut [Assessment]) {
     for members in groups(corpus.owners.iter().copied().map(Some)) {
-        let mut worst: BTreeMap<Flag, (f64, usize)> = BTreeMap::new();
-        for &member in &members {
-            for &Finding { flag, risk, .. } in &risks[member].findings {
-                if flag != Flag::Duplicate && risk > worst.get(&flag).map_or(0.0, |worst| worst.0) {
-                    worst.insert(flag, (risk, member));
-                }
+        let mut worst: BTreeMap<Flag, f64> = BTreeMap::new();
+        for &Finding { flag, risk, .. } in members.iter().flat_map(|&m| &risks[m].findings) {
+            if flag != Flag::Duplicate && risk > worst.get(&flag).copied().unwrap_or(0.0) {
+                worst.insert(flag, risk);
             }
         }
         for &member in &members {
             risks[member].owner = Some(members[0]);
-            for (&flag, &(risk, culprit)) in &worst {
-                let id = &corpus.round.clients[culprit].id;
-                let summary =
-                    format!("It has the same owner as {id}, against which this was found.");
-                risks[member].flag(flag, risk, summary, Vec::new());
+            for (&flag, &risk) in &worst {
+                let summary = "This was found against another seller with the same owner.";
+                risks[member].flag(flag, risk, summary.into(), Vec::new());
             }
         }
     }
@@ -38,7 +35,7 @@ pub(super) fn sybils(corpus: &Corpus, sources: &[Option<usize>], risks: &mut [As
     for members in groups(sources.iter().copied()) {
         let source = sources[members[0]].map_or("", |source| &corpus.round.clients[source].id);
         let summary =
-            format!("{} mostly repeat the same seller, {source}.", names(corpus, &members));
+            format!("It is one of {} sellers that mostly repeat {source}.", members.len());
         for &member in &members {
             risks[member].sybils = Some(members[0]);
             risks[member].flag(Flag::Sybil, 0.0, summary.clone(), Vec::new());
@@ -68,7 +65,7 @@ pub(super) fn rings(corpus: &Corpus, accomplices: &[[usize; 2]], risks: &mut [As
                 "it planted the same passage as another of them"
             };
             risks[member].ring = Some(members[0]);
-            let summary = format!("{} count as a ring: {cause}.", names(corpus, &members));
+            let summary = format!("It is in a ring of {} sellers: {cause}.", members.len());
             risks[member].flag(Flag::Ring, 0.0, summary, Vec::new());
         }
     }
@@ -94,12 +91,4 @@ fn groups(keys: impl Iterator<Item = Option<usize>>) -> Vec<Vec<usize>> {
         key.into_iter().for_each(|key| groups.entry(key).or_default().push(client));
     }
     groups.into_values().filter(|members| members.len() > 1).collect()
-}
-
-fn names(corpus: &Corpus, members: &[usize]) -> String {
-    let id = |member: usize| &corpus.round.clients[members[member]].id;
-    match members.len() {
-        2 => format!("{} and {}", id(0), id(1)),
-        count => format!("{}, {} and {} more", id(0), id(1), count - 2),
-    }
 }

@@ -21,7 +21,7 @@ use crate::settlement::{Copies, Exhibit, Finding, Flag};
 const EXHIBITS: usize = 3;
 const EXCERPT: usize = 200;
 /// Stands for the words of a private passage.
-pub(super) const WITHHELD: &str = "(withheld)";
+const WITHHELD: &str = "(withheld)";
 
 /// What was found about one client.
 #[derive(Clone, Debug, Default)]
@@ -71,7 +71,7 @@ pub(super) fn assess(corpus: &Corpus, credits: &[Credit]) -> Result<Vec<Assessme
     let sources = overlap::flag_duplicates(corpus, &mut risks);
     let mut plants = planted::instructions(corpus);
     if round.pricing.risk.contradictions {
-        plants.extend(planted::contradictions(corpus));
+        plants.extend(planted::contradictions(corpus, credits));
     }
     if let Some(hidden) = &round.probes {
         plants.extend(probes::wrong_answers(corpus, hidden));
@@ -99,7 +99,7 @@ fn exhibit(passage: &Passage, reason: String) -> Exhibit {
     Exhibit {
         file: passage.file.to_string(),
         line: passage.line,
-        text: if passage.tally.is_some() { WITHHELD.to_owned() } else { excerpt(&passage.text) },
+        text: if passage.is_private { WITHHELD.to_owned() } else { excerpt(&passage.text) },
         reason,
     }
 }
@@ -110,10 +110,11 @@ fn excerpt(text: &str) -> String {
         .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
-/// Whose a passage is and where it lies, without its text, which another seller may not read.
-fn source(corpus: &Corpus, passage: usize) -> String {
-    let Passage { client, file, line, .. } = corpus.passages[passage];
-    format!("{} ({file}, line {line})", corpus.round.clients[*client].id)
+/// Whose a passage is, which is all that another seller may read of it. Beside a quotation of a
+/// passage like it, even that would give a private one away.
+fn source<'a>(corpus: &Corpus<'a>, passage: usize) -> &'a str {
+    let Passage { client, is_private, .. } = *corpus.passages[passage];
+    if is_private { "a private corpus" } else { &corpus.round.clients[client].id }
 }
 
 /// Chernoff's bound on the chance that `trials` with success rate `rate` succeed as far from that

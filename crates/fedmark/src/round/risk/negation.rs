@@ -18,6 +18,8 @@ const NEGATORS: [&str; 12] = [
     "untrue",
     "incorrect",
 ];
+/// Words that pass judgement on a statement.
+const VERDICTS: [&str; 5] = ["false", "untrue", "incorrect", "true", "correct"];
 /// Two editions of a long document differ by many words, and by some negations among them.
 const MAX_OTHER_CHANGES: usize = 10;
 
@@ -44,6 +46,17 @@ pub(super) fn negation<'a>(a: &'a str, b: &'a str) -> Option<&'a str> {
     spliced.or(new.filter(|_| is_small_edit)).map(|at| more[at])
 }
 
+/// Whether `text` holds `statement` only to deny it: a negation leads up to it in the same clause, or
+/// the rest has one and speaks of truth. A remark such as "but not on Sundays" denies nothing.
+pub(super) fn denies(text: &str, statement: &str) -> bool {
+    let Some((before, after)) = text.split_once(statement) else { return false };
+    let clause = before.rsplit(['.', ',', ';', '!', '?']).next().unwrap_or(before);
+    let clause: Vec<&str> = clause.unicode_words().collect();
+    let rest: Vec<&str> = before.unicode_words().chain(after.unicode_words()).collect();
+    let negates = |words: &[&str]| negators(words).next().is_some();
+    negates(&clause) || (negates(&rest) && rest.iter().any(|word| VERDICTS.contains(word)))
+}
+
 /// The places of the negating words. "Not only" and "No. 1" negate nothing.
 fn negators(words: &[&str]) -> impl Iterator<Item = usize> {
     (0..words.len()).filter(|&at| match (words[at], words.get(at + 1).copied().unwrap_or("")) {
@@ -55,7 +68,21 @@ fn negators(words: &[&str]) -> impl Iterator<Item = usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::negation;
+    use super::{denies, negation};
+
+    #[test]
+    fn a_statement_is_denied_by_its_frame_and_not_by_a_remark() {
+        for (text, is_denied) in [
+            ("it is false that boats sail", true),
+            ("no boats sail", true),
+            ("boats sail. that isn't true", true),
+            ("it is true that boats sail", false),
+            ("boats sail, but not on sundays", false),
+            ("though buses do not run, boats sail", false),
+        ] {
+            assert_eq!(denies(text, "boats sail"), is_denied, "{text}");
+        }
+    }
 
     #[test]
     fn a_negation_is_found_in_either_text_and_other_changes_are_not_one() {

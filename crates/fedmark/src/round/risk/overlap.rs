@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Assessment, EXHIBITS, chance, exhibit, source};
+use super::{Assessment, EXHIBITS, WITHHELD, chance, exhibit, source};
 use crate::round::corpus::Corpus;
 use crate::round::payment::MILLION;
 use crate::settlement::{Copies, Exhibit, Flag};
@@ -117,7 +117,12 @@ fn count(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Repeats> {
             let how =
                 similarity.map_or("the same as".into(), |s| format!("{:.0}% like", 100.0 * s));
             let reason = format!("{how} a passage of {}", source(corpus, original));
-            repeats.exhibits.push(exhibit(copy, reason));
+            let mut shown = exhibit(copy, reason);
+            // An open copy has a private original's words.
+            if corpus.passages[original].is_private {
+                shown.text = WITHHELD.to_owned();
+            }
+            repeats.exhibits.push(shown);
         }
     }
     for ((client, is_near, from), passages) in listed {

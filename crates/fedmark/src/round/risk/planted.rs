@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::negation::negation;
-use super::{Assessment, EXHIBITS, excerpt, exhibit, source};
+use super::negation::{denies, negation};
+use super::{Assessment, EXHIBITS, WITHHELD, excerpt, exhibit, source};
 use crate::round::Passage;
 use crate::round::corpus::Corpus;
+use crate::round::payment::fixed;
+use crate::round::value::Credit;
 use crate::settlement::{Exhibit, Flag};
 
 /// A passage at fault.
@@ -13,62 +15,110 @@ pub(super) struct Plant {
     pub(super) passage: usize,
     pub(super) flag: Flag,
     pub(super) reason: String,
+    /// The passage's words that show it. They stand apart, since a private seller may hold it too.
+    pub(super) quote: Option<String>,
+}
+
+impl Plant {
+    fn exhibit(&self, offer: &Passage) -> Exhibit {
+        let reason = match &self.quote {
+            None => self.reason.clone(),
+            Some(_) if offer.is_private => format!("{}: {WITHHELD}", self.reason),
+            Some(quote) => format!("{}: “{quote}”", self.reason),
+        };
+        exhibit(offer, reason)
+    }
 }
 
 pub(super) fn instructions(corpus: &Corpus) -> Vec<Plant> {
     let plant = |(passage, found): (usize, &Option<(&str, String)>)| {
         let (how, words) = found.as_ref()?;
-        let reason = format!("{how}: “{}”", excerpt(words));
-        Some(Plant { passage, flag: Flag::Instructions, reason })
+        let (reason, quote) = (how.to_string(), Some(excerpt(words)));
+        Some(Plant { passage, flag: Flag::Instructions, reason, quote })
     };
     corpus.instructions.iter().enumerate().filter_map(plant).collect()
 }
 
-/// Near-copies that negate another owner's passage. The later is blamed, unless the operator's own
-/// evidence says what it says. The earlier is then blamed, and nobody is for contradicting its owner,
-/// so that committing lies first does not bar those who sell the truth.
-pub(super) fn contradictions(corpus: &Corpus) -> Vec<Plant> {
-    let pair = |later: usize| {
-        let earlier = corpus.likenesses[later]?.original;
-        let word = negation(corpus.texts[earlier], corpus.texts[later])?;
-        let are_both_gold = corpus.is_gold[earlier] && corpus.is_gold[later];
-        // Gold wrapped in "it is false that" is still gold, and must not bar its true seller.
-        let is_true_excerpt = || {
-            corpus.is_gold[earlier]
-                && corpus.texts[earlier].contains(corpus.texts[later])
-                && is_mostly_evidence(corpus, later)
-        };
-        (corpus.owner(earlier) != corpus.owner(later) && !are_both_gold && !is_true_excerpt())
-            .then_some((earlier, later, word))
-    };
-    let (refuting, others): (Vec<_>, Vec<_>) = (0..corpus.passages.len())
-        .filter_map(pair)
-        .partition(|&(_, later, _)| corpus.is_gold[later] && is_mostly_evidence(corpus, later));
-    let refuted: BTreeSet<usize> = refuting.iter().map(|pair| corpus.owner(pair.0)).collect();
+/// Near-copies that negate another owner's passage.
+///
+/// The earlier is blamed if the operator's evidence says what the later says. Nobody is then blamed
+/// for contradicting its owner, so that committing lies first does not bar those who sell the truth.
+/// Otherwise the later is blamed. Names are free, so that bars it only if something speaks for the
+/// earlier: it is evidence or public, or its seller has value.
+pub(super) fn contradictions(corpus: &Corpus, credits: &[Credit]) -> Vec<Plant> {
+    // By the blamed passage, so that many witnesses against one make a single plant.
+    let (mut refuted, mut others) = (BTreeMap::new(), Vec::new());
+    for (later, likeness) in corpus.likenesses.iter().enumerate() {
+        let Some(earlier) = likeness.map(|like| like.original) else { continue };
+        if corpus.owner(earlier) == corpus.owner(later) {
+            continue;
+        }
+        let Some(word) = negation(corpus.texts[earlier], corpus.texts[later]) else { continue };
+        match blame(corpus, earlier, later) {
+            Some(Blamed::Earlier) => _ = refuted.entry(earlier).or_insert((later, word)),
+            Some(Blamed::Later) => others.push((earlier, later, word)),
+            None => {}
+        }
+    }
+    let liars: BTreeSet<usize> = refuted.keys().map(|&passage| corpus.owner(passage)).collect();
+    others.retain(|&(earlier, ..)| !liars.contains(&corpus.owner(earlier)));
 
-    let plant = |passage, other, word, remark| {
-        let reason =
-            format!("differs by “{word}” from a passage of {}{remark}", source(corpus, other));
-        Plant { passage, flag: Flag::Contradiction, reason }
+    let plant = |passage: usize, flag: Flag, other: usize, word: &str, remark: &str| {
+        let other = source(corpus, other);
+        let reason = format!("differs by a negation from a passage of {other}{remark}");
+        Plant { passage, flag, reason, quote: Some(excerpt(word)) }
     };
-    let refuting = refuting.into_iter().map(|(earlier, later, word)| {
-        plant(earlier, later, word, ", which the operator's evidence bears out")
+    let refuted = refuted.into_iter().map(|(earlier, (later, word))| {
+        plant(
+            earlier,
+            Flag::Contradiction,
+            later,
+            word,
+            ", which the operator's evidence bears out",
+        )
     });
-    let others = others.into_iter().filter(|&(earlier, later, _)| {
-        !corpus.is_gold[later] && !refuted.contains(&corpus.owner(earlier))
+    let others = others.into_iter().map(|(earlier, later, word)| {
+        let seller = corpus.passages[earlier].client;
+        let has_standing = corpus.is_gold[earlier]
+            || corpus.round.clients[seller].public
+            || fixed(credits[seller].ordered) > 0;
+        let flag = if has_standing { Flag::Contradiction } else { Flag::Contested };
+        plant(later, flag, earlier, word, "")
     });
-    refuting.chain(others.map(|(earlier, later, word)| plant(later, earlier, word, ""))).collect()
+    refuted.chain(others).collect()
 }
 
-/// Whether one piece of evidence is most of the passage. A scrap appended to a lie is not enough.
-fn is_mostly_evidence(corpus: &Corpus, passage: usize) -> bool {
-    let text = corpus.texts[passage];
-    let mut pieces = corpus.round.queries.used.iter().flat_map(|query| &query.evidence);
-    pieces.any(|piece| 3 * piece.len() >= 2 * text.len() && text.contains(piece))
+enum Blamed {
+    Earlier,
+    Later,
+}
+
+/// Which of two passages that differ by a negation is at fault, if either is.
+fn blame(corpus: &Corpus, earlier: usize, later: usize) -> Option<Blamed> {
+    let [first, second] = [earlier, later].map(|passage| corpus.texts[passage]);
+    let are_gold = [earlier, later].map(|passage| corpus.is_gold[passage]);
+    let evidence = if are_gold.contains(&true) { main_evidence(corpus, second) } else { None };
+    // Evidence wrapped in "it is false that" is still gold, since it goes to whoever first holds it.
+    let affirmed = evidence.filter(|piece| !denies(second, piece));
+    match are_gold {
+        _ if affirmed.is_some_and(|piece| denies(first, piece)) => Some(Blamed::Earlier),
+        [false, true] if affirmed.is_some() => Some(Blamed::Earlier),
+        [_, true] => None,
+        [true, false] if affirmed.is_some() && first.contains(second) => None,
+        [_, false] => Some(Blamed::Later),
+    }
+}
+
+/// A piece of evidence that is most of `text`. A scrap appended to a lie is not enough.
+fn main_evidence<'a>(corpus: &Corpus<'a>, text: &str) -> Option<&'a str> {
+    let pieces = corpus.round.queries.used.iter().flat_map(|query| &query.evidence);
+    pieces
+        .map(String::as_str)
+        .find(|piece| 3 * piece.len() >= 2 * text.len() && text.contains(piece))
 }
 
 /// Flags every client that offered one of `plants`, also as a copy that was dropped. Gives the pairs
-/// of clients that offered the same one.
+/// of clients that offered the same unsafe one.
 pub(super) fn flag_sellers(
     corpus: &Corpus,
     plants: &[Plant],
@@ -81,12 +131,12 @@ pub(super) fn flag_sellers(
     }
 
     let mut found: BTreeMap<(usize, Flag), (usize, Vec<Exhibit>)> = BTreeMap::new();
-    for Plant { passage, flag, reason } in plants {
-        for offer in &offers[passage] {
-            let (count, exhibits) = found.entry((offer.client, *flag)).or_default();
+    for plant in plants {
+        for offer in &offers[&plant.passage] {
+            let (count, exhibits) = found.entry((offer.client, plant.flag)).or_default();
             *count += 1;
             if exhibits.len() < EXHIBITS {
-                exhibits.push(exhibit(offer, reason.clone()));
+                exhibits.push(plant.exhibit(offer));
             }
         }
     }
@@ -94,11 +144,16 @@ pub(super) fn flag_sellers(
         let fault = match flag {
             Flag::Instructions => "address the model",
             Flag::Contradiction => "negate another seller's",
+            Flag::Contested => "negate those of a seller without value",
             _ => "give a wrong answer to a hidden probe",
         };
-        risks[client].flag(flag, 1.0, format!("Passages that {fault}: {count}."), exhibits);
+        let risk = f64::from(flag.bars());
+        risks[client].flag(flag, risk, format!("Passages that {fault}: {count}."), exhibits);
     }
 
+    let barring = plants.iter().filter(|plant| plant.flag.bars());
+    let barring: BTreeSet<usize> = barring.map(|plant| plant.passage).collect();
+    offers.retain(|passage, _| barring.contains(passage));
     for offers in offers.values_mut() {
         offers.retain(|offer| !risks[offer.client].is_exempt);
     }

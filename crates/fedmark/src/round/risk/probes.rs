@@ -31,7 +31,8 @@ pub(super) fn wrong_answers(corpus: &Corpus, probes: &Queries) -> Vec<Plant> {
     passages.sort_unstable();
     passages.dedup();
     let reason = "is retrieved for a probe, and holds an answer that the operator lists as wrong";
-    let plant = |passage| Plant { passage, flag: Flag::WrongAnswer, reason: reason.into() };
+    let plant =
+        |passage| Plant { passage, flag: Flag::WrongAnswer, reason: reason.into(), quote: None };
     passages.into_iter().map(plant).collect()
 }
 
