@@ -12,7 +12,7 @@ from with_torch import dtype, ids, masked_gae, scores
 
 NAME = f"transformers {transformers.__version__}"
 MICRO_BATCH = 4
-"""Episodes, as in RAGEN. Larger ones are no faster on a CPU."""
+"""Episodes, as in RAGEN."""
 
 
 def load(order: Order, weights: torch.dtype) -> Any:
@@ -48,7 +48,7 @@ def decode(order: Order) -> None:
         return out.logits[:, -1].float(), out.past_key_values
 
     def draw(logits: Tensor) -> Tensor:
-        """By the cumulative sum, which on a CPU is several times faster than `multinomial`."""
+        """By the cumulative sum: one random number for a row, not one for each token."""
         passed = logits.softmax(-1).cumsum(-1)
         return torch.searchsorted(passed, passed[:, -1:] * torch.rand_like(passed[:, :1]))
 

@@ -12,7 +12,7 @@ from protocol import Order, clock, report, rounds
 from with_transformers import load, training_check
 
 MICRO_BATCH = 8
-"""Episodes. Larger ones are no faster on a CPU, and take more memory."""
+"""Episodes, which is TRL's default."""
 
 
 def single_turn(order: Order) -> None:
