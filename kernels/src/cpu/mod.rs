@@ -12,6 +12,8 @@ pub mod log_prob;
 pub mod marginals;
 #[cfg(feature = "matmul")]
 pub mod matmul;
+#[cfg(feature = "matmul")]
+mod pieces;
 pub(crate) mod simd;
 
 /// The fewest rows of `width` elements that are worth handing to another thread.

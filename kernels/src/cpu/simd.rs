@@ -3,6 +3,10 @@
 use bytemuck::Pod;
 use pulp::Simd;
 
+/// The f32 in a cache line.
+#[cfg(feature = "matmul")]
+pub(super) const LINE: usize = 16;
+
 /// Adding 1.5 * 2^23 rounds to an integer, and leaves that in the low bits.
 const ROUND: f32 = 12_582_912.0;
 

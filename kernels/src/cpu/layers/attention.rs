@@ -12,7 +12,7 @@ use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{load, store, vectorised};
-use crate::cpu::simd::exp;
+use crate::cpu::simd::{LINE, exp, prefetch};
 
 /// Independent sums in flight, to cover the latency of a multiply-add. Divides a head's size.
 pub const BLOCK: usize = 8;
@@ -223,24 +223,36 @@ impl<'a, S: Simd> Lanes<'a, S> {
 
     /// Fills a column with the product of `self.head` and each key's row of `matrix`.
     #[inline(always)]
+    #[allow(clippy::needless_range_loop, reason = "constant lengths keep the sums in registers")]
     fn score(&mut self, matrix: &[f32], tile: &Tile, kv_head: usize, gradient: bool) {
-        let (simd, Attention { kv_heads, head, .. }) = (self.simd, self.layer);
+        let (simd, Attention { kv_heads, head, v, .. }) = (self.simd, self.layer);
+        let (xs, last) = (self.head.as_chunks::<BLOCK>().0, tile.keys.len() - 1);
+        // Spare places repeat the last key.
+        let start =
+            |index: usize| (tile.keys[index.min(last)] as usize * kv_heads + kv_head) * head;
         let column = &mut self.columns[usize::from(gradient)];
-        column.clear();
-        for keys in tile.keys.chunks(BLOCK) {
-            let mut rows = [&matrix[..head]; BLOCK];
-            for (row, &key) in rows.iter_mut().zip(keys) {
-                *row = &matrix[(key as usize * kv_heads + kv_head) * head..][..head];
+        column.resize(tile.keys.len().next_multiple_of(BLOCK), simd.splat_f32s(0.0));
+        for (index, out) in column.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+            let mut rows: [&[[f32; BLOCK]]; BLOCK] = [&[]; BLOCK];
+            for i in 0..BLOCK {
+                rows[i] = &matrix[start(index * BLOCK + i)..].as_chunks().0[..xs.len()];
             }
             let mut sums = [simd.splat_f32s(0.0); BLOCK];
-            for (block, xs) in self.head.as_chunks::<BLOCK>().0.iter().enumerate() {
-                for (sum, row) in sums.iter_mut().zip(rows) {
-                    for (&x, &y) in xs.iter().zip(&row.as_chunks::<BLOCK>().0[block]) {
-                        *sum = simd.mul_add_e_f32s(x, simd.splat_f32s(y), *sum);
+            for block in 0..xs.len() {
+                // When decoding, keys and values come from main memory, in no order.
+                let coming = start((index + 2) * BLOCK + block % BLOCK);
+                for at in (coming..coming + head).step_by(LINE) {
+                    prefetch(matrix.as_ptr().wrapping_add(at));
+                    prefetch(v.as_ptr().wrapping_add(at));
+                }
+                for step in 0..BLOCK {
+                    for i in 0..BLOCK {
+                        let y = simd.splat_f32s(rows[i][block][step]);
+                        sums[i] = simd.mul_add_e_f32s(xs[block][step], y, sums[i]);
                     }
                 }
             }
-            column.extend(sums);
+            *out = sums;
         }
         column.truncate(tile.keys.len());
     }
@@ -248,13 +260,33 @@ impl<'a, S: Simd> Lanes<'a, S> {
     /// Sets `self.head` to the keys' rows of `matrix`, weighted by a column.
     #[inline(always)]
     fn mix(&mut self, matrix: &[f32], tile: &Tile, kv_head: usize, gradient: bool) {
+        if S::REGISTER_COUNT > LINE && self.layer.head.is_multiple_of(LINE) {
+            self.mix_by::<LINE>(matrix, tile, kv_head, gradient);
+        } else {
+            self.mix_by::<BLOCK>(matrix, tile, kv_head, gradient);
+        }
+    }
+
+    /// Goes through the keys once for each `N` elements of a head.
+    #[inline(always)]
+    fn mix_by<const N: usize>(
+        &mut self,
+        matrix: &[f32],
+        tile: &Tile,
+        kv_head: usize,
+        gradient: bool,
+    ) {
         let (simd, Attention { kv_heads, head, .. }) = (self.simd, self.layer);
-        let (blocks, per_head) = (matrix.as_chunks::<BLOCK>().0, head / BLOCK);
-        for (block, out) in self.head.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
-            let mut sums = [simd.splat_f32s(0.0); BLOCK];
+        let (blocks, per_head) = (matrix.as_chunks::<N>().0, head / N);
+        for (block, out) in self.head.as_chunks_mut::<N>().0.iter_mut().enumerate() {
+            let mut sums = [simd.splat_f32s(0.0); N];
+            let place = |key: u32| (key as usize * kv_heads + kv_head) * per_head + block;
+            let mut coming = tile.keys.get(2 * BLOCK..).unwrap_or_default().iter();
             for (&key, &weight) in tile.keys.iter().zip(&self.columns[usize::from(gradient)]) {
-                let row = &blocks[(key as usize * kv_heads + kv_head) * per_head + block];
-                for (sum, &x) in sums.iter_mut().zip(row) {
+                if let Some(&key) = coming.next() {
+                    prefetch(blocks.as_ptr().wrapping_add(place(key)));
+                }
+                for (sum, &x) in sums.iter_mut().zip(&blocks[place(key)]) {
                     *sum = simd.mul_add_e_f32s(weight, simd.splat_f32s(x), *sum);
                 }
             }

@@ -1,9 +1,9 @@
 //! RMSNorm: `y = w · x · r`, with `r = 1 / √(mean(x²) + ε)` over each run of `w.len()` elements.
 
 use pulp::Simd;
-use rayon::prelude::*;
 
 use super::{dot, sum_in_order, task_len, vectorised};
+use crate::cpu::pieces::{in_pieces, written};
 
 #[inline(always)]
 fn inverse_rms<S: Simd>(simd: S, x: &[f32], epsilon: f32) -> f32 {
@@ -12,8 +12,8 @@ fn inverse_rms<S: Simd>(simd: S, x: &[f32], epsilon: f32) -> f32 {
 
 /// Returns `y`.
 pub fn forward(x: &[f32], weight: &[f32], epsilon: f32) -> Vec<f32> {
-    let (mut y, task) = (vec![0.0; x.len()], task_len(weight.len()));
-    y.par_chunks_mut(task).zip(x.par_chunks(task)).for_each(|(y, x)| {
+    written(x.len(), task_len(weight.len()), |span, y| {
+        let x = &x[span];
         vectorised!(|simd, y: &'a mut [f32], x: &'a [f32], weight: &'a [f32], epsilon: f32| {
             for (y, x) in y.chunks_exact_mut(weight.len()).zip(x.chunks_exact(weight.len())) {
                 let r = inverse_rms(simd, x, epsilon);
@@ -22,15 +22,13 @@ pub fn forward(x: &[f32], weight: &[f32], epsilon: f32) -> Vec<f32> {
                 }
             }
         });
-    });
-    y
+    })
 }
 
 /// Returns `(dx, dw)`. With `g = w · dy`: `dx = r · (g − x · r² · mean(g · x))`.
 pub fn backward(x: &[f32], weight: &[f32], epsilon: f32, dy: &[f32]) -> (Vec<f32>, Vec<f32>) {
-    let (mut dx, task) = (vec![0.0; x.len()], task_len(weight.len()));
-    let tasks = (dx.par_chunks_mut(task), x.par_chunks(task), dy.par_chunks(task));
-    let parts = tasks.into_par_iter().map(|(dx, x, dy)| {
+    let ([dx], parts) = in_pieces(x.len(), task_len(weight.len()), |span, [dx]| {
+        let (x, dy) = (&x[span.clone()], &dy[span]);
         vectorised!(|simd,
                      dx: &'a mut [f32],
                      x: &'a [f32],
@@ -55,6 +53,5 @@ pub fn backward(x: &[f32], weight: &[f32], epsilon: f32, dy: &[f32]) -> (Vec<f32
             dw
         })
     });
-    let dw = sum_in_order(parts.collect(), weight.len());
-    (dx, dw)
+    (dx, sum_in_order(parts, weight.len()))
 }

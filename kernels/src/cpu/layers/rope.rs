@@ -1,18 +1,16 @@
 //! Rotary position embedding, pairing element `i` of a head with element `i + head / 2` as Hugging
 //! Face checkpoints expect.
 
-use rayon::prelude::*;
-
 use super::{load, store, task_len, vectorised};
+use crate::cpu::pieces::written;
 
 /// Rotates every head in each row of `x`, which is `width` wide.
 ///
 /// A row of `turns` holds that position's `head / 2` cosines, then its sines. A `direction` of −1
 /// undoes the rotation, which is also its backward pass.
 pub fn rotate(x: &[f32], width: usize, turns: &[f32], head: usize, direction: f32) -> Vec<f32> {
-    let (mut y, task) = (vec![0.0; x.len()], task_len(width));
-    let tasks = (y.par_chunks_mut(task), x.par_chunks(task), turns.par_chunks(task / width * head));
-    tasks.into_par_iter().for_each(|(y, x, turns)| {
+    written(x.len(), task_len(width), |span, y| {
+        let (turns, x) = (&turns[span.start / width * head..span.end / width * head], &x[span]);
         vectorised!(|simd,
                      y: &'a mut [f32],
                      x: &'a [f32],
@@ -40,6 +38,5 @@ pub fn rotate(x: &[f32], width: usize, turns: &[f32], head: usize, direction: f3
                 }
             }
         });
-    });
-    y
+    })
 }

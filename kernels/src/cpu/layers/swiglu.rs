@@ -1,9 +1,9 @@
 //! SwiGLU: `y = g · σ(g) · u`, for a gate `g` and a value `u`.
 
 use pulp::Simd;
-use rayon::prelude::*;
 
 use super::{TASK, load, store, vectorised};
+use crate::cpu::pieces::{in_pieces, written};
 use crate::cpu::simd::exp;
 
 /// `σ(g)`, from `e^−|g|` so that nothing overflows.
@@ -16,9 +16,8 @@ fn sigmoid<S: Simd>(simd: S, g: S::f32s) -> S::f32s {
 
 /// Returns `y`.
 pub fn forward(gate: &[f32], up: &[f32]) -> Vec<f32> {
-    let mut y = vec![0.0; gate.len()];
-    let tasks = (y.par_chunks_mut(TASK), gate.par_chunks(TASK), up.par_chunks(TASK));
-    tasks.into_par_iter().for_each(|(y, gate, up)| {
+    written(gate.len(), TASK, |span, y| {
+        let (gate, up) = (&gate[span.clone()], &up[span]);
         vectorised!(|simd, y: &'a mut [f32], gate: &'a [f32], up: &'a [f32]| {
             for i in (0..y.len()).step_by(S::F32_LANES) {
                 let (g, u) = (load(simd, &gate[i..]), load(simd, &up[i..]));
@@ -26,16 +25,13 @@ pub fn forward(gate: &[f32], up: &[f32]) -> Vec<f32> {
                 store(simd, &mut y[i..], gated);
             }
         });
-    });
-    y
+    })
 }
 
 /// Returns `(dg, du)`: `dg = dy · u · σ · (1 + g − g · σ)` and `du = dy · g · σ`.
 pub fn backward(gate: &[f32], up: &[f32], dy: &[f32]) -> (Vec<f32>, Vec<f32>) {
-    let (mut dg, mut du) = (vec![0.0; gate.len()], vec![0.0; gate.len()]);
-    let inputs = (gate.par_chunks(TASK), up.par_chunks(TASK), dy.par_chunks(TASK));
-    let tasks = (dg.par_chunks_mut(TASK), du.par_chunks_mut(TASK), inputs);
-    tasks.into_par_iter().for_each(|(dg, du, (gate, up, dy))| {
+    let ([dg, du], _) = in_pieces(gate.len(), TASK, |span, [dg, du]| {
+        let [gate, up, dy] = [gate, up, dy].map(|x| &x[span.clone()]);
         vectorised!(|simd,
                      dg: &'a mut [f32],
                      du: &'a mut [f32],

@@ -13,7 +13,7 @@ use crate::cpu::simd::{prefetch, prefetch_next_page};
 /// Up to this many rows would leave most of a tile's lanes empty.
 pub(super) const FEW_ROWS: usize = 4;
 /// A narrow tile has this many lines of the spread factor, and a wide one half as many.
-const TILE: usize = 12;
+pub(super) const TILE: usize = 12;
 /// A block has this many lines, and meets this many panels.
 const BLOCK: [usize; 2] = [8 * TILE, 4];
 /// The widest panel of any instruction set.

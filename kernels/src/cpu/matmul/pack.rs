@@ -5,9 +5,12 @@ use std::borrow::Cow;
 use pulp::Arch;
 use rayon::prelude::*;
 
+use super::blocks::TILE;
 use super::transpose::transpose;
 use super::{Elements, Factors, Matrix};
+use crate::cpu::pieces::written;
 use crate::cpu::rows_per_task;
+use crate::cpu::simd::{LINE, prefetch};
 
 /// A factor as `lines` of `depth` words, where the sum runs over the depth. A word is an f32, or the
 /// bits of two bf16 that are neighbours in depth.
@@ -39,27 +42,38 @@ impl<'a> Words<'a> {
     /// `[panels, depth, width]`, where a panel holds `width` lines. Missing lines are zeros.
     pub(super) fn panels(&self, width: usize) -> Vec<f32> {
         let (lines, depth) = (self.lines, self.depth);
-        let mut packed = vec![0.0; lines.next_multiple_of(width) * depth];
         // Several panels at a time, so that a stored row is read in whole cache lines.
         let group = width * rows_per_task(width * depth).max(64_usize.div_ceil(width));
-        packed.par_chunks_mut((group * depth).max(1)).enumerate().for_each(|(index, packed)| {
-            let firsts = (index * group..lines).step_by(width);
+        written(lines.next_multiple_of(width) * depth, group * depth, |span, packed| {
+            let panels = packed.chunks_exact_mut(width * depth);
+            let panels = panels.zip((span.start / depth..lines).step_by(width));
             if self.across {
-                for (step, row) in self.data.chunks_exact(lines).enumerate() {
-                    for (panel, first) in packed.chunks_exact_mut(width * depth).zip(firsts.clone())
-                    {
-                        let row = &row[first..lines.min(first + width)];
-                        panel[step * width..][..row.len()].copy_from_slice(row);
-                    }
-                }
+                self.copy_across(&mut panels.collect::<Vec<_>>(), width);
             } else {
-                for (panel, first) in packed.chunks_exact_mut(width * depth).zip(firsts) {
+                for (panel, first) in panels {
                     let shape = [width.min(lines - first), depth];
                     transpose((&self.data[first * depth..], depth), (panel, width), shape);
                 }
             }
-        });
-        packed
+        })
+    }
+
+    /// Fills neighbouring `panels`, each of which comes with its first line.
+    fn copy_across(&self, panels: &mut [(&mut [f32], usize)], width: usize) {
+        for (step, row) in self.data.chunks_exact(self.lines).enumerate() {
+            for (panel, first) in &mut *panels {
+                let from = &row[*first..self.lines.min(*first + width)];
+                // Rows lie too far apart for the processor to see the next ones coming.
+                from.chunks(LINE)
+                    .for_each(|line| prefetch(line.as_ptr().wrapping_add(8 * self.lines)));
+                let to = &mut panel[step * width..][..from.len()];
+                match (from.as_array::<TILE>(), to.as_mut_array()) {
+                    // A known length is a few moves, where any other is a call.
+                    (Some(from), Some(to)) => *to = *from,
+                    _ => to.copy_from_slice(from),
+                }
+            }
+        }
     }
 }
 
@@ -90,26 +104,33 @@ fn paired<T: Copy + Sync>(
     across: bool,
     bits: impl Fn(T) -> u16 + Sync,
 ) -> Vec<f32> {
-    let (read, written) = if across { (2 * width, width) } else { (width, width.div_ceil(2)) };
-    let mut words = vec![0_u32; x.len().div_ceil(read) * written];
-    let rows = words.par_chunks_mut(written).zip(x.par_chunks(read));
-    rows.with_min_len(rows_per_task(read)).for_each(|(words, x)| {
+    let (read, made) = if across { (2 * width, width) } else { (width, width.div_ceil(2)) };
+    written(x.len().div_ceil(read) * made, rows_per_task(read) * made, |span, words| {
+        let rows = x[span.start / made * read..].chunks(read);
+        let words: &mut [u32] = bytemuck::cast_slice_mut(words);
         Arch::new().dispatch(
             #[inline(always)]
             || {
                 let word = |low, high| u32::from(bits(low)) | u32::from(bits(high)) << 16;
-                if !across {
-                    let (pairs, odd) = x.as_chunks();
-                    words.iter_mut().zip(pairs).for_each(|(w, &[low, high])| *w = word(low, high));
-                    odd.iter().for_each(|&last| words[pairs.len()] = bits(last).into());
-                } else if x.len() == read {
-                    let pairs = x[..width].iter().zip(&x[width..]);
-                    words.iter_mut().zip(pairs).for_each(|(w, (&low, &high))| *w = word(low, high));
-                } else {
-                    words.iter_mut().zip(x).for_each(|(w, &last)| *w = bits(last).into());
+                for (words, x) in words.chunks_exact_mut(made).zip(rows) {
+                    if !across {
+                        let (pairs, odd) = x.as_chunks();
+                        words
+                            .iter_mut()
+                            .zip(pairs)
+                            .for_each(|(w, &[low, high])| *w = word(low, high));
+                        odd.iter().for_each(|&last| words[pairs.len()] = bits(last).into());
+                    } else if x.len() == read {
+                        let pairs = x[..width].iter().zip(&x[width..]);
+                        words
+                            .iter_mut()
+                            .zip(pairs)
+                            .for_each(|(w, (&low, &high))| *w = word(low, high));
+                    } else {
+                        words.iter_mut().zip(x).for_each(|(w, &last)| *w = bits(last).into());
+                    }
                 }
             },
         );
-    });
-    bytemuck::cast_vec(words)
+    })
 }
