@@ -1,5 +1,6 @@
 //! What every long job needs from its caller: a device, a listener and a way to be stopped.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,6 +20,9 @@ pub struct Job<'a> {
     /// Set this to end the job with [`Error::Interrupted`] at the next safe point.
     pub stop: &'a AtomicBool,
     pub(crate) tasks: BTreeMap<String, Arc<dyn Task>>,
+    /// The bytes that were free when the job's first run began. What the allocator keeps from that
+    /// run no longer looks free, but the next run of a sweep can use it.
+    pub(crate) free_memory: OnceCell<Option<f64>>,
 }
 
 /// Something that a job reports as it goes.
@@ -44,7 +48,8 @@ impl Job<'_> {
     /// A silent job that nothing stops.
     pub fn new(device: Device) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        Self { device, listener: &|_| (), stop: &NEVER, tasks: BTreeMap::new() }
+        let (tasks, free_memory) = Default::default();
+        Self { device, listener: &|_| (), stop: &NEVER, tasks, free_memory }
     }
 
     /// Supplies the environment that settings name with `[env.NAME]` or `[validation.env.NAME]`

@@ -40,7 +40,8 @@ pub(crate) fn check(
     let bytes = config.memory.precision.bytes(&job.device);
     let need = need(config, source.shape(), opening, bytes, job.device.is_cpu());
     let limit = (config.memory.limit_gib > 0.0).then_some(config.memory.limit_gib * GIB);
-    let Some(room) = limit.or_else(|| free_memory(job)).filter(|&room| need.total() > room) else {
+    let free = || *job.free_memory.get_or_init(|| free_memory(job));
+    let Some(room) = limit.or_else(free).filter(|&room| need.total() > room) else {
         return Ok(());
     };
     let remedy = if need.weights > room && !config.is_adapted() {

@@ -17,13 +17,15 @@ use output::{Output, Screen};
 use ragen_rl::{Error, Job, PRESETS, Player, Settings};
 use serde_json::json;
 
-/// Keeps freed blocks, so that each step's large tensors do not fault their pages in again.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 static STOP: AtomicBool = AtomicBool::new(false);
 
 fn main() -> ExitCode {
+    // Freed pages are kept. Each micro-batch needs as many again, and having the system clear them
+    // took a tenth of a step.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     let Args { command, common } = Args::parse();
     cli::run(|| {
         // A step is thousands of short parallel loops. With this thread in the pool, none of them
