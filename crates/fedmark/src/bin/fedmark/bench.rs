@@ -8,7 +8,7 @@ use fedmark::{Settlement, Statement};
 use files::cli::{Common, Failure};
 use serde::Serialize;
 
-use crate::output::{self, table};
+use crate::output::{self, fixed, table};
 use crate::run::summary;
 
 /// Settle a benchmark market, and show what each kind of seller earned
@@ -82,7 +82,7 @@ fn strategies(trials: &[Trial], common: &Common) -> Result<(), Failure> {
         let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
         let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
         let most = ratios.iter().copied().fold(0.0, f64::max);
-        let [mean, least, most] = [mean, least, most].map(|ratio| format!("{ratio:.4}"));
+        let [mean, least, most] = [mean, least, most].map(|ratio| fixed(ratio, 4));
         let bought = ratios.iter().filter(|&&ratio| ratio > 0.0).count();
         let [bought, flagged] =
             [bought, *flagged].map(|count| format!("{count} of {}", ratios.len()));
@@ -126,7 +126,7 @@ fn describe(Results { settlement, roles, seconds }: &Results) -> String {
             earnings.sellers.to_string(),
             earnings.selected.to_string(),
             earnings.flagged.to_string(),
-            format!("{:.4}", earnings.value),
+            fixed(earnings.value, 4),
             format!("{:.1}%", 100.0 * earnings.share_of_pay),
         ]
     });

@@ -39,6 +39,12 @@ pub(crate) fn table<const N: usize>(
     rows.iter().map(line).collect()
 }
 
+/// `x` to so many decimals. What rounds to zero has no sign: a null player's sum may be −1e-17.
+pub(crate) fn fixed(x: f64, decimals: usize) -> String {
+    let text = format!("{x:.decimals$}");
+    if text.parse() == Ok(0.0) { text.replace('-', "") } else { text }
+}
+
 /// A rough length of time in the unit that suits it.
 pub(crate) fn duration(seconds: f64) -> String {
     match seconds {
@@ -47,5 +53,14 @@ pub(crate) fn duration(seconds: f64) -> String {
         ..7200.0 => format!("about {:.0} minutes", seconds / 60.0),
         ..172_800.0 => format!("about {:.0} hours", seconds / 3600.0),
         _ => format!("about {:.0} days", seconds / 86_400.0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_value_that_rounds_to_zero_has_no_sign() {
+        let shown = [-1e-17, -0.0, -0.006, 0.25].map(|x| super::fixed(x, 2));
+        assert_eq!(shown, ["0.00", "0.00", "-0.01", "0.25"]);
     }
 }

@@ -8,7 +8,7 @@ use fedmark::ledger::{Record, SecretKey};
 use fedmark::{Market, Outcome, Plan, Quality, Settlement, Statement};
 use files::cli::{self, Common, Failure};
 
-use crate::output::{self, duration, table};
+use crate::output::{self, duration, fixed, table};
 
 /// The most clients listed on the terminal. The files list them all.
 const MAX_LISTED: usize = 20;
@@ -111,13 +111,7 @@ fn statements(settlement: &Settlement) -> String {
     clients.sort_by_key(|client| std::cmp::Reverse(client.payment));
     let rows = clients.iter().take(MAX_LISTED).map(|client| {
         let (value, cost, payment) = (client.value, client.cost, client.payment);
-        [
-            client.id.clone(),
-            format!("{value:.4}"),
-            cost.to_string(),
-            payment.to_string(),
-            remarks(client),
-        ]
+        [client.id.clone(), fixed(value, 4), cost.to_string(), payment.to_string(), remarks(client)]
     });
     let table = table(["client", "value", "cost", "payment", ""], 1..4, rows);
     match clients.len().saturating_sub(MAX_LISTED) {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use shapley::{IntervalKind, Method, Plan, PlayerValue, Settings, Valuation};
 
 use super::job::{Trial, Work};
-use crate::output::{duration, table};
+use crate::output::{duration, fixed, table};
 
 /// The most players drawn on the page. Its table lists them all.
 const MAX_PLOTTED: usize = 200;
@@ -42,7 +42,7 @@ impl Player {
     fn cells(&self, decimals: usize) -> [String; 5] {
         let PlayerValue { value, std_error, lower, upper, .. } = self.estimate;
         let [value, std_error, lower, upper] =
-            [value, std_error, lower, upper].map(|x| format!("{x:.decimals$}"));
+            [value, std_error, lower, upper].map(|x| fixed(x, decimals));
         [self.id.clone(), value, std_error, lower, upper]
     }
 }
