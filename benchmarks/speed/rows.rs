@@ -99,14 +99,15 @@ pub(crate) enum Scale {
 
 fn row(name: &str, work: Work, precisions: &[Precision], others: &[(Program, f64)]) -> Row {
     let in_precision = |(index, &precision): (usize, &Precision)| {
-        // Targets are set in the first precision.
+        // Targets are set, and sharing is switched off, in the first precision only.
         let side = move |&(program, target): &(Program, f64)| Side {
             program,
             precision,
             target: (index == 0).then_some(target),
         };
         let ours = Side { program: Program::Ours, precision, target: None };
-        [ours].into_iter().chain(others.iter().map(side))
+        let others = others.iter().filter(move |other| index == 0 || other.0 != Program::Unshared);
+        [ours].into_iter().chain(others.map(side))
     };
     Row {
         name: name.into(),
