@@ -9,6 +9,7 @@ mod side;
 mod table;
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,7 +17,7 @@ use clap::Parser;
 use core_compute::{Device, DeviceChoice};
 use limits::Limits;
 use lm::Precision;
-use rows::{Row, Scale, Side};
+use rows::{Row, Scale, Side, Work};
 use serde::{Deserialize, Serialize};
 use side::{Order, Process, Round};
 
@@ -32,7 +33,10 @@ struct Arguments {
     device: Option<DeviceChoice>,
     /// Replaces each row's own number of rounds.
     #[arg(long)]
-    rounds: Option<std::num::NonZeroUsize>,
+    rounds: Option<NonZeroUsize>,
+    /// Replaces the number of groups in a Sokoban step, for a quicker answer.
+    #[arg(long)]
+    groups: Option<NonZeroUsize>,
     /// Leaves out the second precision of a row that has two.
     #[arg(long)]
     one_precision: bool,
@@ -56,7 +60,7 @@ struct Arguments {
 #[derive(Serialize, Deserialize)]
 struct Measured {
     hardware: String,
-    work: rows::Work,
+    work: Work,
     limits: Limits,
     sides: Vec<Timed>,
 }
@@ -101,7 +105,10 @@ fn compare(arguments: &Arguments) -> Result<()> {
         };
         let folder = std::path::absolute(arguments.out.join(format!("{scale:?}").to_lowercase()))?;
         fs::create_dir_all(&folder)?;
-        for row in rows::rows(scale) {
+        for mut row in rows::rows(scale) {
+            if let (Work::Sokoban { groups, .. }, Some(asked)) = (&mut row.work, arguments.groups) {
+                *groups = asked.get();
+            }
             let file = folder.join(format!("{choice}-{}.json", row.name).replace(':', ""));
             let is_named =
                 |name: &String| format!("{}-", row.name).starts_with(&format!("{name}-"));

@@ -27,8 +27,10 @@ impl fmt::Display for Work {
             Self::Marginals { rows, players } => write!(f, "Marginals, {rows} × {players}"),
             Self::Decode { batch, .. } => write!(f, "Decoding, batch {batch}"),
             Self::SingleTurn { .. } => write!(f, "Single-turn GRPO step"),
-            Self::Sokoban { critic: false, .. } => write!(f, "Sokoban GRPO step"),
-            Self::Sokoban { critic: true, .. } => write!(f, "Sokoban PPO step"),
+            Self::Sokoban { groups, group_size, critic, .. } => {
+                let estimator = if critic { "PPO" } else { "GRPO" };
+                write!(f, "Sokoban {estimator} step, {groups} × {group_size}")
+            }
         }
     }
 }
