@@ -182,3 +182,15 @@ fn threads_change_no_bit() {
         Sample::new(rng, 3000, 70).check_sums(&Device::cpu(), rng)
     });
 }
+
+#[test]
+fn a_repeated_or_unknown_player_is_found_anywhere_in_a_long_order() {
+    for at in 0..19 {
+        for wrong in [(at + 1) % 19, 19, u32::MAX] {
+            let mut orders: Vec<u32> = (0..19).chain(0..19).collect();
+            orders[19 + at as usize] = wrong;
+            let orders = Orders { players: 19, orders: &orders };
+            assert_refused(from_orders(&Device::cpu(), &orders, &[0.0; 40]), "order 1 is not");
+        }
+    }
+}
