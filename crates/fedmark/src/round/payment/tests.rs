@@ -35,6 +35,16 @@ fn payments_match_the_rule_worked_by_hand() {
     assert_eq!(tight, [(OverBudget, 0), (Paid, 3320), (Paid, 440), (TooSmall, 0)]);
 }
 
+/// The exception that the manual gives to its guarantee about costs.
+#[test]
+fn an_overstated_cost_can_crowd_a_rival_out_of_a_scaled_budget() {
+    use Outcome::*;
+    let dear = Policy { utility_price: Some(100_000), ..POLICY };
+    // Scores of 30,000 and 27,480 share the budget, until a cost of 1,001 leaves no room for 9,000.
+    assert_eq!(settle(dear, &[(0.3, 0), (0.3, 9000)]), [(Paid, 5219), (Paid, 4780)]);
+    assert_eq!(settle(dear, &[(0.3, 1001), (0.3, 9000)]), [(Paid, 10_000), (OverBudget, 0)]);
+}
+
 #[test]
 fn thirds_lose_no_minor_unit_to_fixed_point() {
     assert_eq!(payments(&POLICY, &[offer(1.0 / 12.0, 0), offer(3.0 / 12.0, 0)]), [2500, 7500]);
@@ -172,16 +182,29 @@ proptest! {
     }
 
     #[test]
-    fn overstating_cost_or_privacy_or_drawing_risk_never_pays_more(
-        policy in policy(), mut terms in market(), more in (amount(), part(), part(), part()),
+    fn overstating_privacy_or_drawing_risk_never_pays_more(
+        policy in policy(), mut terms in market(), more in [part(), part(), part()],
     ) {
         let policy = Policy { reserve: false, ..policy };
         let before = payments(&policy, &terms)[0];
-        terms[0].cost += more.0;
-        terms[0].privacy += more.1;
-        terms[0].duplicate += more.2;
-        terms[0].manipulation += more.3;
+        terms[0].privacy += more[0];
+        terms[0].duplicate += more[1];
+        terms[0].manipulation += more[2];
         prop_assert!(payments(&policy, &terms)[0] <= before);
+    }
+
+    #[test]
+    fn overstating_cost_pays_more_only_by_crowding_a_rival_out_of_a_scaled_budget(
+        policy in policy(), mut terms in market(), more in amount(),
+    ) {
+        let policy = Policy { reserve: false, ..policy };
+        let before = awards(&policy, &terms);
+        terms[0].cost += more;
+        let after = awards(&policy, &terms);
+        let is_out = |award: &Award| award.outcome == Outcome::OverBudget;
+        let crowds_out = before.iter().zip(&after).any(|(was, is)| !is_out(was) && is_out(is));
+        let was_scaled = before[0].payment < before[0].score;
+        prop_assert!(after[0].payment <= before[0].payment || (crowds_out && was_scaled));
     }
 
     /// A deviation adds `gain` to the value. With probability `caught` the client is barred, and
