@@ -34,7 +34,7 @@ pub fn log_prob_step(logits: &Tensor<2>, tokens: &[u32]) -> (LogProbs, Tensor<2>
     (out, grad)
 }
 
-/// CPU seconds so far, and the peak of resident memory in MiB.
+/// CPU seconds so far, and the peak of resident memory in MiB. The programs that time with it need Unix.
 #[cfg(unix)]
 pub fn usage() -> (f64, f64) {
     // SAFETY: both structs are plain integers, for which zeros are valid, and each call only
@@ -47,10 +47,4 @@ pub fn usage() -> (f64, f64) {
     };
     let per_mib = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
     (time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64, usage.ru_maxrss as f64 / per_mib)
-}
-
-/// Measured on Unix only.
-#[cfg(not(unix))]
-pub fn usage() -> (f64, f64) {
-    unimplemented!("CPU time and peak memory are measured on Unix only")
 }
