@@ -10,57 +10,55 @@ pub(crate) struct MicroBatch<'s> {
     pub nodes: Vec<Node>,
     pub tokens: Vec<u32>,
     pub allowed: Vec<Option<&'s [u32]>>,
-    /// The nodes of the latest sample.
-    path: Vec<Node>,
 }
+
+/// A sample, and its tokens up to the last target. What follows that cannot affect it.
+type Turn<'s> = (&'s Sample, &'s [u32]);
 
 impl<'s> MicroBatch<'s> {
-    /// How many of `inputs` continue the latest sample, as an episode's next turn does. They are
-    /// reused even with sharing off, since any trainer gives an episode one row.
-    fn continued(&self, inputs: &[u32]) -> usize {
-        let continues = self.path.last().is_some_and(|&last| self.tree.begins(last, inputs));
-        if continues && inputs.len() > self.path.len() { self.path.len() } else { 0 }
-    }
-
-    fn added(&self, inputs: &[u32], share: bool) -> usize {
-        if share { self.tree.missing(inputs) } else { inputs.len() - self.continued(inputs) }
-    }
-
-    fn add(&mut self, sample: &'s Sample, inputs: &[u32], share: bool) {
+    /// Each of `turns` continues the one before. They are one row even with sharing off, since any
+    /// trainer gives an episode one.
+    fn add(&mut self, turns: &[Turn<'s>], share: bool) {
         let grow = if share { Tree::step } else { Tree::push };
-        self.path.truncate(self.continued(inputs));
-        for &token in &inputs[self.path.len()..] {
-            self.path.push(grow(&mut self.tree, self.path.last().copied(), token));
-        }
-        for target in &sample.targets {
-            self.nodes.push(self.path[target.position - 1]);
-            self.tokens.push(sample.tokens[target.position]);
-            self.allowed.push(target.allowed.as_deref());
+        let mut path: Vec<Node> = Vec::new();
+        for (sample, inputs) in turns {
+            for &token in &inputs[path.len()..] {
+                path.push(grow(&mut self.tree, path.last().copied(), token));
+            }
+            for target in &sample.targets {
+                self.nodes.push(path[target.position - 1]);
+                self.tokens.push(sample.tokens[target.position]);
+                self.allowed.push(target.allowed.as_deref());
+            }
         }
     }
 }
 
-/// Keeps the samples' order, so neighbours that share a prefix stay together. A sample is never
-/// split: one longer than the limit is a micro-batch by itself.
+/// Keeps the samples' order, so neighbours that share a prefix stay together. An episode's turns
+/// are never parted: a row longer than the limit is a micro-batch by itself.
 pub(crate) fn split<'s>(
     model: &Model,
     samples: &[&'s Sample],
     passes: &Passes,
 ) -> Result<Vec<MicroBatch<'s>>, Error> {
-    let mut batches: Vec<MicroBatch> = Vec::new();
-    for sample in samples {
+    let mut turns: Vec<Turn> = Vec::new();
+    for &sample in samples {
         check(model, sample)?;
-        // What follows the last target cannot affect it.
-        let Some(end) = sample.targets.iter().map(|target| target.position).max() else { continue };
-        let inputs = &sample.tokens[..end];
-        let fits = |batch: &MicroBatch| {
-            batch.tree.len() + batch.added(inputs, passes.share_prefixes) <= passes.tokens.max(end)
+        let end = sample.targets.iter().map(|target| target.position).max();
+        turns.extend(end.map(|end| (sample, &sample.tokens[..end])));
+    }
+    let mut batches: Vec<MicroBatch> = Vec::new();
+    for episode in turns.chunk_by(|(_, a), (_, b)| b.len() > a.len() && b.starts_with(a)) {
+        let (_, row) = episode[episode.len() - 1];
+        let fits = |MicroBatch { tree, .. }: &MicroBatch| {
+            let added = if passes.share_prefixes { tree.missing(row) } else { row.len() };
+            tree.len() + added <= passes.tokens.max(row.len())
         };
         if !batches.last().is_some_and(fits) {
             batches.push(MicroBatch::default());
         }
         if let Some(batch) = batches.last_mut() {
-            batch.add(sample, inputs, passes.share_prefixes);
+            batch.add(episode, passes.share_prefixes);
         }
     }
     Ok(batches)

@@ -187,6 +187,17 @@ fn without_sharing_an_episode_is_still_one_row() {
 }
 
 #[test]
+fn a_micro_batch_never_ends_between_the_turns_of_an_episode() {
+    // The second episode's first turn would fit beside the first episode, and its last would not.
+    let turns = [&[1, 2, 3][..], &[1, 2, 3, 4, 5], &[1, 6, 7], &[1, 6, 7, 8, 9]].map(document);
+    for share_prefixes in [false, true] {
+        let passes = Passes { share_prefixes, tokens: 6, ..Passes::default() };
+        let gradients = model("qwen2").gradients(&turns.each_ref(), &passes, slope);
+        assert_eq!(gradients.unwrap().tokens(), 4 + 4);
+    }
+}
+
+#[test]
 fn the_gradient_is_the_slope_of_the_score() {
     let (model, sample, passes) = (model("qwen3"), document(&[7, 8, 9, 7]), Passes::default());
     let part = Score { log_prob: 1.0, entropy: 0.5, value: 0.0 };
