@@ -1,9 +1,9 @@
-//! Which keys each query sees. Built once for a pass and used by every layer.
+//! Which keys each query sees, and how they are scored. Built once for a pass.
 
 use std::sync::OnceLock;
 
 use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
-pub use kernels::cpu::layers::attention::Tile;
+pub use kernels::cpu::layers::attention::{RelativeBias, Tile};
 
 use super::{Matrix, host, indices};
 
@@ -11,6 +11,8 @@ use super::{Matrix, host, indices};
 #[derive(Debug)]
 pub struct Plan {
     pub(super) tiles: Vec<Tile>,
+    scaled: bool,
+    pub(super) bias: Option<RelativeBias>,
     padded: OnceLock<Padded>,
 }
 
@@ -24,12 +26,23 @@ pub(super) struct Padded {
     pub hidden: Tensor<5, Bool>,
     /// Where each real query lies among the padded ones.
     pub real: Tensor<1, Int>,
+    /// `[tiles, heads, most queries, most keys]`.
+    pub bias: Option<Tensor<4>>,
 }
 
 impl Plan {
     /// Every query must see at least one key.
     pub fn new(tiles: Vec<Tile>) -> Self {
-        Self { tiles, padded: OnceLock::new() }
+        Self { tiles, scaled: true, bias: None, padded: OnceLock::new() }
+    }
+
+    /// As T5 attends: scores are not divided by `√head`, and may have a bias.
+    pub fn unscaled(tiles: Vec<Tile>, bias: Option<RelativeBias>) -> Self {
+        Self { scaled: false, bias, ..Self::new(tiles) }
+    }
+
+    pub(super) fn divisor(&self, head: usize) -> f32 {
+        if self.scaled { (head as f32).sqrt() } else { 1.0 }
     }
 
     /// The best number of queries in a tile, for activations like `x` and `group` query heads to a
@@ -54,7 +67,21 @@ impl Plan {
                 keys.extend((0..width).map(|key| *tile.keys.get(key).unwrap_or(&tile.keys[0])));
             }
             let hidden = TensorData::new(hidden, [self.tiles.len(), 1, 1, height, width]);
+            let bias = self.bias.as_ref().map(|bias| {
+                let heads = bias.table.len() / (2 * bias.reach + 1);
+                let mut all = Vec::with_capacity(queries.len() * heads * width);
+                for (queries, keys) in queries.chunks(height).zip(keys.chunks(width)) {
+                    for (head, &q) in (0..heads).flat_map(|h| queries.iter().map(move |q| (h, q))) {
+                        all.extend(
+                            keys.iter().map(|&k| bias.between(head, q as usize, k as usize)),
+                        );
+                    }
+                }
+                let shape = [self.tiles.len(), heads, height, width];
+                Tensor::from_data(TensorData::new(all, shape), device)
+            });
             Padded {
+                bias,
                 queries: indices(queries, device),
                 keys: indices(keys, device),
                 hidden: Tensor::from_data(hidden, device),

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn_flex::{Flex, FlexTensor};
 use kernels::cpu::layers::attention::Attention;
-use kernels::cpu::layers::{adamw, linear, norm, rope, swiglu};
+use kernels::cpu::layers::{adamw, layer_norm, linear, norm, rope, swiglu};
 use kernels::cpu::matmul::Elements;
 
 use super::host::{apply, apply_to_stored, matrix, stored};
-use super::{AdamStep, Matrix, Plan};
+use super::{Activation, AdamStep, Matrix, Plan};
 use crate::stored;
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
@@ -23,6 +23,22 @@ pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
             let dw =
                 wants_w.then(|| linear::backward_weight(dy, x, [outputs, inputs], w.factors()));
             [dx, dw].map(Option::unwrap_or_default)
+        },
+    )
+}
+
+pub(super) fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
+    let ([rows, inputs], [outputs, _]) = (x.dims(), weight.dims());
+    apply_to_stored(
+        [x, weight, bias],
+        [rows, outputs],
+        |[x, w, b]| linear::forward_with_bias(x, w, &b.widened()),
+        move |[x, w, _], dy, [wants_x, wants_w, wants_b]| {
+            let dx = wants_x.then(|| linear::backward_input(dy, w, inputs));
+            let dw =
+                wants_w.then(|| linear::backward_weight(dy, x, [outputs, inputs], w.factors()));
+            let db = wants_b.then(|| linear::backward_bias(dy, outputs));
+            [dx, dw, db].map(Option::unwrap_or_default)
         },
     )
 }
@@ -56,6 +72,19 @@ pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
     )
 }
 
+pub(super) fn layer_norm(x: Matrix, weight: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    let shape = x.dims();
+    apply(
+        [x, weight, bias],
+        shape,
+        |[x, w, b]| layer_norm::forward(x, w, b, epsilon),
+        move |[x, w, _], dy| {
+            let (dx, dw) = layer_norm::backward(x, w, epsilon, dy);
+            [dx, dw, linear::backward_bias(dy, w.len())]
+        },
+    )
+}
+
 pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
     let (shape @ [_, width], [_, head]) = (x.dims(), turns.dims());
     apply(
@@ -76,10 +105,26 @@ pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
     )
 }
 
+pub(super) fn activate(x: Matrix, f: Activation) -> Matrix {
+    let shape = x.dims();
+    apply([x], shape, |[x]| f.forward(x, None), move |[x], dy| [f.backward(x, None, dy)])
+}
+
+pub(super) fn gated(gate: Matrix, up: Matrix, f: Activation) -> Matrix {
+    let shape = gate.dims();
+    apply(
+        [gate, up],
+        shape,
+        |[gate, up]| f.forward(gate, Some(up)),
+        move |[gate, up], dy| [f.backward(gate, Some(up), dy), f.forward(gate, Some(dy))],
+    )
+}
+
 pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
     fn layer<'a>([q, k, v]: [&'a [f32]; 3], plan: &'a Plan, sizes: [usize; 3]) -> Attention<'a> {
         let [kv_heads, group, head] = sizes;
-        Attention { q, k, v, tiles: &plan.tiles, kv_heads, group, head }
+        let (scale, bias) = (plan.divisor(head).recip(), plan.bias.as_ref());
+        Attention { q, k, v, tiles: &plan.tiles, kv_heads, group, head, scale, bias }
     }
     let (shape @ [_, width], [_, kv_width]) = (q.dims(), k.dims());
     let (sizes, kept) = ([kv_width / head, width / kv_width, head], Arc::clone(plan));

@@ -1,5 +1,5 @@
-//! The layers of a decoder as differentiable operations on matrices, for the `lm` crate. Not a
-//! supported interface.
+//! The layers of a transformer as differentiable operations on matrices, for the `lm` crate. Not
+//! a supported interface.
 //!
 //! On the CPU each is one fused kernel, on f32 activations and weights of f32 or bf16. Elsewhere it
 //! is composed of burn's own operations, which also serve as the fused kernel's twin in tests.
@@ -13,8 +13,9 @@ mod tests;
 
 use std::sync::Arc;
 
-pub use attention::{Plan, Tile};
+pub use attention::{Plan, RelativeBias, Tile};
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+pub use kernels::cpu::layers::activation::Activation;
 pub use kernels::cpu::layers::adamw::Step as AdamStep;
 pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
 pub use kernels::cpu::layers::draw::draw;
@@ -37,6 +38,11 @@ pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
     fused_or_stock!(linear(x, weight))
 }
 
+/// `x Wᵀ + b`.
+pub fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
+    fused_or_stock!(affine(x, weight, bias))
+}
+
 /// Rows of `table`, in the type of activations: f32 on the CPU, and otherwise the table's.
 pub fn rows(table: Matrix, rows: &[u32]) -> Matrix {
     if host::is_host(&table) { fused::rows(table, rows) } else { stock::rows(table, rows) }
@@ -47,6 +53,11 @@ pub fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
     fused_or_stock!(rms_norm(x, weight, epsilon))
 }
 
+/// LayerNorm over each row.
+pub fn layer_norm(x: Matrix, weight: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    fused_or_stock!(layer_norm(x, weight, bias, epsilon))
+}
+
 /// Rotates each head of `x`. A row of `turns` holds its position's cosines, then its sines.
 pub fn rope(x: Matrix, turns: Matrix) -> Matrix {
     fused_or_stock!(rope(x, turns))
@@ -55,6 +66,16 @@ pub fn rope(x: Matrix, turns: Matrix) -> Matrix {
 /// `silu(gate) · up`.
 pub fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
     fused_or_stock!(swiglu(gate, up))
+}
+
+/// `f(x)`.
+pub fn activate(x: Matrix, f: Activation) -> Matrix {
+    fused_or_stock!(activate(x, f))
+}
+
+/// `f(gate) · up`.
+pub fn gated(gate: Matrix, up: Matrix, f: Activation) -> Matrix {
+    fused_or_stock!(gated(gate, up, f))
 }
 
 /// Grouped-query attention with heads of size `head`, each query seeing the keys that `plan` gives.

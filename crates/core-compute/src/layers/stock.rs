@@ -3,13 +3,18 @@
 
 use std::sync::Arc;
 
-use burn::tensor::activation::{silu, softmax};
+use burn::tensor::activation::{gelu, gelu_approximate, relu, silu, softmax};
 use burn::tensor::{DType, Tensor};
 
-use super::{AdamStep, Matrix, Plan, indices};
+use super::{Activation, AdamStep, Matrix, Plan, indices};
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
     x.matmul(weight.transpose())
+}
+
+pub(super) fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
+    let y = linear(x, weight);
+    bias.cast(y.dtype()) + y
 }
 
 pub(super) fn rows(table: Matrix, rows: &[u32]) -> Matrix {
@@ -22,6 +27,10 @@ pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
     let x = x.reshape([rows * columns / width, width]).cast(DType::F32);
     let rms = (x.clone().square().mean_dim(1) + epsilon).sqrt();
     ((x / rms).cast(dtype) * weight).reshape(shape)
+}
+
+pub(super) fn layer_norm(x: Matrix, weight: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+    rms_norm(x.clone() - x.mean_dim(1), weight, epsilon) + bias
 }
 
 pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
@@ -37,6 +46,18 @@ pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
     silu(gate) * up
 }
 
+pub(super) fn activate(x: Matrix, f: Activation) -> Matrix {
+    match f {
+        Activation::Relu => relu(x),
+        Activation::Gelu => gelu(x),
+        Activation::GeluTanh => gelu_approximate(x),
+    }
+}
+
+pub(super) fn gated(gate: Matrix, up: Matrix, f: Activation) -> Matrix {
+    activate(gate, f) * up
+}
+
 /// The query heads that share a key head become extra rows, so keys are never repeated.
 pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
     let padded = plan.padded(&q.device().without_autodiff());
@@ -50,7 +71,10 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
     let q = q.permute([0, 2, 3, 1, 4]).reshape([tiles, kv_heads, group * queries, head]);
 
     let shape = [tiles, kv_heads, group, queries, keys];
-    let scores = q.matmul(k.transpose()).reshape(shape).cast(DType::F32) / (head as f32).sqrt();
+    let mut scores = q.matmul(k.transpose()).reshape(shape).cast(DType::F32) / plan.divisor(head);
+    if let Some(bias) = &padded.bias {
+        scores = scores + bias.clone().reshape(shape);
+    }
     let weights = softmax(scores.mask_fill(padded.hidden.clone().expand(shape), -1e30), 4);
     let mixed = weights.cast(dtype).reshape([tiles, kv_heads, group * queries, keys]).matmul(v);
     let mixed = mixed.reshape([tiles, kv_heads, group, queries, head]).permute([0, 3, 1, 2, 4]);

@@ -6,7 +6,7 @@ use burn::tensor::DType;
 use proptest::prelude::*;
 use rand::RngExt;
 
-use super::{AdamStep, Matrix, Plan, Tile, fused, host, stock};
+use super::{Activation, AdamStep, Matrix, Plan, RelativeBias, Tile, fused, host, stock};
 use crate::{Seed, Stream};
 
 fn random(shape: [usize; 2], rng: &mut Stream) -> Matrix {
@@ -41,7 +41,7 @@ fn assert_twins<const N: usize>(
         .for_each(|(got, want)| assert_close(got, want));
 }
 
-fn random_plan(queries: usize, keys: u32, rng: &mut Stream) -> Arc<Plan> {
+fn random_tiles(queries: usize, keys: u32, rng: &mut Stream) -> Vec<Tile> {
     let (mut tiles, mut start) = (Vec::new(), 0);
     while start < queries {
         let most = if queries > 100 { 2 } else { 32 };
@@ -51,7 +51,7 @@ fn random_plan(queries: usize, keys: u32, rng: &mut Stream) -> Arc<Plan> {
         tiles.push(Tile { queries: start..end, keys, seen_by });
         start = end;
     }
-    Arc::new(Plan::new(tiles))
+    tiles
 }
 
 proptest! {
@@ -79,6 +79,23 @@ proptest! {
             |[x, w]| fused::rms_norm(x, w, 0.01),
             |[x, w]| stock::rms_norm(x, w, 0.01),
         );
+        assert_twins(
+            [x, weight, [1, weight[0]]],
+            rng,
+            |[x, w, b]| fused::affine(x, w, b),
+            |[x, w, b]| stock::affine(x, w, b),
+        );
+        assert_twins(
+            [x, [1, x[1]], [1, x[1]]],
+            rng,
+            |[x, w, b]| fused::layer_norm(x, w, b, 0.01),
+            |[x, w, b]| stock::layer_norm(x, w, b, 0.01),
+        );
+        for f in [Activation::Relu, Activation::Gelu, Activation::GeluTanh] {
+            assert_twins([x, x], rng, |[g, u]| fused::gated(g, u, f), |[g, u]| stock::gated(g, u, f));
+            // Wide enough to reach the tails that the kernel sets to zero.
+            assert_twins([x], rng, |[x]| fused::activate(x * 6, f), |[x]| stock::activate(x * 6, f));
+        }
         let picks: Vec<_> = (0..9).map(|_| rng.random_range(0..rows as u32)).collect();
         assert_twins([x], rng, |[x]| fused::rows(x, &picks), |[x]| stock::rows(x, &picks));
         let turns = random([rows, head], rng);
@@ -96,13 +113,20 @@ proptest! {
         head in prop::sample::select(vec![8, 16, 24]),
     ) {
         let rng = &mut Seed::new(seed).stream();
-        let plan = random_plan(queries, keys as u32, rng);
-        assert_twins(
-            [[queries, kv_heads * group * head], [keys, kv_heads * head], [keys, kv_heads * head]],
-            rng,
-            |[q, k, v]| fused::attention(q, k, v, head, &plan),
-            |[q, k, v]| stock::attention(q, k, v, head, &plan),
-        );
+        let (tiles, reach) = (random_tiles(queries, keys as u32, rng), 20);
+        let table = (0..kv_heads * group * (2 * reach + 1)).map(|_| rng.random_range(-3.0..3.0));
+        // Some tiles lie within a run of positions, and some span two.
+        let positions = (0..queries.max(keys)).map(|row| (row % (reach + 1)) as u32).collect();
+        let bias = RelativeBias { table: table.collect(), reach, positions };
+        let kv = [keys, kv_heads * head];
+        for plan in [Plan::new(tiles.clone()), Plan::unscaled(tiles, Some(bias))].map(Arc::new) {
+            assert_twins(
+                [[queries, kv_heads * group * head], kv, kv],
+                rng,
+                |[q, k, v]| fused::attention(q, k, v, head, &plan),
+                |[q, k, v]| stock::attention(q, k, v, head, &plan),
+            );
+        }
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Grouped-query attention over a prefix tree.
+//! Grouped-query attention over a prefix tree, or over sequences packed end to end.
 //!
 //! Queries come in tiles. A tile lists every key that any of its queries sees, with a bit for each
 //! query that does, so a prefix shared inside a tile is read once.
@@ -7,6 +7,7 @@
 //! the softmax needs no sum across lanes, and keys and values are read where they lie, unpacked.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use pulp::Simd;
 use rayon::prelude::*;
@@ -28,6 +29,29 @@ pub struct Tile {
     pub seen_by: Vec<u32>,
 }
 
+/// What each head adds to a score, by how far the query lies after the key. It has no gradient.
+#[derive(Clone, Debug)]
+pub struct RelativeBias {
+    /// `[heads, 2 · reach + 1]`, for distances from `-reach` to `reach`.
+    pub table: Arc<[f32]>,
+    /// No position is larger.
+    pub reach: usize,
+    /// The position of each row, as a query and as a key.
+    pub positions: Vec<u32>,
+}
+
+impl RelativeBias {
+    /// The bias of `head` between two rows.
+    pub fn between(&self, head: usize, query: usize, key: usize) -> f32 {
+        self.table[self.origin(head, query) - self.positions[key] as usize]
+    }
+
+    /// The place in `table` for a key at position 0.
+    fn origin(&self, head: usize, query: usize) -> usize {
+        head * (2 * self.reach + 1) + self.reach + self.positions[query] as usize
+    }
+}
+
 /// The inputs of one attention layer. Rows hold their heads side by side.
 #[derive(Clone, Copy)]
 pub struct Attention<'a> {
@@ -45,10 +69,14 @@ pub struct Attention<'a> {
     pub group: usize,
     /// A head's size.
     pub head: usize,
+    /// Multiplies `q kᵀ`.
+    pub scale: f32,
+    /// Is added to that.
+    pub bias: Option<&'a RelativeBias>,
 }
 
 impl Attention<'_> {
-    /// Returns `softmax(q kᵀ / √head) v`, shaped as `q`.
+    /// Returns `softmax(scale · q kᵀ + bias) v`, shaped as `q`.
     pub fn forward(self) -> Vec<f32> {
         let mut out = vec![0.0; self.q.len()];
         let mut rest = out.as_mut_slice();
@@ -91,8 +119,8 @@ impl Attention<'_> {
 
     /// One key head's columns of the three gradients, from some consecutive tiles.
     ///
-    /// With `p` the probabilities and `dp = dy vᵀ`: `ds = p · (dp − Σ p · dp)`, `dq = ds k / √head`,
-    /// `dk = dsᵀ q / √head` and `dv = pᵀ dy`.
+    /// With `p` the probabilities and `dp = dy vᵀ`: `ds = p · (dp − Σ p · dp)`, `dq = scale · ds k`,
+    /// `dk = scale · dsᵀ q` and `dv = pᵀ dy`.
     fn backward_part(self, tiles: &[Tile], kv_head: usize, dy: &[f32]) -> [Vec<f32>; 3] {
         let layer = self;
         vectorised!(|simd,
@@ -113,11 +141,11 @@ impl Attention<'_> {
                     work.score(layer.v, tile, kv_head, true);
                     work.softmax_backward();
                     work.scatter(dy, 1.0, tile, false, &mut dv);
-                    work.scatter(layer.q, layer.scale(), tile, true, &mut dk);
+                    work.scatter(layer.q, layer.scale, tile, true, &mut dk);
                     work.mix(layer.k, tile, kv_head, true);
                     work.put(
                         |at| (at / width - start) * columns + at % columns,
-                        layer.scale(),
+                        layer.scale,
                         &mut dq,
                     );
                 }
@@ -128,10 +156,6 @@ impl Attention<'_> {
 
     fn q_width(self) -> usize {
         self.kv_heads * self.group * self.head
-    }
-
-    fn scale(self) -> f32 {
-        (self.head as f32).sqrt().recip()
     }
 }
 
@@ -174,8 +198,11 @@ impl<'a, S: Simd> Lanes<'a, S> {
             *bit = 1 << query;
             self.starts.push((tile.queries.start + query) * layer.q_width() + head * layer.head);
         }
-        self.take(layer.q, layer.scale());
+        self.take(layer.q, layer.scale);
         self.score(layer.k, tile, kv_head, false);
+        if let Some(bias) = layer.bias {
+            self.add_bias(bias, tile);
+        }
 
         let hidden = simd.splat_f32s(f32::NEG_INFINITY);
         let (mut peak, mut sum) = (hidden, simd.splat_f32s(0.0));
@@ -195,6 +222,26 @@ impl<'a, S: Simd> Lanes<'a, S> {
         let share = simd.div_f32s(simd.splat_f32s(1.0), sum);
         for weight in &mut self.columns[0] {
             *weight = simd.mul_f32s(*weight, share);
+        }
+    }
+
+    #[inline(always)]
+    fn add_bias(&mut self, bias: &RelativeBias, tile: &Tile) {
+        let (simd, width, head) = (self.simd, self.layer.q_width(), self.layer.head);
+        let origin = |start: &usize| bias.origin(start % width / head, start / width);
+        let origins: Vec<_> = self.starts.iter().map(origin).collect();
+        // Neighbouring queries of one head read neighbouring entries, which is one load.
+        let adjacent = origins.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        for (score, &key) in self.columns[0].iter_mut().zip(&tile.keys) {
+            let position = bias.positions[key as usize] as usize;
+            if adjacent {
+                *score = simd.add_f32s(*score, load(simd, &bias.table[origins[0] - position..]));
+            } else {
+                let lanes: &mut [f32] = bytemuck::cast_slice_mut(std::slice::from_mut(score));
+                for (lane, origin) in lanes.iter_mut().zip(&origins) {
+                    *lane += bias.table[origin - position];
+                }
+            }
         }
     }
 

@@ -1,11 +1,13 @@
-//! The fused layers of a decoder, forward and backward, on row-major f32 matrices.
+//! The fused layers of a transformer, forward and backward, on row-major f32 matrices.
 //!
 //! Work is split in the same way for any number of threads, so results do not depend on it.
 //! Callers check shapes: a mismatch here is a bug, and panics.
 
+pub mod activation;
 pub mod adamw;
 pub mod attention;
 pub mod draw;
+pub mod layer_norm;
 pub mod linear;
 pub mod norm;
 pub mod rope;

@@ -8,7 +8,7 @@ use crate::cpu::simd::exp;
 
 /// `σ(g)`, from `e^−|g|` so that nothing overflows.
 #[inline(always)]
-fn sigmoid<S: Simd>(simd: S, g: S::f32s) -> S::f32s {
+pub(super) fn sigmoid<S: Simd>(simd: S, g: S::f32s) -> S::f32s {
     let (one, small) = (simd.splat_f32s(1.0), exp(simd, simd.neg_f32s(simd.abs_f32s(g))));
     let top = simd.select_f32s(simd.less_than_f32s(g, simd.splat_f32s(0.0)), small, one);
     simd.div_f32s(top, simd.add_f32s(one, small))
