@@ -58,7 +58,7 @@ impl Shape {
         self.layers * rank * self.projections().iter().map(|(_, [o, i])| o + i).sum::<usize>()
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), String> {
         let limits = [
             ("the number of layers", self.layers, 1 << 10),
             ("the width", self.width, 1 << 16),

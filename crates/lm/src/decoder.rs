@@ -5,47 +5,15 @@
 
 use std::sync::Arc;
 
-use core_compute::layers::{self, Matrix, Plan, attention, linear, rms_norm, rope, swiglu};
+use core_compute::layers::{self, Matrix, Plan, attention, rms_norm, rope, swiglu};
 use core_compute::tensor::{DType, Tensor, TensorData};
 
 use crate::Error;
 use crate::cache::LayerCache;
 use crate::config::Config;
-use crate::model::Weights;
+use crate::projection::{Declare, Projection};
 use crate::tree::{Node, Tree};
-
-/// A place in a model's list of weights.
-pub(crate) type Id = usize;
-
-#[derive(Clone)]
-pub(crate) struct Projection {
-    /// The checkpoint's name for it, without `.weight`.
-    pub name: String,
-    pub weight: Id,
-    bias: Option<Id>,
-    pub lora: Option<LowRank>,
-}
-
-/// Adds `scale · (x Aᵀ) Bᵀ`.
-#[derive(Clone, Copy)]
-pub(crate) struct LowRank {
-    pub a: Id,
-    pub b: Id,
-    pub scale: f32,
-}
-
-impl Projection {
-    fn apply(&self, w: &[Matrix], x: &Matrix) -> Matrix {
-        let mut y = linear(x.clone(), w[self.weight].clone());
-        if let Some(bias) = self.bias {
-            y = w[bias].clone().cast(y.dtype()) + y;
-        }
-        if let Some(LowRank { a, b, scale }) = self.lora {
-            y = y + linear(linear(x.clone(), w[a].clone()) * scale, w[b].clone());
-        }
-        y
-    }
-}
+use crate::weights::{Id, Weights};
 
 #[derive(Clone)]
 pub(crate) struct Layer {
@@ -82,11 +50,7 @@ struct Queries {
 }
 
 impl Decoder {
-    /// `declare` supplies each weight, given its name and shape.
-    pub(crate) fn new(
-        config: &Config,
-        mut declare: impl FnMut(String, [usize; 2]) -> Result<Id, Error>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn new(config: &Config, mut declare: impl Declare) -> Result<Self, Error> {
         let shape = config.shape;
         let (table, row) = ([shape.vocabulary, shape.width], [1, shape.width]);
         let embed_tokens = declare("model.embed_tokens.weight".into(), table)?;
@@ -95,9 +59,7 @@ impl Decoder {
             let mut projections = Vec::new();
             for ((part, size), biased) in shape.projections().into_iter().zip(config.biases) {
                 let name = format!("model.layers.{index}.{part}");
-                let weight = declare(format!("{name}.weight"), size)?;
-                let bias = biased.then(|| declare(format!("{name}.bias"), [1, size[0]]));
-                projections.push(Projection { weight, bias: bias.transpose()?, name, lora: None });
+                projections.push(Projection::new(name, size, biased, &mut declare)?);
             }
             let mut norm =
                 |part, size| declare(format!("model.layers.{index}.{part}.weight"), size);
@@ -129,7 +91,8 @@ impl Decoder {
             let positions: Vec<_> = nodes.iter().map(|&n| tree.positions[n as usize]).collect();
             let turns =
                 TensorData::new(self.config.rope.turns(&positions), [nodes.len(), shape.head]);
-            let plan = tree.plan(nodes, Plan::tile_size(like, shape.heads / shape.kv_heads));
+            let tiles = tree.tiles(nodes, Plan::tile_size(like, shape.heads / shape.kv_heads));
+            let plan = Arc::new(Plan::new(tiles));
             Queries { turns: Tensor::from_data(turns, &weights.device), plan }
         };
         Pass {

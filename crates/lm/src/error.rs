@@ -29,7 +29,7 @@ pub enum Error {
         /// The system's reason.
         problem: String,
     },
-    /// The model produced NaN or infinity where a token was to be sampled.
+    /// The model produced NaN or infinity where a token or a choice was to be scored.
     #[error("the model's logits are not finite; its weights are damaged or training diverged")]
     NonFinite,
     /// The device failed, most often for lack of memory.

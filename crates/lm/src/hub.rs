@@ -56,8 +56,14 @@ impl Hub {
     }
 
     /// The folder that holds `name`. A whole cached copy is used without asking for a newer one,
-    /// so that a resumed run meets the weights it began with.
-    pub(crate) fn folder(&self, name: &str, say: &dyn Fn(&str)) -> Result<PathBuf, Error> {
+    /// so that a resumed run meets the weights it began with. `vet` sees the small files, and
+    /// can refuse a model before gigabytes of it are fetched.
+    pub(crate) fn folder(
+        &self,
+        name: &str,
+        say: &dyn Fn(&str),
+        vet: &dyn Fn(&Path) -> Result<(), Error>,
+    ) -> Result<PathBuf, Error> {
         if name.split('/').count() > 2 || !name.split('/').all(is_plain) {
             return Err(Error::Request(format!(
                 "the model `{name}` is neither a folder nor a Hugging Face name (owner/model)"
@@ -91,8 +97,7 @@ impl Hub {
             Ok::<_, Error>(())
         };
         SMALL_FILES.into_iter().try_for_each(fetch)?;
-        // Refuse an unsupported model before fetching gigabytes of it.
-        crate::source::read_config(&folder)?;
+        vet(&folder)?;
         tensor_file::shard_names(&folder)?.iter().try_for_each(|shard| fetch(shard))?;
         save(&pointer, listing.sha.as_bytes())?;
         Ok(folder)

@@ -1,4 +1,5 @@
-//! Llama, Qwen2 and Qwen3 decoders that sample and learn on prefix trees.
+//! Llama, Qwen2 and Qwen3 decoders that sample and learn on prefix trees; T5, BERT and DistilBERT
+//! that choose among answers.
 //!
 //! One [`Model`] does both. A [`Sampler`] returns [`Sample`]s: the token ids that were drawn, with
 //! the positions at which the model chose. [`Model::gradients`] trains on exactly those ids. Both
@@ -23,36 +24,50 @@
 //! assert!(Some(after[0].log_prob) > reply.targets[0].log_prob);
 //! # Ok::<(), lm::Error>(())
 //! ```
+//!
+//! A [`Reader`] asks any of these models a multiple-choice [`Question`], and trains a [`Lora`] on
+//! the answers. An [`Embedder`] turns texts into vectors.
 
 pub mod api;
 mod awake;
 mod batch;
+mod bert;
 mod cache;
 mod config;
 mod constraint;
 mod decoder;
+mod embedder;
 mod error;
 mod hub;
 mod lora;
 mod model;
 mod optimiser;
+mod packed;
+mod projection;
+mod reader;
 mod rope;
 mod sample;
 mod sampler;
 mod score;
 mod scratch;
 mod source;
+mod t5;
 mod tensor_file;
 #[cfg(test)]
 mod tests;
 mod tokenizer;
 mod tree;
+mod weights;
+mod words;
 
 pub use config::Shape;
 pub use constraint::Constraint;
+pub use embedder::Embedder;
 pub use error::Error;
+pub use lora::Lora;
 pub use model::{Model, Precision};
 pub use optimiser::{AdamW, Gradients};
+pub use reader::{Question, Reader};
 pub use sample::{Sample, Target};
 pub use sampler::{Request, Sampler};
 pub use score::{Passes, Score};

@@ -4,14 +4,14 @@ use std::fs;
 use std::path::Path;
 
 use core_compute::layers::{self, Matrix};
-use core_compute::tensor::{DType, TensorData};
+use core_compute::tensor::DType;
 use core_compute::{Device, Seed};
 use serde::{Deserialize, Serialize};
 
-use crate::decoder::{Decoder, Id};
-use crate::lora::Adapter;
+use crate::decoder::Decoder;
 use crate::source::Origin;
-use crate::tensor_file::{self, Reader};
+use crate::tensor_file::{self, Tensors};
+use crate::weights::{Id, Weights};
 use crate::{Error, Source, scratch};
 
 /// The type that a model computes in. Weights that are trained always keep an f32 master copy.
@@ -48,51 +48,7 @@ pub struct Model {
     pub(crate) source: Source,
     pub(crate) decoder: Decoder,
     pub(crate) weights: Weights,
-    pub(crate) adapter: Option<Adapter>,
     pub(crate) value_head: Option<Id>,
-}
-
-/// Three lists, each indexed by `Id`.
-#[derive(Clone)]
-pub(crate) struct Weights {
-    pub names: Vec<String>,
-    /// What a pass computes with. In f32 this is the master itself.
-    pub working: Vec<Matrix>,
-    /// The f32 original of each weight that is trained.
-    pub masters: Vec<Option<Matrix>>,
-    pub device: core_compute::tensor::Device,
-    /// Of the working weights.
-    dtype: DType,
-    pub activations: DType,
-}
-
-impl Weights {
-    pub(crate) fn add(&mut self, name: String, data: TensorData) -> Id {
-        let master = Matrix::from_data(data, &self.device);
-        self.working.push(layers::working(master.clone(), self.dtype));
-        self.masters.push(Some(master));
-        self.names.push(name);
-        self.names.len() - 1
-    }
-
-    /// Replaces a trained weight by a function of it. `change` gets the only handle, so it can
-    /// work in place.
-    pub(crate) fn change(&mut self, id: Id, change: impl FnOnce(Matrix) -> Matrix) {
-        if let Some(master) = self.masters[id].take() {
-            let master = &mut self.masters[id].insert(master);
-            self.working[id].inplace(|working| {
-                drop(working);
-                master.inplace(change);
-                layers::working(master.clone(), self.dtype)
-            });
-        }
-    }
-
-    /// The weights that are trained.
-    pub(crate) fn trained(&self) -> impl Iterator<Item = (Id, &str, &Matrix)> {
-        let all = self.names.iter().zip(&self.masters).enumerate();
-        all.filter_map(|(id, (name, master))| Some((id, name.as_str(), master.as_ref()?)))
-    }
 }
 
 impl Model {
@@ -120,27 +76,20 @@ impl Model {
         if precision == Precision::Bf16 && !device.is_cpu() && !device.supports_bf16() {
             return Err(Error::Request(format!("{device} has no bf16; use f32")));
         }
-        let (names, working, masters) = Default::default();
-        let dtype = precision.dtype(device);
-        let activations = if device.is_cpu() { DType::F32 } else { dtype };
-        let mut weights =
-            Weights { names, working, masters, device: device.tensors(), dtype, activations };
-        let mut add = |data, name| {
-            let id = weights.add(name, data);
-            weights.masters[id].take_if(|_| !trained);
-            Ok(id)
-        };
+        let mut weights = Weights::new(device, precision.dtype(device));
+        let keep = if trained { Weights::add } else { Weights::add_frozen };
+        let mut add = |data, name| Ok(keep(&mut weights, name, data));
         let config = &source.0.config;
         let decoder = match &source.0.weights {
             Origin::Folder(folder) => {
-                let reader = Reader::model(folder)?;
-                Decoder::new(config, |name, shape| add(reader.read(&name, shape)?, name))?
+                let tensors = Tensors::model(folder)?;
+                Decoder::new(config, |name: String, shape| add(tensors.read(&name, shape)?, name))?
             }
-            Origin::Random(seed) => Decoder::new(config, |name, shape| {
+            Origin::Random(seed) => Decoder::new(config, |name: String, shape| {
                 add(scratch::initial(&name, shape, *seed), name)
             })?,
         };
-        Ok(Self { source: source.clone(), decoder, weights, adapter: None, value_head: None })
+        Ok(Self { source: source.clone(), decoder, weights, value_head: None })
     }
 
     /// The model's shape and tokenizer.
@@ -163,10 +112,10 @@ impl Model {
 
     /// Reads what [`Self::save_trained`] wrote for a model set up in the same way.
     pub fn load_trained(&mut self, file: &Path) -> Result<(), Error> {
-        let reader = Reader::file(file)?;
+        let tensors = Tensors::file(file)?;
         let trained: Vec<_> = self.weights.trained().map(|(id, _, w)| (id, w.dims())).collect();
         for (id, shape) in trained {
-            let data = reader.read(&self.weights.names[id], shape)?;
+            let data = tensors.read(&self.weights.names[id], shape)?;
             self.weights.change(id, |old| Matrix::from_data(data, &old.device()));
         }
         Ok(())
@@ -175,19 +124,16 @@ impl Model {
     /// Writes a folder that transformers loads or, if the model has an adapter, one that peft
     /// loads. A value head is left out.
     pub fn export(&self, folder: &Path) -> Result<(), Error> {
+        if self.weights.adapter.is_some() {
+            return self.weights.lora("CAUSAL_LM", &self.source.0.name)?.write(folder);
+        }
         fs::create_dir_all(folder).map_err(|error| Error::write(folder, error))?;
+        self.source.write_files(folder)?;
         let Weights { names, working, masters, .. } = &self.weights;
-        let wanted = |&id: &Id| {
-            Some(id) != self.value_head && (masters[id].is_some() || self.adapter.is_none())
-        };
         let best =
             |id: Id| (names[id].clone(), masters[id].as_ref().unwrap_or(&working[id]).clone());
-        let tensors = (0..names.len()).filter(wanted).map(best);
-        let file = match &self.adapter {
-            Some(adapter) => adapter.write_config(folder, &self.source.0.name)?,
-            None => self.source.write_files(folder).map(|()| tensor_file::WHOLE)?,
-        };
-        tensor_file::write(&folder.join(file), tensors, ("format", "pt"))
+        let tensors = (0..names.len()).filter(|&id| Some(id) != self.value_head).map(best);
+        tensor_file::write(&folder.join(tensor_file::WHOLE), tensors, ("format", "pt"))
     }
 
     /// The output matrix, or just the rows of `tokens`.
@@ -209,13 +155,20 @@ impl Model {
         &self,
         tokens: impl IntoIterator<Item = &'a u32>,
     ) -> Result<(), Error> {
-        let size = self.source.shape().vocabulary;
-        match tokens.into_iter().find(|&&token| token as usize >= size) {
-            Some(token) => Err(Error::Request(format!(
-                "the token {token} is outside the model's vocabulary of {size}; use its own tokenizer"
-            ))),
-            None => Ok(()),
-        }
+        check_tokens(tokens, self.source.shape().vocabulary)
+    }
+}
+
+/// Refuses a token that a vocabulary of `size` lacks.
+pub(crate) fn check_tokens<'a>(
+    tokens: impl IntoIterator<Item = &'a u32>,
+    size: usize,
+) -> Result<(), Error> {
+    match tokens.into_iter().find(|&&token| token as usize >= size) {
+        Some(token) => Err(Error::Request(format!(
+            "the token {token} is outside the model's vocabulary of {size}; use its own tokenizer"
+        ))),
+        None => Ok(()),
     }
 }
 

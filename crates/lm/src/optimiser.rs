@@ -5,7 +5,8 @@ use std::path::Path;
 use core_compute::layers::{self, AdamStep, Matrix};
 
 use crate::model::fetch;
-use crate::tensor_file::{self, Reader};
+use crate::tensor_file::{self, Tensors};
+use crate::weights::Weights;
 use crate::{Error, Model};
 
 const EPSILON: f32 = 1e-8;
@@ -18,8 +19,8 @@ pub struct Gradients {
 }
 
 impl Gradients {
-    pub(crate) fn new(model: &Model) -> Self {
-        Self { sums: vec![None; model.weights.working.len()], tokens: 0 }
+    pub(crate) fn new(weights: &Weights) -> Self {
+        Self { sums: vec![None; weights.working.len()], tokens: 0 }
     }
 
     /// How many tokens went through the model, counting a shared one once.
@@ -91,6 +92,20 @@ impl AdamW {
         gradients: Gradients,
         rate: f64,
     ) -> Result<Option<f64>, Error> {
+        self.step_weights(&mut model.weights, gradients, rate)
+    }
+
+    pub(crate) fn step_weights(
+        &mut self,
+        weights: &mut Weights,
+        gradients: Gradients,
+        rate: f64,
+    ) -> Result<Option<f64>, Error> {
+        let mut known = self.moments.iter().zip(&weights.working);
+        if known.any(|(moments, w)| moments.as_ref().is_some_and(|[m, _]| m.dims() != w.dims())) {
+            let problem = "this optimiser has trained another model; use a new one";
+            return Err(Error::Request(problem.into()));
+        }
         let norm = gradients.norm()?;
         if !norm.is_finite() {
             return Ok(None);
@@ -110,7 +125,7 @@ impl AdamW {
             gradients.sums.into_iter().zip(&mut self.moments).enumerate()
         {
             let Some(gradient) = gradient else { continue };
-            model.weights.change(id, |weight| {
+            weights.change(id, |weight| {
                 let [m, v] =
                     moments.take().unwrap_or_else(|| [(); 2].map(|()| weight.zeros_like()));
                 let [weight, m, v] = layers::adamw(gradient, [weight, m, v], step);
@@ -132,15 +147,15 @@ impl AdamW {
 
     /// Reads what [`Self::save`] wrote.
     pub fn load(&mut self, model: &Model, file: &Path) -> Result<(), Error> {
-        let reader = Reader::file(file)?;
-        let steps = reader.note("steps").and_then(|steps| steps.parse().ok());
+        let tensors = Tensors::file(file)?;
+        let steps = tensors.note("steps").and_then(|steps| steps.parse().ok());
         self.steps = steps.ok_or_else(|| Error::file(file, "this is not an optimiser's state"))?;
         self.moments = vec![None; model.weights.names.len()];
-        let stored = reader.names();
+        let stored = tensors.names();
         for (id, name, weight) in model.weights.trained() {
             let [m, v] = moment_names(name);
             if stored.contains(&m) {
-                let data = [reader.read(&m, weight.dims())?, reader.read(&v, weight.dims())?];
+                let data = [tensors.read(&m, weight.dims())?, tensors.read(&v, weight.dims())?];
                 self.moments[id] = Some(data.map(|data| Matrix::from_data(data, &weight.device())));
             }
         }

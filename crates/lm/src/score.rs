@@ -4,7 +4,7 @@
 //! caller supplies that function's slopes as plain arithmetic, and never handles a tensor.
 
 use core_compute::layers::{self, Matrix};
-use core_compute::log_prob::{self, Targets};
+use core_compute::log_prob::{self, LogProbs, Targets};
 use core_compute::tensor::{DType, Tensor, TensorData};
 
 use crate::batch::{self, MicroBatch};
@@ -76,7 +76,7 @@ impl Model {
         passes: &Passes,
         mut slope: impl FnMut(usize, Score) -> Score,
     ) -> Result<Gradients, Error> {
-        let (mut gradients, mut numbers) = (Gradients::new(self), 0..);
+        let (mut gradients, mut numbers) = (Gradients::new(&self.weights), 0..);
         for batch in batch::split(self, samples, passes)? {
             let (pass, rows) = self.plan(&batch);
             let loss = |w: &[Matrix], hidden| {
@@ -90,13 +90,25 @@ impl Model {
             if passes.recompute {
                 self.descend_by_layer(&pass, loss, &mut gradients)?;
             } else {
-                let w = self.tracked();
+                let w = self.weights.tracked();
                 let (scores, slopes) = { loss }(&w, self.decoder.forward(&w, &pass, &mut []))?;
                 gradients.pull(&w, scores, slopes, None);
             }
             gradients.tokens += batch.tree.len();
         }
         Ok(gradients)
+    }
+
+    /// A column with the log-probability of each target of each sample, under the weights `w`.
+    pub(crate) fn log_probs(&self, w: &[Matrix], samples: &[&Sample]) -> Result<Matrix, Error> {
+        let (passes, mut columns) =
+            (Passes { tokens: usize::MAX, ..Passes::default() }, Vec::new());
+        for batch in batch::split(self, samples, &passes)? {
+            let (pass, rows) = self.plan(&batch);
+            let hidden = self.decoder.forward(w, &pass, &mut []);
+            columns.push(self.heads(w, hidden, &rows, &batch, &passes)?.narrow(1, 0, 1));
+        }
+        Ok(Tensor::cat(columns, 0))
     }
 
     /// Activation checkpointing: only one layer's activations exist at a time.
@@ -112,11 +124,11 @@ impl Model {
             inputs.push(x.clone());
             x = decoder.layer(index, plain, x, pass, None);
         }
-        let (w, x) = (self.tracked(), x.autodiff().require_grad());
+        let (w, x) = (self.weights.tracked(), x.autodiff().require_grad());
         let (scores, slopes) = loss(&w, decoder.finish(&w, x.clone()))?;
         let mut dx = gradients.pull(&w, scores, slopes, Some(&x));
         while let Some((x, dy)) = inputs.pop().zip(dx.take()) {
-            let (w, x) = (self.tracked(), x.autodiff().require_grad());
+            let (w, x) = (self.weights.tracked(), x.autodiff().require_grad());
             let y = decoder.layer(inputs.len(), &w, x.clone(), pass, None);
             dx = gradients.pull(&w, y, dy.clone(), Some(&x));
             if let Some(dx) = dx.clone().filter(|_| inputs.is_empty()) {
@@ -124,12 +136,6 @@ impl Model {
             }
         }
         Ok(())
-    }
-
-    /// The working weights, with those that are trained as fresh leaves of the tape.
-    fn tracked(&self) -> Vec<Matrix> {
-        let weights = self.weights.working.iter().zip(&self.weights.masters);
-        weights.map(|(w, master)| w.clone().autodiff().set_require_grad(master.is_some())).collect()
     }
 
     /// A pass that wants each predicting node once, and each target's row among those.
@@ -141,7 +147,7 @@ impl Model {
         (self.decoder.pass(&self.weights, &batch.tree, 0, &wanted), rows)
     }
 
-    /// Only these rows meet the output matrix, and only its allowed rows if all are constrained.
+    /// Only these rows meet the output matrix.
     fn heads(
         &self,
         w: &[Matrix],
@@ -156,21 +162,36 @@ impl Model {
         if passes.values_only {
             return Ok(Tensor::cat(vec![zeros(), zeros(), values], 1));
         }
-        let columns = columns(batch.allowed.iter().copied());
-        let place = |set: &[u32]| -> Vec<u32> {
-            set.iter().map(|&token| column(columns.as_deref(), token)).collect()
-        };
-        let tokens = place(&batch.tokens);
-        let allowed: Vec<_> = batch.allowed.iter().map(|set| set.map(place)).collect();
-        let allowed: Vec<_> = allowed.iter().map(Option::as_deref).collect();
-        let targets = Targets::new(&tokens).temperature(passes.temperature).allowed(&allowed);
-
-        let chosen =
-            log_prob::from_hidden(hidden, self.output_rows(w, columns.as_deref()), &targets)?;
+        let (output, MicroBatch { tokens, allowed, .. }) = (&w[self.decoder.lm_head], batch);
+        let chosen = chosen(hidden, output, tokens, allowed, passes.temperature)?;
         let [log_prob, entropy] =
             [chosen.log_prob, chosen.entropy].map(|x| x.reshape([rows.len(), 1]));
         Ok(Tensor::cat(vec![log_prob, entropy, values], 1))
     }
+}
+
+/// Scores a token for each row of `hidden`. If all rows are constrained, only the allowed rows of
+/// `output` are read.
+pub(crate) fn chosen(
+    hidden: Matrix,
+    output: &Matrix,
+    tokens: &[u32],
+    allowed: &[Option<&[u32]>],
+    temperature: f32,
+) -> Result<LogProbs, Error> {
+    let columns = columns(allowed.iter().copied());
+    let place = |set: &[u32]| -> Vec<u32> {
+        set.iter().map(|&token| column(columns.as_deref(), token)).collect()
+    };
+    let tokens = place(tokens);
+    let allowed: Vec<_> = allowed.iter().map(|set| set.map(place)).collect();
+    let allowed: Vec<_> = allowed.iter().map(Option::as_deref).collect();
+    let targets = Targets::new(&tokens).temperature(temperature).allowed(&allowed);
+    let output = match &columns {
+        Some(rows) => layers::rows(output.clone(), rows),
+        None => output.clone(),
+    };
+    Ok(log_prob::from_hidden(hidden, output, &targets)?)
 }
 
 fn to_scores(scores: Matrix) -> Result<Vec<Score>, Error> {

@@ -14,7 +14,7 @@ use crate::hub::Hub;
 use crate::{Error, Scratch, Shape, Tokenizer};
 
 const CONFIG: &str = "config.json";
-const TOKENIZER: &str = "tokenizer.json";
+pub(crate) const TOKENIZER: &str = "tokenizer.json";
 const SETTINGS: &str = "tokenizer_config.json";
 const TEMPLATE: &str = "chat_template.jinja";
 const GENERATION: &str = "generation_config.json";
@@ -41,12 +41,7 @@ impl Source {
     /// Opens a folder, or a Hugging Face name through the standard cache and the `HF_*` variables.
     /// `say` is told of each download.
     pub fn open(name: &str, say: impl Fn(&str)) -> Result<Self, Error> {
-        let folder = if Path::new(name).is_dir() {
-            name.into()
-        } else {
-            Hub::from_env().folder(name, &say)?
-        };
-        let mut config = read_config(&folder)?;
+        let (folder, mut config) = locate(name, &say, Config::parse)?;
         let mut files = BTreeMap::new();
         for file in [CONFIG, TOKENIZER, SETTINGS, TEMPLATE, GENERATION] {
             if file == TOKENIZER || folder.join(file).exists() {
@@ -102,25 +97,42 @@ impl Source {
     }
 }
 
-pub(crate) fn read_config(folder: &Path) -> Result<Config, Error> {
+/// Makes sense of a `config.json`, or says what in it is not supported.
+type Interpreter<T> = fn(&Value) -> Result<T, String>;
+
+/// The folder of a model that is given as one or by its Hugging Face name, and its config.
+pub(crate) fn locate<T>(
+    name: &str,
+    say: &dyn Fn(&str),
+    interpret: Interpreter<T>,
+) -> Result<(PathBuf, T), Error> {
+    let folder = if Path::new(name).is_dir() {
+        name.into()
+    } else {
+        Hub::from_env().folder(name, say, &|folder| read_config(folder, interpret).map(drop))?
+    };
+    read_config(&folder, interpret).map(|config| (folder, config))
+}
+
+pub(crate) fn read_config<T>(folder: &Path, interpret: Interpreter<T>) -> Result<T, Error> {
     let path = folder.join(CONFIG);
-    Config::parse(&read_json(&path)?).map_err(|problem| Error::file(&path, problem))
+    interpret(&read_json(&path)?).map_err(|problem| Error::file(&path, problem))
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     parse(path, &read(path)?)
 }
 
-pub(crate) fn write(path: &Path, text: &str) -> Result<(), Error> {
-    fs::write(path, text).map_err(|error| Error::write(path, error))
+pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error> {
+    fs::write(path, contents).map_err(|error| Error::write(path, error))
 }
 
-fn read(path: &Path) -> Result<String, Error> {
+pub(crate) fn read(path: &Path) -> Result<String, Error> {
     fs::read_to_string(path).map_err(|error| {
         Error::file(path, format!("{error}; give a folder as `save_pretrained` writes it"))
     })
 }
 
-fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
+pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     serde_json::from_str(text).map_err(|e| Error::file(path, format!("{e}; get a whole copy")))
 }

@@ -9,7 +9,7 @@ use core_compute::layers::Matrix;
 use core_compute::tensor::{DType, TensorData};
 use half::{bf16, f16};
 use memmap2::Mmap;
-use safetensors::tensor::{Dtype, Metadata, SafeTensors, View};
+use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo, View};
 use serde::Deserialize;
 
 use crate::source::read_json;
@@ -58,12 +58,12 @@ impl Shard {
 }
 
 /// Named tensors, read one at a time.
-pub(crate) struct Reader {
+pub(crate) struct Tensors {
     origin: PathBuf,
     shards: Vec<Shard>,
 }
 
-impl Reader {
+impl Tensors {
     pub(crate) fn file(path: &Path) -> Result<Self, Error> {
         Ok(Self { origin: path.to_owned(), shards: vec![Shard::open(path.to_owned())?] })
     }
@@ -82,10 +82,23 @@ impl Reader {
         self.shards.iter().find_map(|s| s.header.metadata().as_ref()?.get(key).map(String::as_str))
     }
 
+    fn find(&self, name: &str) -> Option<(&Shard, &TensorInfo)> {
+        self.shards.iter().find_map(|shard| Some((shard, shard.header.info(name)?)))
+    }
+
+    /// The tensor's shape, if it is present.
+    pub(crate) fn shape(&self, name: &str) -> Option<&[usize]> {
+        self.find(name).map(|(_, info)| &info.shape[..])
+    }
+
     /// The tensor in f32. A vector serves as a matrix of one row.
     pub(crate) fn read(&self, name: &str, shape: [usize; 2]) -> Result<TensorData, Error> {
-        let found = self.shards.iter().find_map(|shard| Some((shard, shard.header.info(name)?)));
-        let (shard, info) = found.ok_or_else(|| {
+        Ok(TensorData::new(self.elements(name, shape)?, shape))
+    }
+
+    /// The same, as its rows one after another.
+    pub(crate) fn elements(&self, name: &str, shape: [usize; 2]) -> Result<Vec<f32>, Error> {
+        let (shard, info) = self.find(name).ok_or_else(|| {
             Error::file(&self.origin, format!("no tensor `{name}`; is it for another model?"))
         })?;
         let refuse = |problem: String| Err(Error::file(&shard.path, format!("`{name}` {problem}")));
@@ -93,15 +106,19 @@ impl Reader {
             return refuse(format!("is {:?}, but the model needs {shape:?}", info.shape));
         }
         let bytes = &shard.bytes[shard.start..][info.data_offsets.0..info.data_offsets.1];
-        let halves = bytes.as_chunks().0.iter().copied();
-        let elements: Vec<f32> = match info.dtype {
-            Dtype::F32 => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
-            Dtype::BF16 => halves.map(|bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
-            Dtype::F16 => halves.map(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
-            other => return refuse(format!("is {other}; use weights in F32, BF16 or F16")),
-        };
-        Ok(TensorData::new(elements, shape))
+        widened(info.dtype, bytes).or_else(refuse)
     }
+}
+
+/// Stored elements as f32.
+pub(crate) fn widened(dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String> {
+    let halves = bytes.as_chunks().0.iter().copied();
+    Ok(match dtype {
+        Dtype::F32 => bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect(),
+        Dtype::BF16 => halves.map(|bytes| bf16::from_le_bytes(bytes).to_f32()).collect(),
+        Dtype::F16 => halves.map(|bytes| f16::from_le_bytes(bytes).to_f32()).collect(),
+        other => return Err(format!("is {other}; use weights in F32, BF16 or F16")),
+    })
 }
 
 /// Leaves its device only while it is being written.

@@ -14,7 +14,7 @@ use crate::hub::Hub;
 use crate::model::fetch;
 use crate::*;
 
-fn fixture(name: &str) -> PathBuf {
+pub(crate) fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
@@ -26,7 +26,7 @@ fn model(name: &str) -> Model {
     load(&fixture(name), Precision::F32).unwrap()
 }
 
-fn expected(name: &str) -> Value {
+pub(crate) fn expected(name: &str) -> Value {
     source::read_json(&fixture(name).join("expected.json")).unwrap()
 }
 
@@ -36,7 +36,10 @@ fn document(tokens: &[u32]) -> Sample {
     sample
 }
 
-fn largest_gap(a: impl IntoIterator<Item = f32>, b: impl IntoIterator<Item = f32>) -> f32 {
+pub(crate) fn largest_gap(
+    a: impl IntoIterator<Item = f32>,
+    b: impl IntoIterator<Item = f32>,
+) -> f32 {
     let (a, b) = (Vec::from_iter(a), Vec::from_iter(b));
     assert!(a.len() == b.len() && !a.is_empty());
     a.iter().zip(b).map(|(a, b)| (a - b).abs()).max_by(f32::total_cmp).unwrap()
@@ -331,13 +334,14 @@ fn a_download_recovers_from_a_cut_and_then_works_offline() {
     let cache = tempfile::tempdir().unwrap();
     let mut hub =
         Hub { endpoint: serve_hub(), cache: cache.path().into(), token: None, offline: false };
-    let refusal = |hub: &Hub, name| hub.folder(name, &|_| ()).unwrap_err().to_string();
+    let find = |hub: &Hub, name| hub.folder(name, &|_| (), &|_| Ok(()));
+    let refusal = |hub: &Hub, name| find(hub, name).unwrap_err().to_string();
     assert!(refusal(&hub, "our/gated").contains("HF_TOKEN"));
     assert!(refusal(&hub, "../our").contains("neither a folder"));
     assert!(refusal(&hub, "our/model").contains("run again"));
-    let folder = hub.folder("our/model", &|_| ()).unwrap();
+    let folder = find(&hub, "our/model").unwrap();
     assert!(gap_from_reference(&load(&folder, Precision::F32).unwrap(), "qwen2") < 1e-4);
     hub.offline = true;
-    assert_eq!(hub.folder("our/model", &|_| ()).unwrap(), folder);
+    assert_eq!(find(&hub, "our/model").unwrap(), folder);
     assert!(refusal(&hub, "our/other").contains("HF_HUB_OFFLINE"));
 }

@@ -91,6 +91,10 @@ impl Tokenizer {
         self.end_tokens.contains(&token)
     }
 
+    pub(crate) fn has_template(&self) -> bool {
+        self.templates.get_template(CHAT).is_ok()
+    }
+
     /// The chat as the model's template lays it out, up to where the assistant's reply begins.
     ///
     /// A message cannot pose as another speaker: a special token's text inside one is broken by a
@@ -137,7 +141,8 @@ impl Tokenizer {
         }
     }
 
-    fn defused(&self, text: &str) -> String {
+    /// `text` with each special token's name broken, so that it stays text.
+    pub(crate) fn defused(&self, text: &str) -> String {
         let present = self.delimiters.iter().filter(|delimiter| text.contains(*delimiter));
         present.fold(text.to_owned(), |text, delimiter| {
             let (first, rest) = delimiter.split_at(delimiter.ceil_char_boundary(1));
@@ -146,7 +151,7 @@ impl Tokenizer {
     }
 }
 
-fn failed(error: impl Display) -> Error {
+pub(crate) fn failed(error: impl Display) -> Error {
     Error::Request(format!("the tokenizer failed: {error}"))
 }
 

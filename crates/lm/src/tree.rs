@@ -2,9 +2,8 @@
 //! and training use the same tree.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use core_compute::layers::{Plan, Tile};
+use core_compute::layers::Tile;
 
 /// A node's number, which is also its row among the keys and values.
 pub(crate) type Node = u32;
@@ -70,7 +69,7 @@ impl Tree {
     }
 
     /// Lets each of `queries` see itself and its ancestors.
-    pub(crate) fn plan(&self, queries: &[Node], tile_size: usize) -> Arc<Plan> {
+    pub(crate) fn tiles(&self, queries: &[Node], tile_size: usize) -> Vec<Tile> {
         // For each node, its place among the current tile's keys, counted from 1.
         let mut places = vec![0_u32; self.len()];
         let tiles = queries.chunks(tile_size).enumerate().map(|(index, queries)| {
@@ -90,6 +89,6 @@ impl Tree {
             let start = index * tile_size;
             Tile { queries: start..start + queries.len(), keys, seen_by }
         });
-        Arc::new(Plan::new(tiles.collect()))
+        tiles.collect()
     }
 }
