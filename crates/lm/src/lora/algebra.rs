@@ -59,8 +59,8 @@ impl Lora {
         Ok(Self(Arc::new(Parts { settings, factors, head })))
     }
 
-    /// The cosine between two adapters' changes over all matrices, heads left out. It is 0 if either
-    /// changes nothing, or if a matrix that both change differs in shape.
+    /// The cosine between two adapters' changes over all matrices, heads left out. It is 0 if
+    /// either changes nothing, or if a matrix that both change differs in shape.
     pub fn cosine(&self, other: &Self) -> f64 {
         let Some(across) = self.inner(other) else { return 0.0 };
         let [first, second] = [self, other].map(|it| it.inner(it).unwrap_or_default().sqrt());

@@ -44,12 +44,12 @@ impl Reader {
     /// | Model | Reads | Scores a choice by |
     /// |---|---|---|
     /// | T5 | The prompt | The summed log-probability of its tokens, with no end token |
-    /// | Decoder | The prompt as a user's message, or as plain text if it has no chat template | The same |
+    /// | Decoder | The prompt as a user's message, or bare if it has no chat template | The same |
     /// | Classifier | The prompt | The logit of the class with its number |
     ///
     /// A prompt is computed once for all its choices. A classifier's head is the adapter's or else
-    /// the checkpoint's, and must have a class for each choice. With no head, all choices are equal.
-    /// Weights that overflow give [`Error::NonFinite`].
+    /// the checkpoint's, and must have a class for each choice. With no head, all choices are
+    /// equal. Weights that overflow give [`Error::NonFinite`].
     pub fn choose(&self, questions: &[Question]) -> Result<Vec<Vec<f32>>, Error> {
         let (questions, mut found) = (self.ask(questions)?, Vec::new());
         if matches!(&self.network, Network::Encoder(model) if model.classes().is_none()) {
@@ -81,8 +81,8 @@ impl Reader {
     }
 
     /// A copy with a new adapter: on the queries and values of an encoder or a T5, as in peft, and
-    /// on all of a decoder's layers. An encoder also gets a new head for `classes`, which the others
-    /// ignore.
+    /// on all of a decoder's layers. An encoder also gets a new head for `classes`, which the
+    /// others ignore.
     pub fn with_new_adapter(
         &self,
         rank: usize,
