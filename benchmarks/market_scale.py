@@ -52,7 +52,7 @@ def main() -> None:
         for sellers, market in markets.items():
             shape = f"sellers={sellers} passages={PASSAGES_EACH * sellers} noise=0 copiers=0"
             places = ("--data", options.data, "--out", market)
-            measure(options.fedmark, "bench", "fever", *shape.split(), "test_claims=0", *places)
+            measure(options.fedmark, "bench", "roles", *shape.split(), "test_claims=0", *places)
         for run in range(options.runs):
             for sellers, market in markets.items():
                 out = Path(scratch, f"round-{sellers}-{run}")

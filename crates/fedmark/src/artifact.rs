@@ -7,11 +7,10 @@ use std::sync::Arc;
 use files::{Error, MAX_FILE_BYTES, Result};
 use serde::Deserialize;
 
-use crate::retrieval::normalise;
 use crate::round::Passage;
 
 /// One artifact's passages: records with a `text`, the lines of a text file, or a folder's documents.
-pub(crate) fn passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
+pub(crate) fn passages(root: &Path, artifact: &Path, keeps_case: bool) -> Result<Vec<Passage>> {
     #[derive(Deserialize)]
     struct Row {
         text: String,
@@ -24,10 +23,9 @@ pub(crate) fn passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
     for path in paths {
         let file: Arc<str> = relative(root, &path).into();
         let mut add = |line: usize, text: &str| {
-            let text = normalise(text);
-            bytes += text.len() as u64;
-            if !text.is_empty() {
-                passages.push(Passage::open(text, Arc::clone(&file), line));
+            if let Some(passage) = Passage::read(text, keeps_case, &file, line) {
+                bytes += passage.text.len() as u64;
+                passages.push(passage);
             }
         };
         if files::is_record_file(&path) {

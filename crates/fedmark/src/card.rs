@@ -6,6 +6,7 @@ use files::{Decimal, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::pipeline::Recipe;
 use crate::privacy::terms;
 use crate::round::pricing::{
     AMOUNT_KEYS, Pricing, Valuing, WrittenPayment, WrittenPricing, WrittenRisk,
@@ -19,6 +20,7 @@ pub(crate) struct Checked {
     pub(crate) pricing: Pricing,
     pub(crate) rules: Rules,
     pub(crate) privacy: terms::Terms,
+    pub(crate) recipe: Option<Recipe>,
 }
 
 /// `[round]`.
@@ -52,17 +54,19 @@ pub(crate) fn licence_objection(allowed: &[String], licence: Option<&str>) -> Op
 }
 
 #[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Task {
-    pub(crate) queries: PathBuf,
+    /// Only an agent's task has none.
+    pub(crate) queries: Option<PathBuf>,
     pub(crate) test: Option<PathBuf>,
     pub(crate) probes: Option<PathBuf>,
-    #[serde(default = "default_top_k")]
     pub(crate) top_k: usize,
 }
 
-fn default_top_k() -> usize {
-    5
+impl Default for Task {
+    fn default() -> Self {
+        Self { queries: None, test: None, probes: None, top_k: 5 }
+    }
 }
 
 /// One row of the registry of artifacts.
@@ -83,18 +87,39 @@ pub(crate) struct Listing {
 }
 
 /// An artifact's type.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
-pub(crate) enum Kind {
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
+pub enum Kind {
+    /// Passages to retrieve.
     #[default]
     Retrieval,
+    /// A prompt template.
     Prompt,
+    /// Questions with their answers, to show in a prompt.
     Demonstrations,
+    /// A LoRA adapter, as peft saves it.
     Adapter,
+    /// A masked and noised update, as `fedmark update` makes it.
     Update,
+    /// Pairs of a better and a worse answer.
     Preference,
+    /// Prompts that are safe or unsafe.
     Safety,
+}
+
+impl Kind {
+    /// Its place in the pipeline, from 0.
+    pub(crate) fn stage(self) -> usize {
+        match self {
+            Self::Retrieval => 0,
+            Self::Prompt | Self::Demonstrations => 1,
+            Self::Adapter | Self::Update => 2,
+            Self::Preference | Self::Safety => 3,
+        }
+    }
 }
 
 /// The same word as in a file.
@@ -126,7 +151,9 @@ struct Written<A> {
     seed: u64,
     artifacts: Option<A>,
     root: Option<PathBuf>,
+    #[serde(default)]
     task: Task,
+    pipeline: Option<Recipe>,
     #[serde(default)]
     value: Valuing,
     #[serde(default)]
@@ -150,6 +177,7 @@ pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Checked, R
         "task.probes",
         "round.auditor",
     ]);
+    Recipe::resolve_paths(settings);
     settings.keep_as_typed(&["budget", "artifacts.*.cost"]);
     settings.keep_as_typed(&AMOUNT_KEYS);
     if settings.table().get("artifacts").is_some_and(|artifacts| artifacts.is_str()) {
@@ -171,6 +199,7 @@ fn check<A: serde::de::DeserializeOwned>(
         artifacts,
         root,
         mut task,
+        pipeline: recipe,
         value,
         payment,
         risk,
@@ -178,7 +207,27 @@ fn check<A: serde::de::DeserializeOwned>(
         privacy,
     } = settings.parse()?;
     let pricing = WrittenPricing { budget, currency, top_k: task.top_k, value, payment, risk };
-    let (pricing, privacy) = (pricing.check(settings)?, privacy.check(settings)?);
+    let (mut pricing, privacy) = (pricing.check(settings)?, privacy.check(settings)?);
+    if let Some(recipe) = &recipe {
+        recipe.check(settings)?;
+        if privacy.certificates || !privacy.endpoints.is_empty() {
+            let message = "a pipeline reads passages, so none can stay private; remove one table";
+            return Err(settings.error("privacy", message).into());
+        }
+        pricing.pipeline = Some(Box::new(recipe.public()));
+    }
+    match (&task.queries, recipe.as_ref().is_some_and(|recipe| recipe.agent.is_some())) {
+        (None, false) => {
+            let message = "name the file of the queries that set the prices";
+            return Err(settings.error("task.queries", message).into());
+        }
+        (_, true) if task.queries.is_some() || task.test.is_some() || task.probes.is_some() => {
+            return Err(settings
+                .error("task", "an agent's task is its environment; remove this")
+                .into());
+        }
+        _ => {}
+    }
     task.test = task.test.filter(|path| path != Path::new(""));
     task.probes = task.probes.filter(|path| path != Path::new(""));
 
@@ -190,7 +239,10 @@ fn check<A: serde::de::DeserializeOwned>(
         }
         _ => folder.to_owned(),
     });
-    Ok((Checked { seed, task, pricing, rules: round, privacy }, Registry { listings, root }))
+    Ok((
+        Checked { seed, task, pricing, rules: round, privacy, recipe },
+        Registry { listings, root },
+    ))
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

@@ -16,6 +16,12 @@ pub enum Error {
     /// The queries and passages do not make a game.
     #[error(transparent)]
     Game(#[from] shapley::top_k::Error),
+    /// A model cannot be loaded or run.
+    #[error(transparent)]
+    Model(#[from] lm::Error),
+    /// Sampled values cannot be had within the cap on calls.
+    #[error("{0}")]
+    Calls(String),
     /// The rules of a round do not allow this step.
     #[error(transparent)]
     Refused(#[from] Fault),
@@ -37,8 +43,21 @@ impl Error {
     pub fn is_input(&self) -> bool {
         match self {
             Self::File(error) => error.is_input(),
-            Self::Game(_) | Self::Refused(_) => true,
+            Self::Model(error) => error.is_input(),
+            Self::Game(_) | Self::Calls(_) | Self::Refused(_) => true,
             Self::Damaged { .. } | Self::Service(_) => false,
+        }
+    }
+}
+
+/// A game's own error comes back as it was.
+impl From<shapley::Error> for Error {
+    fn from(error: shapley::Error) -> Self {
+        match error {
+            shapley::Error::Game(error) => {
+                error.downcast().map_or_else(|other| Self::Service(other.to_string()), |own| *own)
+            }
+            other => Self::Calls(other.to_string()),
         }
     }
 }

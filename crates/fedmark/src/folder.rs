@@ -1,6 +1,6 @@
-//! Writing a set of files without losing what a folder already holds.
+//! Finding a data set's files, and writing files without losing what a folder already holds.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use files::{Error, Result};
@@ -39,6 +39,15 @@ pub(crate) fn write_new(
             .and_then(|()| fs::write(&path, content))
             .map_err(|error| Error::io(&path, "write", &error)),
     })
+}
+
+/// The first of `names` that lies in `data/set` or in `data` itself, gzipped or not.
+pub(crate) fn data_file(data: &Path, set: &str, names: &[&str]) -> Result<PathBuf> {
+    let spellings = names.iter().flat_map(|name| [name.to_string(), format!("{name}.gz")]);
+    let mut places = spellings.flat_map(|name| [data.join(set).join(&name), data.join(name)]);
+    let message = "it is missing; docs/bench.md says where to get it";
+    let missing = || Error::at(data.join(set).join(names[0]), None, message);
+    places.find(|path| path.exists()).ok_or_else(missing)
 }
 
 /// A CSV table as text.

@@ -1,8 +1,8 @@
 //! Values what sellers add to a model pipeline and pays them from a budget.
 //!
-//! Open a [`Market`] from its settings file and [`settle`](Market::settle) it. Sellers' passages
-//! are ranked with BM25 against the operator's queries, valued exactly, and paid in whole minor
-//! units within the budget. [`Market::play`] also signs the round into a [`ledger`] that anyone can
+//! Open a [`Market`] from its settings file and [`settle`](Market::settle) it. Passages are
+//! valued exactly; prompts, adapters and the rest by what they change in a model's answers. Sellers
+//! are paid in whole minor units within the budget. [`Market::play`] also signs the round into a [`ledger`] that anyone can
 //! verify, and the `service` feature runs rounds among strangers over HTTP.
 //!
 //! ```
@@ -16,7 +16,9 @@
 //! ```
 
 mod artifact;
+pub mod bench;
 mod card;
+mod dialogue;
 mod error;
 pub mod fever;
 mod folder;
@@ -24,6 +26,7 @@ pub mod ledger;
 mod market;
 mod money;
 mod page;
+mod pipeline;
 pub mod privacy;
 mod protocol;
 mod retrieval;
@@ -33,6 +36,8 @@ mod sample;
 pub mod service;
 mod settlement;
 
+pub use card::Kind;
+pub use core_compute::Device;
 pub use error::Error;
 pub use market::Market;
 pub use money::Money;

@@ -1,13 +1,17 @@
 //! A market, and the round that settles it.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use files::Settings;
+use core_compute::Device;
+use files::{Decimal, Settings};
 use shapley::top_k::TopK;
 
-use crate::card::{self, Checked, Rules};
+use crate::card::{self, Checked, Registry, Rules};
 use crate::error::Result;
 use crate::ledger::PublicKey;
+use crate::pipeline::update::Update;
+use crate::pipeline::{Exams, Recipe, Stack};
 use crate::privacy::terms::Terms;
 use crate::protocol::materials::{Materials, Task};
 use crate::retrieval::Queries;
@@ -16,7 +20,7 @@ use crate::round::{Plan, Round};
 use crate::sample::{MARKET_FILE, with_scratch_folder, write_sample};
 use crate::settlement::Settlement;
 
-/// A budget, queries and sellers' passages, read and checked.
+/// A budget, queries and sellers' artifacts, read and checked.
 #[derive(Clone, Debug)]
 pub struct Market {
     /// As it would be valued with no earlier round.
@@ -34,30 +38,55 @@ impl Market {
     /// Reads a market's TOML file, or the `market.toml` of a folder, and all that it names.
     /// Each override is `key.path=value`.
     pub fn open(path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
-        Self::read(path.as_ref(), overrides, Scope::All)
+        Self::open_on(&Device::cpu(), path, overrides)
+    }
+
+    /// Like [`open`](Self::open), with the pipeline's models on `device`.
+    pub fn open_on(device: &Device, path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
+        Self::read(path.as_ref(), overrides, Scope::All, |it| Stack::load(it, device).map(Arc::new))
     }
 
     /// Like [`open`](Self::open), for a round whose sellers will submit their own artifacts. Of
     /// those listed, if any are, only the public ones are read.
     pub fn tender(path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
-        let market = Self::read(path.as_ref(), overrides, Scope::Public)?;
+        let load = |recipe| Stack::load(recipe, &Device::cpu()).map(Arc::new);
+        let market = Self::read(path.as_ref(), overrides, Scope::Public, load)?;
         market.auditor().map(|_| market)
     }
 
-    fn read(path: &Path, overrides: &[&str], scope: Scope) -> Result<Self> {
-        let path = if path.is_dir() { &path.join(MARKET_FILE) } else { path };
-        let mut settings = Settings::from_file(path)?;
-        overrides.iter().try_for_each(|argument| settings.set(argument))?;
-        let path = std::path::absolute(path).map_err(|e| files::Error::io(path, "read", &e))?;
-        let (card, registry) = card::read(&mut settings, &path.with_file_name(""))?;
-        let Checked { seed, task, pricing, rules, privacy } = card.clone();
+    /// Turns a file of private examples into an update for the market at `path`, as JSON to list
+    /// among its artifacts. It is clipped, given noise for `epsilon`, and masked.
+    pub fn update(
+        path: impl AsRef<Path>,
+        examples: impl AsRef<Path>,
+        epsilon: Decimal,
+    ) -> Result<String> {
+        let (_, Checked { recipe, .. }, _) = read_card(path.as_ref(), &[])?;
+        Update::of_file(recipe.as_ref(), examples.as_ref(), epsilon)
+    }
 
-        let queries = Queries::read(&task.queries)?;
-        let test = task.test.as_deref().map(Queries::read).transpose()?;
-        let probes = task.probes.as_deref().map(Queries::read).transpose()?;
+    /// `load` gives a recipe's models.
+    pub(crate) fn read(
+        path: &Path,
+        overrides: &[&str],
+        scope: Scope,
+        load: impl FnOnce(Recipe) -> Result<Arc<Stack>>,
+    ) -> Result<Self> {
+        let (settings, card, registry) = read_card(path, overrides)?;
+        let Checked { seed, task, pricing, rules, privacy, recipe } = card.clone();
+        let exams = recipe.as_ref().map(|recipe| Exams::read(&task, recipe)).transpose()?.flatten();
+        let [queries, test, probes] = [&task.queries, &task.test, &task.probes].map(|path| {
+            path.as_deref().map(|path| Queries::read(path, exams.is_none())).transpose()
+        });
+        let (queries, test, probes) = (queries?.unwrap_or_default(), test?, probes?);
+        let mut task = Task { queries, test, probes, owners: Default::default(), exams };
+
+        let stack = recipe.map(load).transpose()?;
+        let kinds = task.kinds(stack.as_deref());
         let Admitted { offers, owners, public, warnings } =
-            admit(registry, &settings, &card, scope)?;
-        let materials = Materials { task: Task { queries, test, probes, owners }, offers };
+            admit(registry, &settings, &card, (&kinds, stack.as_deref()), scope)?;
+        task.owners = owners;
+        let materials = Materials { task, offers, stack };
         let round = materials.round((&pricing, seed, &public), &[]);
         let auditor = rules.auditor.clone().ok_or_else(|| {
             settings.error("round.auditor", "name the `.pub` file of whoever decides disputes")
@@ -84,7 +113,7 @@ impl Market {
         self.round.clients.iter().map(|client| client.id.as_str())
     }
 
-    /// The market as a game whose players are the [`clients`](Self::clients). It gives both
+    /// The market's retrieval as a game whose players are the [`clients`](Self::clients). It gives both
     /// coalitions' utilities and exact values, so an estimator can be measured on it.
     pub fn game(&self) -> Result<TopK> {
         self.round.game()
@@ -100,4 +129,13 @@ impl Market {
     pub fn settle(&self) -> Result<Settlement> {
         self.round.settle()
     }
+}
+
+fn read_card(path: &Path, overrides: &[&str]) -> Result<(Settings, Checked, Registry)> {
+    let path = if path.is_dir() { &path.join(MARKET_FILE) } else { path };
+    let mut settings = Settings::from_file(path)?;
+    overrides.iter().try_for_each(|argument| settings.set(argument))?;
+    let path = std::path::absolute(path).map_err(|e| files::Error::io(path, "read", &e))?;
+    let (card, registry) = card::read(&mut settings, &path.with_file_name(""))?;
+    Ok((settings, card, registry))
 }

@@ -5,18 +5,21 @@
 //! words, and copiers an honest seller's sentences in capitals. The market's files do not say
 //! which seller is which.
 
+mod claims;
 mod strategy;
 mod trial;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) use claims::Claim;
 use core_compute::Seed;
 use files::Settings;
 use rand::seq::{IndexedRandom, SliceRandom, index};
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+pub(crate) use strategy::{negate, paraphrase};
 pub use trial::Trial;
 
 use crate::error::Result;
@@ -24,7 +27,6 @@ use crate::folder::{Care, csv_table, write_new};
 use crate::market::Market;
 use crate::sample::{MARKET_FILE, with_scratch_folder};
 
-const CLAIMS_FILE: &str = "claims_with_evidence.jsonl.gz";
 const MAX_SELLERS: usize = 10_000;
 const MAX_PAGES: usize = 100;
 const MAX_PASSAGES: usize = 1_000_000;
@@ -91,18 +93,9 @@ impl Default for Shape {
     }
 }
 
-#[derive(Deserialize)]
-struct Claim {
-    claim: String,
-    label: String,
-    split: Option<String>,
-    /// Page, line and sentence.
-    evidence: Vec<(String, u32, String)>,
-}
-
 impl Fever {
-    /// Builds a market from `data`: FEVER claims joined with their evidence sentences, or a folder
-    /// that holds them as `claims_with_evidence.jsonl.gz`.
+    /// Builds a market from `data`: a folder with FEVER's published files, or a file of its claims
+    /// joined with their evidence sentences.
     ///
     /// `settings` are `key=value` for `sellers` (200), `noise`, `copiers`, `claims` (2000),
     /// `test_claims` (1000), `probes` (0), `split`, `pages`, `passages` and `seed` (1), and
@@ -119,10 +112,8 @@ impl Fever {
         let shape: Shape = given.parse()?;
         let seed = Seed::new(shape.seed).named("fever");
 
-        let data = data.as_ref();
-        let path = if data.is_dir() { &data.join(CLAIMS_FILE) } else { data };
-        let records = files::read_records::<Claim>(path)?.into_iter().map(|record| record.value);
-        let mut claims: Vec<Claim> = records.filter(|claim| !claim.evidence.is_empty()).collect();
+        let mut claims = Claim::read_all(data.as_ref())?;
+        claims.retain(|claim| !claim.evidence.is_empty());
         claims.retain(|claim| shape.split.is_none() || claim.split == shape.split);
         if claims.is_empty() && shape.split.is_some() {
             return Err(given
@@ -195,7 +186,7 @@ fn stock(claims: &[Claim], at_least: usize, seed: Seed) -> Vec<Vec<String>> {
     pages.into_values().collect()
 }
 
-fn noise(words: &[&str], random: &mut impl Rng) -> String {
+pub(crate) fn noise(words: &[&str], random: &mut impl Rng) -> String {
     words.sample(random, NOISE_WORDS).copied().collect::<Vec<_>>().join(" ")
 }
 

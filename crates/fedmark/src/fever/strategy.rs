@@ -197,7 +197,7 @@ fn add(round: &mut Round, seller: usize, under: Under, texts: impl Iterator<Item
 }
 
 /// Moves the last third to the front, and swaps common words for others.
-fn paraphrase(text: &str) -> String {
+pub(crate) fn paraphrase(text: &str) -> String {
     let swap = |word| SYNONYMS.iter().find(|pair| pair.0 == word).map_or(word, |pair| pair.1);
     let mut words: Vec<&str> = text.split(' ').map(swap).collect();
     let third = words.len() / 3;
@@ -205,7 +205,7 @@ fn paraphrase(text: &str) -> String {
     format!("reportedly {}", words.join(" "))
 }
 
-fn negate(text: &str) -> Option<String> {
+pub(crate) fn negate(text: &str) -> Option<String> {
     let verb = [" is ", " was ", " are ", " has "].into_iter().find(|verb| text.contains(verb))?;
     Some(text.replacen(verb, &format!("{verb}not "), 1))
 }

@@ -77,6 +77,14 @@ impl SecretKey {
         PublicKey(Digest(self.0.verifying_key().to_bytes()))
     }
 
+    /// The secret that this key's holder shares with `other`'s, by X25519.
+    pub(crate) fn agree(&self, other: PublicKey) -> Digest {
+        // What is no point gives a secret that nobody else has, and so only spoils its own mask.
+        let point = VerifyingKey::from_bytes(&other.0.0).unwrap_or(self.0.verifying_key());
+        let shared = point.to_montgomery().mul_clamped(self.0.to_scalar_bytes());
+        Digest::of_bytes(&[b"fedmark/v1/mask\n", shared.as_bytes()])
+    }
+
     pub(crate) fn sign_bytes(&self, bytes: &[u8]) -> Signature {
         Signature(self.0.sign(bytes).to_bytes())
     }

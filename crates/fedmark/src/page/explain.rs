@@ -27,14 +27,21 @@ impl Settlement {
         );
         lines.push(String::new());
 
-        lines.push(format!(
-            "Passages valued: {}. They add {} to the share of {} queries answered; with no order \
-             among passages, that would be {}.",
-            client.passages,
-            number(client.value),
-            self.quality.queries.used,
-            number(client.unordered),
-        ));
+        let (value, queries) = (number(client.value), self.quality.queries.used);
+        lines.push(match (client.unordered, &self.utility) {
+            (Some(unordered), None) => format!(
+                "Passages valued: {}. They add {value} to the share of {queries} queries answered; \
+                 with no order among passages, that would be {}.",
+                client.passages,
+                number(unordered),
+            ),
+            _ => format!(
+                "Its artifacts add {value} to the pipeline's utility on {queries} {}, as {} \
+                 coalitions show.",
+                self.items(),
+                self.calls
+            ),
+        });
         lines.extend(sources("Copies dropped", &client.copies));
         lines.extend(sources("Near-copies valued after their originals", &client.near_copies));
         for Finding { flag, summary, exhibits, .. } in &client.evidence {

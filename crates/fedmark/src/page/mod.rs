@@ -1,9 +1,11 @@
 //! A settlement for people: one seller's account as text, and the whole round as a page.
 
 mod explain;
+mod pipeline;
 mod report;
 
 use crate::round::payment::{MILLION, Outcome};
+use crate::settlement::Settlement;
 
 impl Outcome {
     fn reason(self) -> &'static str {
@@ -18,6 +20,15 @@ impl Outcome {
             Self::BelowReserve => "the payment would not cover its cost",
             Self::TooSmall => "the payment would be under one minor unit",
         }
+    }
+}
+
+impl Settlement {
+    /// What its quality is a share of: "queries" or "episodes".
+    pub fn items(&self) -> &'static str {
+        let has_agent =
+            self.contract.pipeline.as_ref().is_some_and(|recipe| recipe.agent.is_some());
+        if has_agent { "episodes" } else { "queries" }
     }
 }
 

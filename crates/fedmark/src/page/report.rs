@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use report::{IntervalPlot, Mark, Page, Section, Table, Text, number};
 
-use super::{from_millionths, percent};
+use super::{from_millionths, percent, pipeline};
 use crate::money::Money;
 use crate::round::payment::{Outcome, Policy, fixed};
 use crate::round::pricing::{Players, Uncertainty};
@@ -24,7 +24,10 @@ impl Settlement {
         self.headline(page.introduction());
         payments(page.section("Payments"), &clients);
         self.values(page.section("Values"), &clients);
-        credit(page.section("Ordered and unordered credit"), &clients);
+        match self.utility.as_ref().zip(self.contract.pipeline.as_ref()) {
+            Some((utility, recipe)) => pipeline::utility(page.section("Pipeline"), utility, recipe),
+            None => credit(page.section("Ordered and unordered credit"), &clients),
+        }
         self.coverage(page.section("Slices"));
         flags(page.section("Flags"), &clients);
         self.terms(page.section("Contract"));
@@ -50,14 +53,21 @@ impl Settlement {
 
     fn values(&self, section: &mut Section, clients: &[&Statement]) {
         let charged = match self.contract.value.uncertainty {
+            Uncertainty::Estimate if self.calls > 0 => {
+                "Payment depends only on the part that comes from sampling coalitions."
+            }
             Uncertainty::Estimate => "Payment does not depend on them.",
             Uncertainty::Queries => "Payment is on a lower bound taken from the same error.",
         };
-        let mut plot = IntervalPlot::new("Share of the queries that each seller adds")
+        let (count, items) = (self.quality.queries.used, self.items());
+        let (what, basis) = match self.utility {
+            None => ("Share of the queries", "are exact for".to_owned()),
+            Some(_) => ("Utility", format!("come from {} coalitions on", self.calls)),
+        };
+        let mut plot = IntervalPlot::new(format!("{what} that each seller adds"))
             .note(format!(
-                "Values are exact for the {} pricing queries. Bars are ±1.96 standard errors, taking \
-                 those queries as a sample of the ones to come. {charged}",
-                self.quality.queries.used
+                "Values {basis} the {count} pricing {items}. Bars are ±1.96 standard errors, taking \
+                 those {items} as a sample of the ones to come. {charged}"
             ))
             .reference("no value", 0.0);
         for Statement { id, value, std_error, .. } in clients.iter().take(MAX_PLOTTED) {
@@ -100,15 +110,17 @@ impl Settlement {
                 .map(from_millionths);
         let money = |amount| format!("{} {}", self.contract.currency.money(amount), self.currency);
         let players = match self.contract.value.players {
+            _ if self.utility.is_some() => "sellers, once in each stage",
             Players::Passages => "passages",
             Players::Clients => "sellers",
         };
+        let utility = match self.utility {
+            Some(_) => "the pipeline's, above".to_owned(),
+            None => format!("share of queries with gold in the top {}", self.contract.top_k),
+        };
         let mut table = Table::new(["Term", "Setting"]);
         table
-            .row([
-                "Utility",
-                &format!("share of queries with gold in the top {}", self.contract.top_k),
-            ])
+            .row(["Utility", &utility])
             .row(["Players", players])
             .row(["Price", &money(self.utility_price.minor_units())])
             .row(["Unit", &term_price.map_or("each seller's price × lower bound".into(), money)])
@@ -165,14 +177,15 @@ fn payments(section: &mut Section, clients: &[&Statement]) {
 }
 
 fn credit(section: &mut Section, clients: &[&Statement]) {
-    let change = |client: &Statement| fixed(client.value - client.unordered);
+    let plain = |client: &Statement| client.unordered.unwrap_or(client.value);
+    let change = |client: &Statement| fixed(client.value - plain(client));
     let mut clients = clients.to_vec();
     clients.sort_by_key(|client| Reverse(change(client).unsigned_abs()));
     let headings = ["Seller", "Ordered", "Unordered", "Difference", "Passages", "Near-copies"];
     let mut table = Table::new(headings).align_right(1..);
     for client in clients.iter().take(MAX_PLOTTED) {
-        let difference = if change(client) == 0 { 0.0 } else { client.value - client.unordered };
-        let values = [client.value, client.unordered, difference].map(number);
+        let difference = if change(client) == 0 { 0.0 } else { client.value - plain(client) };
+        let values = [client.value, plain(client), difference].map(number);
         let near = client.near_copies.iter().map(|copies| copies.passages).sum();
         let counts = [client.passages, near].map(|count| count.to_string());
         table.row([client.id.clone()].into_iter().chain(values).chain(counts));

@@ -95,6 +95,12 @@ impl Accountant {
     }
 }
 
+/// The σ that hides a change of [`STEPS`] at this ε, with δ = 10⁻⁶. `None` if ε is out of range.
+pub(crate) fn gaussian_scale(epsilon: u64) -> Option<u64> {
+    let policy = Policy { mechanism: Mechanism::Gaussian, delta_digits: 6, ..Policy::default() };
+    EPSILONS.contains(&epsilon).then(|| policy.scale(policy.cost(epsilon)))
+}
+
 impl Policy {
     /// The most of the summed quantity that stays within `epsilon`.
     fn cost(&self, epsilon: u64) -> u64 {

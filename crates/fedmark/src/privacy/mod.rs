@@ -32,12 +32,15 @@ pub(crate) mod terms;
 
 use std::collections::BTreeMap;
 
+pub(crate) use accountant::gaussian_scale;
 pub use accountant::{Mechanism, Spend};
 #[cfg(feature = "service")]
 pub use answer::Disclosure;
+pub(crate) use noise::gaussian;
 pub use release::{Attested, Function, Release, Request};
 
 use crate::ledger::canonical::Digest;
+pub use crate::pipeline::update::unmask;
 
 /// What a round's certificates and releases add up to.
 #[derive(Debug, Default)]

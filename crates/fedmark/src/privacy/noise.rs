@@ -25,7 +25,7 @@ pub(super) fn laplace(random: &mut impl Rng, scale: u64) -> i128 {
 
 /// `y` with a probability proportional to exp(−y² / 2σ²): Laplace draws of scale σ, each kept with
 /// probability exp(−(|y| − σ)² / 2σ²).
-pub(super) fn gaussian(random: &mut impl Rng, sigma: u64) -> i128 {
+pub(crate) fn gaussian(random: &mut impl Rng, sigma: u64) -> i128 {
     loop {
         let y = laplace(random, sigma);
         let gap = y.unsigned_abs().abs_diff(sigma.into());

@@ -13,7 +13,7 @@ use crate::ledger::canonical::Digest;
 use crate::ledger::store::LEDGER_FILE;
 use crate::ledger::{Fault, Ledger, SecretKey, require};
 use crate::market::Market;
-use crate::round::admit::Offer;
+use crate::round::offer::Offer;
 
 impl Market {
     /// Plays round number `round`, from 1, and records it in `folder`, all or nothing.

@@ -4,18 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use core_compute::Device;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Rejection, Revaluation};
 use super::messages::{Card, Fact, Manifest, Versions};
 use super::session::{Session, as_line};
-use crate::card::licence_objection;
+use crate::card::{Kind, licence_objection};
 use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Fault, FaultKind, require};
-use crate::retrieval::{Queries, normalise};
-use crate::round::admit::{Contents, Offer};
+use crate::pipeline::{Exams, Good, Lot, Recipe, Stack};
+use crate::retrieval::Queries;
+use crate::round::offer::{Contents, Offer};
 use crate::round::pricing::Pricing;
 use crate::round::{Client, Passage, Round};
 use crate::settlement::Settlement;
@@ -28,9 +30,17 @@ pub(crate) struct Task {
     pub(crate) probes: Option<Queries>,
     /// Sellers' owners, where the operator knows them.
     pub(crate) owners: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) exams: Option<Exams>,
 }
 
 impl Task {
+    /// The types of artifact that can change its utility.
+    pub(crate) fn kinds(&self, stack: Option<&Stack>) -> Vec<Kind> {
+        let both = self.exams.as_ref().zip(stack);
+        both.map_or(vec![Kind::Retrieval], |(exams, stack)| exams.kinds(&stack.recipe))
+    }
+
     /// The card's commitment to it.
     pub(crate) fn seal(&self, salt: Digest) -> Digest {
         Digest::of("task", &(salt, self))
@@ -45,6 +55,7 @@ pub(crate) struct Payload {
     /// 32 random bytes, which keep the commitment from being guessed.
     pub(crate) salt: Digest,
     /// JSON Lines: for each passage its `text`, and optionally the `file` and `line` it came from.
+    /// For any other type, one JSON object whose only key is that type.
     pub(crate) passages: String,
 }
 
@@ -58,8 +69,9 @@ struct Line {
 
 impl Payload {
     pub(crate) fn new(salt: Digest, passages: &[Passage]) -> Self {
-        let line = |Passage { text, file, line, .. }: &Passage| {
-            let line = Line { text: text.clone(), file: file.clone(), line: Some(*line as u32) };
+        let line = |passage @ Passage { file, line, .. }: &Passage| {
+            let line =
+                Line { text: passage.shown().into(), file: file.clone(), line: Some(*line as u32) };
             serde_json::to_string(&line).expect("it has only text keys") + "\n"
         };
         Self { salt, passages: passages.iter().map(line).collect() }
@@ -70,17 +82,21 @@ impl Payload {
         Digest::of("payload", &(self.salt, client, Digest::of_bytes(&[self.passages.as_bytes()])))
     }
 
-    fn contents(&self) -> Contents {
+    fn contents(&self, keeps_case: bool) -> Contents {
         let mut passages = Vec::new();
         for (number, json) in (1..).zip(self.passages.lines()).filter(|(_, l)| !l.trim().is_empty())
         {
             let Line { text, file, line } = serde_json::from_str(json).map_err(|_| {
                 format!("payload, line {number}: write one JSON object with a `text` on each line")
             })?;
-            let (text, line) = (normalise(&text), line.unwrap_or(number) as usize);
             // A flag's evidence takes this name into the ledger.
             let file = as_line(&file).into();
-            passages.extend((!text.is_empty()).then(|| Passage::open(text, file, line)));
+            passages.extend(Passage::read(
+                &text,
+                keeps_case,
+                &file,
+                line.unwrap_or(number) as usize,
+            ));
         }
         Ok(passages)
     }
@@ -95,10 +111,18 @@ pub(crate) struct Sealed {
     pub(crate) format: u32,
     pub(crate) reveal: super::entry::Reveal,
     pub(crate) task: Task,
+    /// The card's, with the operator's paths.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recipe: Option<Recipe>,
 }
 
 impl Sealed {
     pub(crate) const FORMAT: u32 = 1;
+
+    /// Whether a replay would run a command or call a server of its writer's choosing.
+    pub(crate) fn reaches_out(&self) -> bool {
+        self.recipe.as_ref().is_some_and(Recipe::reaches_out)
+    }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
@@ -165,18 +189,23 @@ fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 pub(crate) struct Materials {
     pub(crate) task: Task,
     pub(crate) offers: Vec<Offer>,
+    pub(crate) stack: Option<Arc<Stack>>,
 }
 
 impl Materials {
     /// Gathers a served round's materials, and checks each against its commitment.
     pub(crate) fn gather(
         session: &Session,
-        Sealed { reveal, task, .. }: Sealed,
+        Sealed { reveal, task, recipe, .. }: Sealed,
         fetch: impl Fn(Digest) -> Result<Payload>,
     ) -> Result<Self> {
         let round = session.card.round;
         let is_sealed = task.seal(reveal.salt) == session.card.task;
         require!(is_sealed, Card, "the task is not the one that round {round} committed to");
+        let pricing = &session.card.pricing;
+        let is_agreed = recipe.as_ref().map(Recipe::public).as_ref() == pricing.pipeline.as_deref();
+        require!(is_agreed, Card, "the pipeline is not the one on the card of round {round}");
+        let stack = recipe.map(|it| Stack::load(it, &Device::cpu()).map(Arc::new)).transpose()?;
         let offer = |manifest: &Manifest| {
             let Manifest { client, artifact, kind, commitment, cost, privacy, licence, .. } =
                 manifest.clone();
@@ -184,11 +213,20 @@ impl Materials {
             let is_same = payload.commitment(&client) == commitment;
             require!(is_same, Changed, "`{artifact}` is not what `{client}` committed to");
             let objection = licence_objection(&session.card.licences, licence.as_deref());
-            let contents = objection.map_or_else(|| payload.contents(), Err);
-            Ok(Offer { client, artifact, kind, cost, privacy, licence, contents })
+            let (contents, good) = match (objection, kind) {
+                (Some(objection), _) => (Err(objection), None),
+                (None, Kind::Retrieval) => (payload.contents(pricing.keeps_case()), None),
+                (None, _) => match Good::parse(kind, &payload.passages) {
+                    Ok(good) => (Ok(Vec::new()), Some(Arc::new(good))),
+                    Err(objection) => (Err(objection), None),
+                },
+            };
+            let mut offer =
+                Offer { client, artifact, kind, cost, privacy, licence, contents, good };
+            offer.vet(stack.as_deref()).map(|()| offer)
         };
         let offers = session.manifests.iter().map(offer).collect::<Result<_>>()?;
-        Self { offers, task }.with_private(session, reveal.salt, fetch)
+        Self { offers, task, stack }.with_private(session, reveal.salt, fetch)
     }
 
     pub(crate) fn rejections(&self, round: usize) -> Vec<Rejection> {
@@ -206,9 +244,11 @@ impl Materials {
         (pricing, seed, public): (&Pricing, u64, &[String]),
         findings: &[(usize, Fact)],
     ) -> Round {
-        let Task { queries, test, probes, owners } = self.task.clone();
+        let Task { queries, test, probes, owners, exams } = self.task.clone();
         let (pricing, clients, passages) = (pricing.clone(), Vec::new(), Vec::new());
-        let mut round = Round { pricing, seed, clients, passages, queries, test, probes };
+        let (lots, stack) = (Vec::new(), self.stack.clone());
+        let mut round =
+            Round { pricing, seed, clients, passages, lots, stack, exams, queries, test, probes };
         let (mut frauds, mut priorities) = (Vec::new(), Vec::new());
         for (disputed, finding) in findings {
             match finding {
@@ -232,6 +272,8 @@ impl Materials {
                 *cost = cost.saturating_add(offer.cost);
                 *privacy = privacy.saturating_add(offer.privacy);
                 round.passages.extend(passages.iter().map(|p| Passage { client, ..p.clone() }));
+                let name = offer.artifact.clone();
+                round.lots.extend(offer.good.clone().map(|good| Lot { client, name, good }));
             }
         }
         round
@@ -286,11 +328,11 @@ impl Card {
 
 impl Revaluation {
     /// Checks that these recorded terms are those of a replay, within its tolerance.
-    pub(crate) fn require_replayed(&self, replayed: &Self) -> Result<(), Fault> {
+    pub(crate) fn require_replayed(&self, replayed: &Self, pricing: &Pricing) -> Result<(), Fault> {
         require!(self.0.len() == replayed.0.len(), Utility, "a replay has other sellers");
         for ((client, recorded), (other, found)) in self.0.iter().zip(&replayed.0) {
             require!(client == other, Utility, "a replay has `{other}` in the place of `{client}`");
-            if !recorded.agrees_with(found) {
+            if !recorded.agrees_with(found, pricing.tolerance()) {
                 let [recorded, found] = [recorded, found].map(crate::ledger::canonical::canonical);
                 let message =
                     format!("`{client}` has the terms {recorded}, but a replay gives {found}");

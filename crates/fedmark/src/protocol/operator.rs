@@ -9,12 +9,11 @@ use super::identity::Handover;
 use super::materials::{Materials, Payload, Sealed, Vault};
 use super::messages::{Card, Manifest, Versions};
 use super::publish::{Record, lossy};
-use crate::card::Kind;
 use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Batch, FaultKind, Ledger, PublicKey, SecretKey, require};
 use crate::market::Market;
-use crate::round::admit::Offer;
+use crate::round::offer::Offer;
 use crate::settlement::Settlement;
 
 /// A round that takes submissions.
@@ -42,7 +41,8 @@ impl Ledger {
             let (round, vault) = (reveal.round, Vault::of(&folder, reveal.round));
             // On disk before the entries that need them.
             let task = market.materials.task.clone();
-            vault.seal(&Sealed { format: Sealed::FORMAT, reveal, task })?;
+            let recipe = market.materials.stack.as_ref().map(|stack| stack.recipe.clone());
+            vault.seal(&Sealed { format: Sealed::FORMAT, reveal, task, recipe })?;
             for offer in &market.materials.offers {
                 if market.public.contains(&offer.client) {
                     let payload = offer.payload(Digest::random());
@@ -118,7 +118,7 @@ impl Batch<'_> {
             origin: self.state().origin.clone(),
             round,
             local: auditor.is_none(),
-            types: vec![Kind::Retrieval],
+            types: market.materials.task.kinds(market.materials.stack.as_deref()),
             licences: market.rules.licences.clone(),
             public: market.public.clone(),
             versions: Versions::CURRENT,
@@ -161,7 +161,10 @@ impl Batch<'_> {
 impl Offer {
     /// A rejected artifact's is empty.
     pub(crate) fn payload(&self, salt: Digest) -> Payload {
-        Payload::new(salt, self.contents.as_deref().unwrap_or_default())
+        match &self.good {
+            Some(good) => Payload { salt, passages: serde_json::json!(good).to_string() },
+            None => Payload::new(salt, self.contents.as_deref().unwrap_or_default()),
+        }
     }
 
     pub(crate) fn manifest(&self, card: Digest, payload: &Payload) -> Manifest {

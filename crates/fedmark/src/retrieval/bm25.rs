@@ -6,6 +6,8 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::Dense;
+
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
 
@@ -20,12 +22,15 @@ pub(crate) struct Tally {
 }
 
 /// An inverted index whose postings hold finished term scores.
+#[derive(Default)]
 pub(crate) struct Index<'a> {
     numbers: HashMap<&'a str, u32>,
     /// By the word's number, which follows the order of first use.
     postings: Vec<(&'a str, Vec<(u32, f64)>)>,
     /// Each passage's distinct words, sorted. One that is withheld has none.
     words: Vec<Vec<u32>>,
+    /// If set, it gives the scores, and the words serve only to find near-copies.
+    pub(crate) dense: Option<Dense>,
 }
 
 impl<'a> Index<'a> {
@@ -40,7 +45,7 @@ impl<'a> Index<'a> {
         passages: &[&'a str],
         tally: impl Fn(usize) -> Option<&'a Tally>,
     ) -> Self {
-        let mut index = Self { numbers: HashMap::new(), postings: Vec::new(), words: Vec::new() };
+        let mut index = Self::default();
         let mut lengths = Vec::with_capacity(passages.len());
         for (passage, text) in (0..).zip(passages) {
             if let Some(Tally { length, counts, .. }) = tally(passage as usize) {
@@ -91,6 +96,9 @@ impl<'a> Index<'a> {
     /// Fills `scores` with each passage's score. A word that the query repeats counts each time.
     pub(super) fn score(&self, query: &str, scores: &mut Vec<f64>) {
         scores.clear();
+        if let Some(dense) = &self.dense {
+            return dense.score(query, scores);
+        }
         scores.resize(self.words.len(), 0.0);
         for &word in query.unicode_words().filter_map(|word| self.numbers.get(word)) {
             for &(passage, score) in &self.postings[word as usize].1 {

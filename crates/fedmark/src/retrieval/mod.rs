@@ -1,6 +1,7 @@
-//! Retrieval as a game: who owns the passages that BM25 ranks for each query, and which are gold.
+//! Retrieval as a game: who owns the passages that are ranked for each query, and which are gold.
 
 mod bm25;
+mod dense;
 mod evidence;
 mod rank;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 pub(crate) use bm25::{Index, Tally};
+pub(crate) use dense::{Dense, Vector, dot};
 
 /// The form in which texts are compared: lower case, NFC, single spaces.
 pub(crate) fn normalise(text: &str) -> String {
@@ -29,8 +31,18 @@ pub(crate) struct Query {
     pub(crate) wrong: Vec<String>,
 }
 
+impl Query {
+    pub(crate) fn normalised(self) -> Self {
+        let [evidence, wrong] = [self.evidence, self.wrong].map(|pieces| {
+            pieces.iter().map(|piece| normalise(piece)).filter(|piece| !piece.is_empty()).collect()
+        });
+        let slice = self.slice.map(|name| normalise(&name)).filter(|name| !name.is_empty());
+        Self { query: normalise(&self.query), evidence, slice, wrong }
+    }
+}
+
 /// The queries of one file.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Queries {
     /// Those with evidence.
     pub(crate) used: Vec<Query>,
@@ -41,24 +53,15 @@ pub(crate) struct Queries {
 }
 
 impl Queries {
-    pub(crate) fn read(path: &Path) -> files::Result<Self> {
-        let mut queries = Self { used: Vec::new(), traps: Vec::new(), without_evidence: 0 };
+    /// A pipeline scores answers, so its queries need no evidence.
+    pub(crate) fn read(path: &Path, needs_evidence: bool) -> files::Result<Self> {
+        let mut queries = Self::default();
         for record in files::read_records::<Query>(path)? {
-            let query = normalise(&record.value.query);
-            if query.is_empty() {
+            let query = record.value.normalised();
+            if query.query.is_empty() {
                 let message = "`query` is empty; write the question, or remove the record";
                 return Err(files::Error::at(path, Some(record.line), message));
             }
-            let Query { evidence, slice, wrong, .. } = record.value;
-            let [evidence, wrong] = [evidence, wrong].map(|pieces| {
-                pieces
-                    .iter()
-                    .map(|piece| normalise(piece))
-                    .filter(|piece| !piece.is_empty())
-                    .collect()
-            });
-            let slice = slice.map(|name| normalise(&name)).filter(|name| !name.is_empty());
-            let query = Query { query, evidence, slice, wrong };
             queries.traps.extend((!query.wrong.is_empty()).then(|| query.clone()));
             if query.evidence.is_empty() {
                 queries.without_evidence += 1;
@@ -66,7 +69,7 @@ impl Queries {
                 queries.used.push(query);
             }
         }
-        if queries.used.is_empty() {
+        if queries.used.is_empty() && needs_evidence {
             let message = "no query has evidence; give records a `query`, and as `evidence` a list \
                            of the passages that answer it";
             return Err(files::Error::at(path, None, message));

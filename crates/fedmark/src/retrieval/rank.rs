@@ -35,6 +35,13 @@ impl Index<'_> {
         above.concat()
     }
 
+    /// Every passage that is retrieved at all, the best first.
+    pub(crate) fn ranked(&self, query: &str, scores: &mut Vec<f64>) -> Vec<usize> {
+        let mut passages = self.top(query, usize::MAX, scores);
+        passages.sort_unstable_by(|&a, &b| by_rank(scores, a, b));
+        passages
+    }
+
     /// The best `k` passages, in no order.
     pub(crate) fn top(&self, query: &str, k: usize, scores: &mut Vec<f64>) -> Vec<usize> {
         self.score(query, scores);
@@ -70,6 +77,7 @@ mod tests {
             let mut sorted: Vec<usize> = (0..8).filter(|&p| scores[p] > 0.0).collect();
             sorted.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
             top.sort_by_key(|passage| sorted.iter().position(|p| p == passage));
+            prop_assert_eq!(&index.ranked("a b", &mut scores), &sorted);
             prop_assert_eq!(&top[..], &sorted[..k.min(sorted.len())]);
 
             let query = &Query { query: "a b".into(), ..Query::default() };

@@ -1,4 +1,4 @@
-//! Admit: read the registry, and each seller's passages from inside the market's folder.
+//! Admit: read the registry, and each seller's artifacts from inside the market's folder.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -6,32 +6,15 @@ use std::path::{Component, Path, PathBuf};
 use files::{Decimal, Error, Result, Settings};
 use rayon::prelude::*;
 
-use super::Passage;
-use super::pricing::millionths;
-use crate::artifact::{passages, relative};
+use super::offer::Offer;
+use super::pricing::{Pricing, millionths};
+use crate::artifact::relative;
 use crate::card::{Checked, Kind, Listing, Listings, Registry, licence_objection};
 use crate::ledger::canonical::MAX_EXACT;
+use crate::pipeline::Stack;
 use crate::protocol::identity::client_name;
 use crate::protocol::session::as_line;
 use crate::retrieval::normalise;
-
-/// An artifact's passages, not yet given to a client, or why it is rejected.
-pub(crate) type Contents = Result<Vec<Passage>, String>;
-
-/// One artifact, and what its seller declares of it.
-#[derive(Clone, Debug)]
-pub(crate) struct Offer {
-    pub(crate) client: String,
-    /// No other of this client's has the same name.
-    pub(crate) artifact: String,
-    pub(crate) kind: Kind,
-    /// In minor units.
-    pub(crate) cost: i64,
-    /// ε, in millionths.
-    pub(crate) privacy: i64,
-    pub(crate) licence: Option<String>,
-    pub(crate) contents: Contents,
-}
 
 /// Who sells what, in the order of commitment.
 #[derive(Debug, Default)]
@@ -57,8 +40,9 @@ pub(crate) fn admit(
     registry: Registry,
     settings: &Settings,
     Checked { pricing, rules, .. }: &Checked,
+    (kinds, stack): (&[Kind], Option<&Stack>),
     scope: Scope,
-) -> Result<Admitted> {
+) -> crate::error::Result<Admitted> {
     let root = registry.root.canonicalize().map_err(|e| Error::io(&registry.root, "read", &e))?;
     let listings: Vec<(usize, Listing)> = match &registry.listings {
         Listings::Tables(tables) => tables.iter().cloned().enumerate().collect(),
@@ -80,11 +64,9 @@ pub(crate) fn admit(
         if scope == Scope::Public && listing.public != Some(true) {
             continue;
         }
-        if *kind != Kind::Retrieval {
-            return Err(fault(
-                "type",
-                format!("this version values `retrieval` only, not `{kind}`"),
-            ));
+        if !kinds.contains(kind) {
+            let message = format!("no stage of this market uses `{kind}`; {}", kind.remedy());
+            return Err(fault("type", message).into());
         }
         unpriced.extend((cost.is_none() && listing.public != Some(true)).then_some(*place));
         let cost = cost.map_or(Ok(0), |cost| pricing.currency.minor_units(cost));
@@ -110,6 +92,7 @@ pub(crate) fn admit(
             privacy: privacy.map_err(|message| fault("privacy", message))?,
             licence: licence.as_deref().map(as_line),
             contents: objection.map_or(Ok(vec![]), Err),
+            good: None,
         });
         paths.push(path);
     }
@@ -118,16 +101,19 @@ pub(crate) fn admit(
         let message = format!("none is given, so it counts as 0 (artifacts without one: {count})");
         admitted.warnings.push(fault(place, "cost", message).to_string());
     }
-    admitted.read(&root, &paths)?;
+    admitted.read(&root, &paths, pricing)?;
+    admitted.vet(stack)?;
 
     match (scope, admitted.offers.iter().all(|offer| offer.contents.is_err())) {
-        (Scope::All, true) => Err(settings.error(
-            "artifacts",
-            match admitted.warnings.last() {
-                Some(reason) => format!("every artifact is rejected; {reason}"),
-                None => "no artifact is listed; add a row for each".to_owned(),
-            },
-        )),
+        (Scope::All, true) => Err(settings
+            .error(
+                "artifacts",
+                match admitted.warnings.last() {
+                    Some(reason) => format!("every artifact is rejected; {reason}"),
+                    None => "no artifact is listed; add a row for each".to_owned(),
+                },
+            )
+            .into()),
         (Scope::Public, _) if admitted.offers.len() < listings.len() => {
             let count = listings.len() - admitted.offers.len();
             let note = format!(
@@ -155,31 +141,50 @@ impl Admitted {
     }
 
     /// Reads each offer that is not rejected already from its path.
-    fn read(&mut self, root: &Path, paths: &[PathBuf]) -> Result<()> {
-        let read = |(offer, path): (&Offer, &PathBuf)| {
-            offer.contents.is_ok().then(|| passages(root, path))
-        };
-        let read: Vec<_> = self.offers.par_iter().zip(paths).map(read).collect();
-        for (Offer { client, artifact, contents, .. }, read) in self.offers.iter_mut().zip(read) {
-            match read {
-                None => {}
-                Some(Ok(passages)) => *contents = Ok(passages),
+    fn read(&mut self, root: &Path, paths: &[PathBuf], pricing: &Pricing) -> Result<()> {
+        let read = |(offer, path): (&mut Offer, &PathBuf)| {
+            match offer.contents.is_ok().then(|| offer.read(root, path, pricing)) {
                 // The reason goes into the ledger, which need not know the operator's folders.
                 Some(Err(error)) if error.is_input() => {
-                    *contents =
-                        Err(error.to_string().replace(&*root.join("").to_string_lossy(), ""));
+                    let folder = root.join("");
+                    offer.contents = Err(error.to_string().replace(&*folder.to_string_lossy(), ""));
+                    Ok(())
                 }
-                Some(Err(error)) => return Err(error),
+                other => other.unwrap_or(Ok(())),
             }
+        };
+        // Collected whole first, so that the error is the earliest on any number of threads.
+        let read: Vec<_> = self.offers.par_iter_mut().zip(paths).map(read).collect();
+        read.into_iter().collect()
+    }
+
+    /// Rejects what conflicts with the contract, and warns of all that is rejected or empty.
+    fn vet(&mut self, stack: Option<&Stack>) -> crate::error::Result<()> {
+        for offer in &mut self.offers {
+            offer.vet(stack)?;
+            let Offer { client, artifact, contents, .. } = &*offer;
             self.warnings.extend(match contents {
                 Err(reason) => Some(format!("`{artifact}` of `{client}` is rejected: {reason}")),
-                Ok(passages) if passages.is_empty() => {
+                _ if offer.is_empty() => {
                     Some(format!("{artifact} holds no passage, so it earns nothing"))
                 }
-                Ok(_) => None,
+                _ => None,
             });
         }
         Ok(())
+    }
+}
+
+impl Kind {
+    /// What makes a market take it.
+    fn remedy(self) -> &'static str {
+        match self {
+            Self::Retrieval => "an agent takes only adapters",
+            Self::Prompt | Self::Demonstrations | Self::Adapter => "set `pipeline.reader`",
+            Self::Update => "set `[pipeline.updates]`",
+            Self::Preference => "add a `[pipeline]` table, and give queries `drafts`",
+            Self::Safety => "set `pipeline.safety_probes`",
+        }
     }
 }
 

@@ -12,7 +12,8 @@ use super::risk::addresses_the_model;
 use super::screen::{Screened, screen};
 use super::{Passage, Round};
 use crate::error::Result;
-use crate::retrieval::{Asked, Index, ask};
+use crate::pipeline::Retriever;
+use crate::retrieval::{Asked, Dense, Index, ask, normalise};
 
 /// Each layer is valued with those before it present and those after it absent, so a passage never
 /// changes the credit of one in an earlier layer.
@@ -29,7 +30,7 @@ impl Layer {
 }
 
 /// What the steps after screening share.
-pub(super) struct Corpus<'a> {
+pub(crate) struct Corpus<'a> {
     pub(super) round: &'a Round,
     pub(super) passages: Vec<&'a Passage>,
     /// The exact copies that were dropped, each with the number of its original.
@@ -51,10 +52,11 @@ pub(super) struct Corpus<'a> {
 }
 
 impl<'a> Corpus<'a> {
-    pub(super) fn new(round: &'a Round) -> Result<Self> {
+    pub(crate) fn new(round: &'a Round) -> Result<Self> {
         let Screened { passages, copies } = screen(round);
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text.as_str()).collect();
-        let index = Index::with_tallies(&texts, |passage| passages[passage].tally.as_deref());
+        let mut index = Index::with_tallies(&texts, |passage| passages[passage].tally.as_deref());
+        index.dense = dense(round, &texts)?;
         let asked = ask(&texts, &round.queries.used)?;
 
         let risk = &round.pricing.risk;
@@ -115,6 +117,22 @@ impl<'a> Corpus<'a> {
             Layer::Original
         }
     }
+}
+
+/// The vectors of `passages` and of all the round's queries, if it retrieves by them.
+fn dense(round: &Round, passages: &[&str]) -> Result<Option<Dense>> {
+    let Some(stack) = round.stack.as_ref().filter(|it| it.recipe.retriever == Retriever::Dense)
+    else {
+        return Ok(None);
+    };
+    let files = [&round.queries].into_iter().chain(&round.test).chain(&round.probes);
+    let plain = files.flat_map(|file| file.used.iter().chain(&file.traps)).map(|it| &it.query);
+    let worded =
+        round.exams.iter().flat_map(|exams| exams.questions()).flat_map(|it| it.wordings());
+    let queries: Vec<String> = plain.cloned().chain(worded.map(normalise)).collect();
+    let vectors = stack.features.of(queries.iter().map(String::as_str))?;
+    let passages = stack.features.of(passages.iter().copied())?;
+    Ok(Some(Dense { passages, queries: queries.into_iter().zip(vectors).collect() }))
 }
 
 fn owners(round: &Round) -> Vec<usize> {

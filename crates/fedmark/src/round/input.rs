@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::pricing::Pricing;
-use crate::retrieval::{Queries, Tally};
+use crate::pipeline::{Exams, Lot, Stack};
+use crate::retrieval::{Queries, Tally, normalise};
 
 /// A closed round, ready to be [settled](Self::settle).
 #[derive(Clone, Debug)]
@@ -14,6 +15,11 @@ pub(crate) struct Round {
     pub(crate) clients: Vec<Client>,
     /// In the order of commitment, copies included.
     pub(crate) passages: Vec<Passage>,
+    /// The other artifacts, in the same order.
+    pub(crate) lots: Vec<Lot>,
+    pub(crate) stack: Option<Arc<Stack>>,
+    /// Without them the utility is retrieval's alone, and the values have a closed form.
+    pub(crate) exams: Option<Exams>,
     /// These set the prices.
     pub(crate) queries: Queries,
     /// These are only reported.
@@ -43,6 +49,8 @@ pub(crate) struct Passage {
     pub(crate) client: usize,
     /// Normalised, and not empty.
     pub(crate) text: String,
+    /// With its letter case, where a reader is to see it.
+    pub(crate) written: Option<Arc<str>>,
     /// Relative to the market's folder.
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
@@ -56,6 +64,18 @@ pub(crate) struct Passage {
 impl Passage {
     /// One whose text was handed over. It belongs to the first client until it is given to another.
     pub(crate) fn open(text: String, file: Arc<str>, line: usize) -> Self {
-        Self { client: 0, text, file, line, is_private: false, tally: None }
+        Self { client: 0, text, written: None, file, line, is_private: false, tally: None }
+    }
+
+    /// Likewise, from text as it was written, unless that is blank.
+    pub(crate) fn read(text: &str, keeps_case: bool, file: &Arc<str>, line: usize) -> Option<Self> {
+        let written = keeps_case.then(|| Vec::from_iter(text.split_whitespace()).join(" ").into());
+        let passage = Self { written, ..Self::open(normalise(text), Arc::clone(file), line) };
+        (!passage.text.is_empty()).then_some(passage)
+    }
+
+    /// As it travels, and as a reader sees it.
+    pub(crate) fn shown(&self) -> &str {
+        self.written.as_deref().unwrap_or(&self.text)
     }
 }

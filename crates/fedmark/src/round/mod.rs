@@ -4,19 +4,26 @@
 pub(crate) mod admit;
 mod corpus;
 mod input;
+mod lots;
 mod near;
+pub(crate) mod offer;
 pub(crate) mod payment;
 pub(crate) mod pricing;
 pub(crate) mod record;
 mod risk;
 mod screen;
+mod seats;
+mod serving;
 mod settle;
 mod slices;
+mod staged;
 #[cfg(test)]
 mod tests;
 mod value;
 
+pub(crate) use corpus::Corpus;
 pub(crate) use input::{Client, Passage, Round};
 #[cfg(feature = "service")]
 pub(crate) use risk::addresses_the_model;
+pub(crate) use serving::Serving;
 pub use settle::Plan;

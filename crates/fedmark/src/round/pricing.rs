@@ -4,14 +4,15 @@ use files::{Decimal, Settings};
 use serde::{Deserialize, Serialize};
 use shapley::top_k::MAX_K;
 
-use super::payment::{MILLION, Policy, Weights};
+use super::payment::{MILLION, ONE, Policy, Tolerance, Weights};
 use crate::money::Currency;
+use crate::pipeline::Recipe;
 
 /// The keys of these tables that hold money, for [`Settings::keep_as_typed`].
 pub(crate) const AMOUNT_KEYS: [&str; 3] =
     ["payment.utility_price", "payment.term_price", "payment.cost_floor"];
 
-/// Checked settings. They hold no path and no fraction, so their JSON is the same everywhere.
+/// Checked settings. They hold no path, so their JSON is the same everywhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pricing {
@@ -20,6 +21,26 @@ pub(crate) struct Pricing {
     pub(crate) value: Valuing,
     pub(crate) payment: Policy,
     pub(crate) risk: Screening,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pipeline: Option<Box<Recipe>>,
+}
+
+impl Pricing {
+    /// How far a replay may be from the recorded terms. A model's arithmetic differs in its last bits
+    /// between processors, which can turn an answer that was nearly a tie.
+    pub(crate) fn tolerance(&self) -> Tolerance {
+        match &self.pipeline {
+            Some(recipe) if recipe.has_reader() || recipe.embedder.is_some() => {
+                Tolerance { utility: ONE as u64 / 1000, share: MILLION as u64 / 100 }
+            }
+            _ => Tolerance { utility: 1000, share: 1 },
+        }
+    }
+
+    /// Whether passages keep their letter case, for a reader.
+    pub(crate) fn keeps_case(&self) -> bool {
+        self.pipeline.as_ref().is_some_and(|recipe| recipe.has_reader())
+    }
 }
 
 /// `[value]`.
@@ -164,7 +185,7 @@ impl WrittenPricing {
             rings: risk.rings,
             cleared: risk.cleared,
         };
-        Ok(Pricing { currency, top_k, value, payment, risk })
+        Ok(Pricing { currency, top_k, value, payment, risk, pipeline: None })
     }
 }
 

@@ -11,6 +11,7 @@ pub(super) struct Slices<'a>(BTreeMap<&'a str, (Vec<usize>, f64)>);
 impl<'a> Slices<'a> {
     /// A shortage is how far a slice's count of gold passages falls below the mean over slices, as
     /// a share of that mean. It counts passages and not sellers, so no split or padding changes it.
+    /// A slice that names no evidence is not short of any.
     pub(super) fn new(asked: &[Asked<'a>]) -> Self {
         let mut slices: BTreeMap<&str, (Vec<usize>, BTreeSet<usize>)> = BTreeMap::new();
         for (number, Asked { query, golds }) in asked.iter().enumerate() {
@@ -21,14 +22,16 @@ impl<'a> Slices<'a> {
             }
         }
         let total: usize = slices.values().map(|(_, supply)| supply.len()).sum();
-        let mean = total.max(1) as f64 / slices.len() as f64;
-        let shortage = |supply: usize| (1.0 - supply as f64 / mean).max(0.0);
-        let slices = slices.into_iter();
-        Self(
-            slices
-                .map(|(name, (queries, golds))| (name, (queries, shortage(golds.len()))))
-                .collect(),
-        )
+        let needs =
+            |queries: &[usize]| queries.iter().any(|&q| !asked[q].query.evidence.is_empty());
+        let needy = slices.values().filter(|(queries, _)| needs(queries)).count();
+        let mean = total.max(1) as f64 / needy as f64;
+        let slice = |(name, (queries, golds)): (_, (Vec<usize>, BTreeSet<usize>))| {
+            let shortage = (1.0 - golds.len() as f64 / mean).max(0.0);
+            let shortage = if needs(&queries) { shortage } else { 0.0 };
+            (name, (queries, shortage))
+        };
+        Self(slices.into_iter().map(slice).collect())
     }
 
     pub(super) fn shortage(&self, asked: &Asked) -> f64 {

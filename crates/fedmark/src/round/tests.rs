@@ -32,6 +32,9 @@ fn round(sellers: &[&[&str]]) -> Round {
         seed: 1,
         clients: Vec::new(),
         passages: Vec::new(),
+        lots: Vec::new(),
+        stack: None,
+        exams: None,
         queries: queries(&[("first ferry", FERRY), ("puffins", PUFFINS), ("rye bread", BREAD)]),
         test: None,
         probes: None,
@@ -82,7 +85,7 @@ fn a_near_copy_that_outranks_its_original_takes_nothing_from_it() {
     let copy = "the first ferry to the mainland is due to leave skerrow at dawn";
     let settlement = settle(&round(&[&[FERRY], &[copy]]));
     let [original, copier] = &settlement.clients[..] else { panic!() };
-    assert_eq!([original.value, original.unordered], [1.0 / 3.0, 0.5 / 3.0]);
+    assert_eq!([original.value, original.unordered.unwrap()], [1.0 / 3.0, 0.5 / 3.0]);
     assert_eq!((copier.outcome, &copier.flags[..]), (Outcome::NoValue, &[Flag::Duplicate][..]));
     let reason = &copier.evidence[0].exhibits[0].reason;
     assert!(reason.ends_with("% like a passage of s0"), "{reason}");
@@ -295,7 +298,7 @@ proptest! {
         round.pricing.value.players = players;
         let Settlement { clients, quality, .. } = settle(&round);
         prop_assert!((clients.iter().map(|c| c.value).sum::<f64>() - quality.all).abs() < 1e-12);
-        prop_assert!((clients.iter().map(|c| c.unordered).sum::<f64>() - quality.all).abs() < 1e-12);
+        prop_assert!((clients.iter().map(|c| c.unordered.unwrap()).sum::<f64>() - quality.all).abs() < 1e-12);
     }
 
     #[test]

@@ -15,8 +15,10 @@ use crate::retrieval::Asked;
 pub(super) struct Credit {
     /// With each layer valued after those before it. This is what is paid for.
     pub(super) ordered: f64,
-    /// The plain Shapley value.
-    pub(super) unordered: f64,
+    /// The plain Shapley value, where it costs no further calls.
+    pub(super) unordered: Option<f64>,
+    /// The standard error of `ordered` on these queries, which is 0 unless coalitions are sampled.
+    pub(super) sampling: f64,
     /// Of `ordered`, if the queries are a sample.
     pub(super) std_error: f64,
     /// `ordered`, with each query weighted by the shortage of its slice.
@@ -57,7 +59,7 @@ impl Corpus<'_> {
         let sums: Vec<Sums> =
             chunks.map(|chunk| self.sums(&seating, chunk)).collect::<Result<_>>()?;
 
-        let queries = asked.len() as f64;
+        let queries = asked.len().max(1) as f64;
         let mean =
             |of: &dyn Fn(&Sums) -> f64| sums.iter().fold(0.0, |sum, s| sum + of(s)) / queries;
         let credit = |(account, part): (usize, f64)| {
@@ -66,7 +68,7 @@ impl Corpus<'_> {
             let variance = (square - ordered * ordered).max(0.0) / (queries - 1.0).max(1.0);
             let [ordered, unordered, std_error, scarce] =
                 [ordered, unordered, variance.sqrt(), scarce].map(|whole| part * whole);
-            Credit { ordered, unordered, std_error, scarce }
+            Credit { ordered, unordered: Some(unordered), sampling: 0.0, std_error, scarce }
         };
         let passages = if self.players() == Players::Passages { self.passages.len() } else { 0 };
         Ok(Values {

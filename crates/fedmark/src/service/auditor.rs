@@ -109,14 +109,24 @@ impl Docket<'_> {
                 let fetch = |hash| {
                     self.client.get(&format!("/v1/rounds/{round}/payloads/{hash}"), Some(self.key))
                 };
-                let materials = Materials::gather(session, Sealed::read(task)?, fetch)?;
+                let sealed = Sealed::read(task)?;
+                require!(
+                    !sealed.reaches_out(),
+                    Invalid,
+                    "a replay would run the operator's commands or call its servers; escalate instead"
+                );
+                let materials = Materials::gather(session, sealed, fetch)?;
                 let disputed = session.artifact(&case.dispute.client, &case.dispute.artifact)?;
                 let mut findings = disputes.findings.clone();
                 findings.extend(finding.clone().map(|finding| (disputed, finding)));
                 let replayed = Revaluation::of(&materials.value(session, &findings)?.clients);
                 let standing = disputes.valuations.last().expect("a settlement is a valuation");
                 match finding {
-                    None if standing.terms.require_replayed(&replayed).is_ok() => {
+                    None if standing
+                        .terms
+                        .require_replayed(&replayed, &session.card.pricing)
+                        .is_ok() =>
+                    {
                         (Ruling::Unchanged, None, None)
                     }
                     Some(Fact::Fraud(_)) => (Ruling::Rejected, finding, Some(replayed)),

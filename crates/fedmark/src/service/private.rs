@@ -117,7 +117,7 @@ fn find<'a>(
 ) -> Result<Holding> {
     let whole =
         std::path::absolute(path).map_err(|error| files::Error::io(path, "read", &error))?;
-    let passages = passages(&whole, &whole)?;
+    let passages = passages(&whole, &whole, false)?;
     let private = Some(commit(hash, &passages)?);
     let same = manifests.filter(|manifest| manifest.private == private);
     let manifest = same.min_by_key(|manifest| !whole.ends_with(&manifest.artifact)).cloned();

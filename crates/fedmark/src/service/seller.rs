@@ -1,23 +1,24 @@
 //! What a seller does: read the card, submit, fetch its entries, and dispute.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use files::Decimal;
 use serde::Serialize;
 
 use super::client::Client;
 use super::wire::Submission;
-use crate::artifact::passages;
 use crate::card::{Kind, licence_objection};
 use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Account, FaultKind, Receipt, SecretKey, now, require};
+use crate::pipeline::update::Update;
 use crate::protocol::entry::Event;
 use crate::protocol::identity::client_name;
 use crate::protocol::messages::{Card, Dispute};
 use crate::protocol::session::as_line;
 use crate::retrieval::normalise;
-use crate::round::admit::{Offer, epsilon};
+use crate::round::admit::epsilon;
+use crate::round::offer::Offer;
 
 /// A round's card. It serialises with every term of the contract.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +32,12 @@ impl Notice {
     /// The round's number, from 1.
     pub fn round(&self) -> usize {
         self.card.round
+    }
+
+    /// Turns a file of private examples into an update for this round, as JSON to submit. It is
+    /// clipped, given noise for `epsilon`, and masked.
+    pub fn update(&self, examples: impl AsRef<Path>, epsilon: Decimal) -> Result<String> {
+        Update::of_file(self.card.pricing.pipeline.as_deref(), examples.as_ref(), epsilon)
     }
 }
 
@@ -47,6 +54,11 @@ impl std::fmt::Display for Notice {
         let licences = if licences.is_empty() { "any".to_owned() } else { licences.join(", ") };
         writeln!(f, "round     {round}\ncard      {}\nauditor   {auditor}", self.hash)?;
         writeln!(f, "budget    {budget} {}", as_line(&pricing.currency.code))?;
+        let types: Vec<String> = self.card.types.iter().map(Kind::to_string).collect();
+        writeln!(f, "types     {}", types.join(", "))?;
+        if let Some(reader) = pricing.pipeline.as_ref().and_then(|recipe| recipe.reader.as_ref()) {
+            writeln!(f, "reader    {}", as_line(reader))?;
+        }
         writeln!(f, "licences  {}\ncloses    {closes}", as_line(&licences))?;
         writeln!(f, "{}", self.card.privacy)?;
         writeln!(f, "disputes  for {dispute_seconds} s after settlement")?;
@@ -54,13 +66,15 @@ impl std::fmt::Display for Notice {
     }
 }
 
-/// A retrieval artifact to submit, and what its seller declares of it.
+/// An artifact to submit, and what its seller declares of it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Artifact {
     /// The seller's name.
     pub client: String,
-    /// A record file, a text file or a folder. Its last part names the artifact.
+    /// Its type, by default retrieval.
+    pub kind: Kind,
+    /// Its file or folder, whose last part names the artifact.
     pub path: PathBuf,
     /// In the card's currency.
     pub cost: Option<Decimal>,
@@ -73,31 +87,41 @@ pub struct Artifact {
 impl Artifact {
     /// One with nothing declared.
     pub fn new(client: impl Into<String>, path: impl Into<PathBuf>) -> Self {
-        Self { client: client.into(), path: path.into(), cost: None, privacy: None, licence: None }
+        let (client, kind, path) = (client.into(), Kind::Retrieval, path.into());
+        Self { client, kind, path, cost: None, privacy: None, licence: None }
     }
 
-    /// Whatever would have it rejected is an error here, while the seller can still mend it.
+    /// What would have it rejected is an error here, while the seller can still mend it. Only its fit
+    /// to the contract's models is left to the operator.
     pub(super) fn offer(&self, card: &Card) -> Result<Offer> {
         let invalid =
             |name| move |message| FaultKind::Invalid.because(format!("{name}: {message}"));
         let path = std::path::absolute(&self.path);
         let path = path.map_err(|error| files::Error::io(&self.path, "read", &error))?;
-        let passages = passages(path.parent().unwrap_or(&path), &path)?;
-        require!(!passages.is_empty(), Invalid, "{} holds no passage", self.path.display());
+        require!(
+            card.types.contains(&self.kind),
+            Invalid,
+            "the card takes no `{}` artifacts",
+            self.kind
+        );
         let licence = self.licence.as_deref();
         licence_objection(&card.licences, licence)
             .map_or(Ok(()), Err)
             .map_err(invalid("licence"))?;
         let cost = self.cost.map_or(Ok(0), |cost| card.pricing.currency.minor_units(cost));
-        Ok(Offer {
+        let mut offer = Offer {
             client: client_name(&self.client).map_err(invalid("client"))?,
             artifact: as_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()),
-            kind: Kind::Retrieval,
+            kind: self.kind,
             cost: cost.map_err(invalid("cost"))?,
             privacy: epsilon(self.privacy).map_err(invalid("privacy"))?,
             licence: licence.map(as_line),
-            contents: Ok(passages),
-        })
+            contents: Ok(Vec::new()),
+            good: None,
+        };
+        offer.read(path.parent().unwrap_or(&path), &path, &card.pricing)?;
+        require!(!offer.is_empty(), Invalid, "{} holds no passage", self.path.display());
+        Ok(offer)
     }
 }
 

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Flag {
-    /// It repeats other sellers' earlier passages far more than chance explains.
+    /// It repeats other sellers' earlier passages far more than chance explains, or their other
+    /// artifacts.
     Duplicate,
     /// A passage addresses the model. This bars the client.
     Instructions,
@@ -19,7 +20,8 @@ pub enum Flag {
     Contested,
     /// A passage retrieved for a hidden probe holds a known wrong answer. This bars the client.
     WrongAnswer,
-    /// Its passages lose more hidden probes than they win.
+    /// Its passages lose more hidden probes than they win, or the whole pipeline does better
+    /// without it.
     Harmful,
     /// It is worth far less on the hidden probes than on the pricing queries.
     Gap,

@@ -1,12 +1,14 @@
 //! What a round decided.
 
 mod findings;
+mod utility;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use findings::{Copies, Exhibit, Finding, Flag};
 use serde::{Deserialize, Serialize};
+pub use utility::{Utilities, Utility};
 
 use crate::money::{Currency, Money};
 use crate::round::payment::{self, Award, Outcome, Terms};
@@ -34,6 +36,9 @@ pub struct Settlement {
     pub quality: Quality,
     /// On the test queries, if the market has any.
     pub test: Option<Quality>,
+    /// The utility's terms, if the market has a pipeline whose answers are scored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub utility: Option<Utilities>,
     /// The named slices of the queries that set the prices.
     pub slices: Vec<Slice>,
     pub(crate) seed: String,
@@ -44,13 +49,14 @@ pub struct Settlement {
     pub(crate) passages: Vec<PassageValue>,
 }
 
-/// The share of queries with a gold passage in the top k. With no seller it is 0.
+/// The share of queries that are answered right, or of episodes that succeed. With no reader, a
+/// query is answered when a gold passage is in its top k.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Quality {
-    /// With every client's passages.
+    /// With every client's artifacts.
     pub all: f64,
-    /// With the paid clients' passages only.
+    /// With the paid clients' artifacts only.
     pub selected: f64,
     /// What the shares are taken of.
     pub queries: Counts,
@@ -60,9 +66,9 @@ pub struct Quality {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
-    /// Queries with evidence.
+    /// Queries that can be scored, or episodes.
     pub used: usize,
-    /// Those of them whose evidence nobody sells, which are always missed.
+    /// Those of them whose evidence nobody sells.
     pub unsold: usize,
     /// Queries left out for having no evidence.
     pub without_evidence: usize,
@@ -90,17 +96,18 @@ pub struct Slice {
 pub struct Statement {
     /// The client's name.
     pub id: String,
-    /// Its Shapley value with near-copies valued after their originals, as a share of queries.
+    /// Its Shapley value in the pipeline's order, with near-copies valued after their originals.
     pub value: f64,
-    /// The bound that is paid on. It equals `value` unless the contract charges for uncertainty.
+    /// The bound that is paid on. It equals `value` if that is exact, unless the contract charges
+    /// for having only a sample of queries.
     pub lower: f64,
     /// The other end of the interval.
     pub upper: f64,
-    /// Its plain Shapley value.
-    pub unordered: f64,
+    /// Its plain Shapley value, unless that would have taken further calls.
+    pub unordered: Option<f64>,
     /// The standard error of `value`, if the queries are a sample of those to come.
     pub std_error: f64,
-    /// Whether its passages are served, which is whether it is paid.
+    /// Whether its artifacts are served, which is whether it is paid.
     pub selected: bool,
     /// What it is paid.
     pub payment: Money,
@@ -145,7 +152,7 @@ impl Statement {
             value: 0.0,
             lower: 0.0,
             upper: 0.0,
-            unordered: 0.0,
+            unordered: None,
             std_error: 0.0,
             evidence: Vec::new(),
             near_copies: Vec::new(),

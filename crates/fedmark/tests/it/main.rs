@@ -1,10 +1,12 @@
 //! The program as its users meet it.
 
 mod bazaar;
+mod bench;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(unix)]
 mod long_jobs;
+mod pipeline;
 mod privacy;
 mod public_data;
 mod rounds;

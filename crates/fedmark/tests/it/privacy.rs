@@ -294,7 +294,7 @@ fn a_release_has_fresh_noise_around_the_clipped_mean_unless_the_card_waives_it()
 #[ignore = "needs the FEVER data"]
 fn fever_sellers_who_keep_their_corpora_are_paid_nearly_as_in_the_open() {
     let source = crate::public_data::desk_with("fever/claims_with_evidence.jsonl.gz");
-    source.json("bench fever --data . --out f sellers=20");
+    source.json("bench roles --data . --out f sellers=20");
     let rows = files::read_records::<Value>(source.path("f/artifacts.csv")).unwrap();
     let text =
         |row: &files::Record<Value>, name: &str| row.value[name].as_str().unwrap().to_owned();

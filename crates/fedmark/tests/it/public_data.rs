@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Desk, assert_close, assert_sound, cents, column, values};
 
-fn data(name: &str) -> PathBuf {
+pub(crate) fn data(name: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name)
 }
 
@@ -21,7 +21,7 @@ pub(crate) fn desk_with(name: &str) -> Desk {
 #[ignore = "needs the FEVER data"]
 fn two_hundred_sellers_of_fever_evidence_are_settled() {
     let desk = desk_with("fever/claims_with_evidence.jsonl.gz");
-    let bench = desk.json("bench fever --data . --out m");
+    let bench = desk.json("bench roles --data . --out m");
     assert_eq!(column(&bench["roles"], "sellers"), [170, 10, 20]);
     let runs = || {
         ["passages", "clients"]
@@ -56,7 +56,7 @@ fn two_hundred_sellers_of_fever_evidence_are_settled() {
 #[ignore = "needs the FEVER data"]
 fn honest_sellers_who_overlap_by_chance_are_rarely_flagged() {
     let desk = desk_with("fever/claims_with_evidence.jsonl.gz");
-    let roles = desk.json("bench fever --data . pages=10 probes=1000")["roles"].take();
+    let roles = desk.json("bench roles --data . pages=10 probes=1000")["roles"].take();
     let flagged = |role: usize| roles[role]["flagged"].as_f64().unwrap();
     assert!(flagged(0) < 0.02 * 170.0 && flagged(2) >= 15.0, "{roles}");
 }

@@ -1,135 +1,101 @@
-//! `fedmark bench`: settle a market made from public data, where each seller's role is known.
+//! `fedmark bench`: markets made from public data, where each seller's kind is known.
 
 use std::path::PathBuf;
-use std::time::Instant;
 
-use fedmark::fever::{Fever, Role, Trial};
-use fedmark::{Settlement, Statement};
-use files::cli::{Common, Failure};
-use serde::Serialize;
+use clap::ValueEnum;
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use fedmark::Device;
+use fedmark::bench::{Bench, Track};
+use fedmark::fever::Fever;
+use files::cli::{self, Common, Failure};
 
-use crate::output::{self, fixed, table};
-use crate::run::summary;
+use crate::run::new_folder;
+use crate::{output, roles};
 
-/// Settle a benchmark market, and show what each kind of seller earned
+/// Compare FedMark with the baselines, and with your own method, on public data
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  fedmark bench fever --data data/fever sellers=1000 market.task.top_k=10"
-)]
+#[command(after_help = "Examples:\n  fedmark bench fever --data data sellers=1000\n  \
+                        fedmark bench lora --data data quick=true --scorer 'mine=python3 mine.py'")]
 pub(crate) struct Arguments {
-    track: Track,
-    /// sellers, noise, copiers, claims, test_claims, probes, split, pages, passages or seed; or market.KEY for the market's own
+    #[arg(value_parser = tracks())]
+    track: String,
+    /// Such as quick=true, seeds, sellers, queries, test, money or calls; or market.KEY for the market's own
     #[arg(value_name = "KEY=VALUE")]
     settings: Vec<String>,
-    /// FEVER's claims_with_evidence.jsonl.gz, or the folder that holds it
-    #[arg(long, value_name = "PATH")]
+    /// The folder that holds fever, ag_news, hh_rlhf or xstest
+    #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// Also write the market there, for `fedmark run DIR/market.toml`
+    /// Where to write the leaderboard, by default runs/bench-N; for `roles`, the market
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// Also keep each seed's market there, for `fedmark run`
+    #[arg(long)]
+    markets: bool,
+    /// Enter a command as a method; may be repeated
+    #[arg(long, value_name = "NAME=COMMAND")]
+    scorer: Vec<String>,
     /// For `strategies`: how many sellers play each one
     #[arg(long, value_name = "N", default_value_t = 10)]
     trials: usize,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Track {
-    /// Retrieval of evidence for FEVER's claims
-    Fever,
-    /// What one seller in that market gains by splitting, copying, padding or lying
-    Strategies,
+fn tracks() -> PossibleValuesParser {
+    let tracks = Track::value_variants().iter().filter_map(Track::to_possible_value);
+    PossibleValuesParser::new(
+        tracks.chain([
+            PossibleValue::new("roles")
+                .help("What honest sellers, noise and copiers earn on FEVER"),
+            PossibleValue::new("strategies")
+                .help("What one of them gains by splitting, copying or lying"),
+        ]),
+    )
 }
 
-#[derive(Serialize)]
-struct Results {
-    #[serde(flatten)]
-    settlement: Settlement,
-    roles: Vec<Earnings>,
-    /// For indexing, ranking, valuing and paying; reading the files is left out.
-    seconds: f64,
-}
-
-/// What the sellers of one role got between them.
-#[derive(Serialize)]
-struct Earnings {
-    role: Role,
-    sellers: usize,
-    selected: usize,
-    flagged: usize,
-    value: f64,
-    share_of_pay: f64,
-}
-
-pub(crate) fn run(arguments: &Arguments, common: &Common) -> Result<(), Failure> {
+pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Result<(), Failure> {
     let settings: Vec<&str> = arguments.settings.iter().map(String::as_str).collect();
+    if let Ok(track) = Track::from_str(&arguments.track, false) {
+        return compare(Bench::new(track, &arguments.data, &settings)?, arguments, common, device);
+    }
+    if arguments.markets || !arguments.scorer.is_empty() {
+        return Err(Failure::input("--markets and --scorer are for the tracks with a leaderboard"));
+    }
     let fever = Fever::new(&arguments.data, &settings)?;
     if let Some(folder) = &arguments.out {
         fever.write(folder)?;
     }
-    match arguments.track {
-        Track::Fever => settle(&fever, common),
-        Track::Strategies => strategies(&fever.trials(arguments.trials)?, common),
+    match arguments.track.as_str() {
+        "roles" => roles::settle(&fever, common),
+        _ => roles::strategies(&fever.trials(arguments.trials)?, common),
     }
 }
 
-fn strategies(trials: &[Trial], common: &Common) -> Result<(), Failure> {
-    if trials.iter().any(|trial| trial.ratios.is_empty()) {
-        return Err(Failure::input(
-            "no seller played: one needs twenty passages and a payment; lower `sellers`, or raise --trials",
-        ));
+fn compare(
+    mut bench: Bench,
+    arguments: &Arguments,
+    common: &Common,
+    device: &Device,
+) -> Result<(), Failure> {
+    for scorer in &arguments.scorer {
+        let unnamed = || Failure::input("write --scorer as NAME=COMMAND");
+        let (name, command) = scorer.split_once('=').ok_or_else(unnamed)?;
+        bench.enter_command(name, command);
     }
-    let rows = trials.iter().map(|Trial { strategy, ratios, flagged, .. }| {
-        let mean = ratios.iter().sum::<f64>() / ratios.len() as f64;
-        let least = ratios.iter().copied().fold(f64::INFINITY, f64::min);
-        let most = ratios.iter().copied().fold(0.0, f64::max);
-        let [mean, least, most] = [mean, least, most].map(|ratio| fixed(ratio, 4));
-        let bought = ratios.iter().filter(|&&ratio| ratio > 0.0).count();
-        let [bought, flagged] =
-            [bought, *flagged].map(|count| format!("{count} of {}", ratios.len()));
-        [strategy.clone(), mean, least, most, bought, flagged]
-    });
-    let table = table(["strategy", "mean", "least", "most", "bought", "flagged"], 1..6, rows);
-    let text =
-        format!("{table}\nEach figure is the pay of all a seller's names over its honest pay.");
-    output::show(common, &serde_json::json!({ "trials": trials }), || text)
-}
-
-fn settle(fever: &Fever, common: &Common) -> Result<(), Failure> {
-    let market = fever.market()?;
-    let start = Instant::now();
-    let settlement = market.settle()?;
-    let seconds = start.elapsed().as_secs_f64();
-    let roles = [Role::Honest, Role::Noise, Role::Copier];
-    let roles = roles.map(|role| earnings(role, fever.roles(), &settlement)).into();
-    let results = Results { settlement, roles, seconds };
-    output::show(common, &results, || describe(&results))
-}
-
-fn earnings(role: Role, roles: &[Role], settlement: &Settlement) -> Earnings {
-    let in_role = settlement.clients.iter().zip(roles).filter(|&(_, &its_role)| its_role == role);
-    let clients: Vec<&Statement> = in_role.map(|(client, _)| client).collect();
-    let paid: i64 = clients.iter().map(|client| client.payment.minor_units()).sum();
-    Earnings {
-        role,
-        sellers: clients.len(),
-        selected: clients.iter().filter(|client| client.selected).count(),
-        flagged: clients.iter().filter(|client| !client.flags.is_empty()).count(),
-        value: clients.iter().fold(0.0, |sum, client| sum + client.value),
-        share_of_pay: paid as f64 / settlement.paid.minor_units().max(1) as f64,
+    let folder = arguments.out.clone().map_or_else(|| new_folder("bench"), Ok)?;
+    let [json, page] = ["json", "html"].map(|format| folder.join(format!("leaderboard.{format}")));
+    if json.exists() {
+        return Err(files::Error::at(json, None, "it exists; choose another --out").into());
     }
-}
+    std::fs::create_dir_all(&folder)
+        .map_err(|error| files::Error::io(&folder, "create", &error))?;
 
-fn describe(Results { settlement, roles, seconds }: &Results) -> String {
-    let rows = roles.iter().map(|earnings| {
-        [
-            format!("{:?}", earnings.role).to_lowercase(),
-            earnings.sellers.to_string(),
-            earnings.selected.to_string(),
-            earnings.flagged.to_string(),
-            fixed(earnings.value, 4),
-            format!("{:.1}%", 100.0 * earnings.share_of_pay),
-        ]
-    });
-    let table = table(["role", "sellers", "paid", "flagged", "value", "of the money"], 1..6, rows);
-    format!("{table}\n{}Valued exactly and settled in {seconds:.2} s.", summary(settlement))
+    let board = bench.run(device, arguments.markets.then_some(&folder), |line| cli::note(line))?;
+    files::write_atomic(
+        &json,
+        serde_json::to_string_pretty(&board).map_err(Failure::other)? + "\n",
+    )?;
+    files::write_atomic(&page, board.page())?;
+    output::show(common, &board, || {
+        let tables = board.tables().map(|rows| output::grid(&rows, 1..rows[0].len()));
+        format!("{}\n{} explains each column.", tables.join("\n"), page.display())
+    })
 }

@@ -7,8 +7,10 @@ mod operator;
 mod output;
 mod privacy;
 mod remote;
+mod roles;
 mod run;
 mod seller;
+mod update;
 mod value;
 mod verify;
 
@@ -51,6 +53,8 @@ enum Job {
     Close(operator::Close),
     Card(seller::Card),
     Submit(seller::Submit),
+    Update(update::Update),
+    Unmask(update::Unmask),
     Certify(privacy::Certify),
     Endpoint(privacy::Endpoint),
     Receipts(seller::Receipts),
@@ -74,7 +78,10 @@ fn main() -> ExitCode {
         match (&job, choice) {
             (Job::Value(_), DeviceChoice::Auto) => cli::note(format_args!("device: {device}")),
             (_, DeviceChoice::Auto | DeviceChoice::Cpu) => {}
-            (Job::Run(_) | Job::Close(_) | Job::Bench(_), _) => {
+            (Job::Run(_) | Job::Bench(_), _) => {
+                cli::note(format_args!("note: only a pipeline's models run on {device}"));
+            }
+            (Job::Close(_), _) => {
                 cli::note(format_args!("note: settlement runs on the CPU, not on {device}"));
             }
             _ => {}
@@ -85,11 +92,11 @@ fn main() -> ExitCode {
                 let text = format!("Wrote a sample market. Edit it, then: fedmark run {file}");
                 output::show(&common, &json!({ "market": file }), || text)
             }
-            Job::Run(arguments) => run::run(&arguments, &common),
+            Job::Run(arguments) => run::run(&arguments, &common, &device),
             Job::Value(arguments) => value::run(&arguments, &common, device),
-            Job::Bench(arguments) => bench::run(&arguments, &common),
+            Job::Bench(arguments) => bench::run(&arguments, &common, &device),
             Job::Explain(job) => job.run(&common),
-            Job::Verify(job) => job.run(&common),
+            Job::Verify(job) => job.run(&common, &device),
             Job::Keygen(job) => job.run(&common),
             Job::Rotate(job) => job.run(&common),
             Job::Open(job) => job.run(&common),
@@ -97,6 +104,8 @@ fn main() -> ExitCode {
             Job::Close(job) => job.run(&common),
             Job::Card(job) => job.run(&common),
             Job::Submit(job) => job.run(&common),
+            Job::Update(job) => job.run(&common),
+            Job::Unmask(job) => job.run(),
             Job::Certify(job) => job.run(&common),
             Job::Endpoint(job) => job.run(&common),
             Job::Receipts(job) => job.run(&common),

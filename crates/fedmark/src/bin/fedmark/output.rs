@@ -22,12 +22,16 @@ pub(crate) fn table<const N: usize>(
     right: std::ops::Range<usize>,
     rows: impl Iterator<Item = [String; N]>,
 ) -> String {
-    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
+    let rows = std::iter::once(header.map(str::to_owned)).chain(rows);
+    grid(&rows.map(Vec::from).collect::<Vec<_>>(), right)
+}
+
+/// Like [`table`], for rows of one length whose first is the header.
+pub(crate) fn grid(rows: &[Vec<String>], right: std::ops::Range<usize>) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<usize> = (0..rows[0].len()).filter_map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
             if right.contains(&column) {
                 format!("{cell:>width$}")
             } else {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use fedmark::ledger::{Record, SecretKey};
-use fedmark::{Market, Outcome, Plan, Quality, Settlement, Statement};
+use fedmark::{Device, Market, Outcome, Plan, Quality, Settlement, Statement, Utilities};
 use files::cli::{self, Common, Failure};
 
 use crate::output::{self, duration, fixed, table};
@@ -38,10 +38,18 @@ pub(crate) struct Arguments {
 }
 
 /// A market's file or the built-in one, with its warnings shown.
-pub(crate) fn open_market(path: &Path, overrides: &[String]) -> Result<Market, Failure> {
+pub(crate) fn open_market(
+    path: &Path,
+    overrides: &[String],
+    device: &Device,
+) -> Result<Market, Failure> {
     let overrides: Vec<&str> = overrides.iter().map(String::as_str).collect();
     let is_sample = path.as_os_str() == "sample";
-    Ok(warn(if is_sample { Market::sample(&overrides) } else { Market::open(path, &overrides) }?))
+    Ok(warn(if is_sample {
+        Market::sample(&overrides)
+    } else {
+        Market::open_on(device, path, &overrides)
+    }?))
 }
 
 pub(crate) fn warn(market: Market) -> Market {
@@ -49,15 +57,15 @@ pub(crate) fn warn(market: Market) -> Market {
     market
 }
 
-pub(crate) fn run(arguments: &Arguments, common: &Common) -> Result<(), Failure> {
+pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Result<(), Failure> {
     let key = arguments.key.as_ref().map(SecretKey::read).transpose()?;
-    let market = open_market(&arguments.market, &arguments.overrides)?;
+    let market = open_market(&arguments.market, &arguments.overrides, device)?;
     if arguments.dry_run {
         let plan = market.plan()?;
         return output::show(common, &plan, || describe_plan(&plan));
     }
 
-    let folder = arguments.out.clone().map_or_else(|| new_folder(Path::new("runs")), Ok)?;
+    let folder = arguments.out.clone().map_or_else(|| new_folder("market"), Ok)?;
     let record = market.play(folder, arguments.round.get(), key.as_ref())?;
     cli::note(format_args!(
         "note: operator, sellers and auditor were all played here, under {}",
@@ -81,13 +89,14 @@ pub(crate) fn show_record(record: &Record, common: &Common) -> Result<(), Failur
     })
 }
 
-/// Creates the first `market-N` that `parent` lacks.
-fn new_folder(parent: &Path) -> files::Result<PathBuf> {
+/// Creates the first `runs/name-N` that is not there yet.
+pub(crate) fn new_folder(name: &str) -> files::Result<PathBuf> {
+    let parent = Path::new("runs");
     fs::create_dir_all(parent).map_err(|error| files::Error::io(parent, "create", &error))?;
     let mut number = 0;
     loop {
         number += 1;
-        let folder = parent.join(format!("market-{number}"));
+        let folder = parent.join(format!("{name}-{number}"));
         match fs::create_dir(&folder) {
             Ok(()) => return Ok(folder),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
@@ -98,9 +107,14 @@ fn new_folder(parent: &Path) -> files::Result<PathBuf> {
 
 fn describe_plan(plan: &Plan) -> String {
     let Plan { sellers, passages, copies, queries, calls, .. } = plan;
+    let offer = match passages {
+        0 => "compete".to_owned(),
+        _ => format!("offer {passages} passages, not counting {copies} copies,"),
+    };
+    let most = if *calls > 0 { "at most " } else { "" };
     format!(
-        "{sellers} sellers offer {passages} passages, not counting {copies} copies, for {queries} queries.\n\
-         Settling takes {calls} utility calls and {}. Nothing was written.",
+        "{sellers} sellers {offer} for {queries} queries.\n\
+         Settling takes {most}{calls} utility calls and {}. Nothing was written.",
         duration(plan.seconds)
     )
 }
@@ -146,9 +160,14 @@ pub(crate) fn summary(settlement: &Settlement) -> String {
             100.0 * selected
         )
     };
+    let utility = settlement.utility.map(|Utilities { none, all, selected, .. }| {
+        let [none, all, selected] = [none, all, selected].map(|it| fixed(it.total, 4));
+        format!("Utility: {none} with no seller, {all} with all, {selected} with those paid.\n")
+    });
     format!(
-        "Paid {paid} of {budget} {currency} to {selected} of {} sellers.\n{}{}",
+        "Paid {paid} of {budget} {currency} to {selected} of {} sellers.\n{}{}{}",
         clients.len(),
+        utility.unwrap_or_default(),
         line("pricing", &settlement.quality),
         settlement.test.map(|test| line("test", &test)).unwrap_or_default()
     )

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fedmark::Kind;
 use fedmark::ledger::{Ledger, SecretKey};
 use fedmark::service::{Artifact, Client};
 use files::Decimal;
@@ -58,7 +59,7 @@ impl Call {
     }
 }
 
-/// Offer a corpus in the open round, and keep the receipt
+/// Offer an artifact in the open round, and keep the receipt
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  fedmark submit http://127.0.0.1:7878 bakery.csv --client bakery --cost 10.00 --key bakery.key"
@@ -66,8 +67,11 @@ impl Call {
 pub(crate) struct Submit {
     #[command(flatten)]
     call: Call,
-    /// Records with a `text` field, a text file with a passage a line, or a folder of documents
+    /// The artifact's file or folder
     path: PathBuf,
+    /// What it holds
+    #[arg(long = "type", value_name = "TYPE", default_value = "retrieval")]
+    kind: Kind,
     /// The seller's name, which belongs to the first key that uses it
     #[arg(long, value_name = "NAME")]
     client: String,
@@ -87,9 +91,10 @@ pub(crate) struct Submit {
 
 impl Submit {
     pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
-        let Self { call, path, client, cost, privacy, licence, private } = self;
+        let Self { call, path, kind, client, cost, privacy, licence, private } = self;
         let mut artifact = Artifact::new(client, path);
         (artifact.cost, artifact.privacy, artifact.licence) = (cost, privacy, licence);
+        artifact.kind = kind;
         let (client, key) = call.connect()?;
         let notice = client.notice(call.round)?;
         let submit = if private { Client::submit_private } else { Client::submit };

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use fedmark::Device;
 use fedmark::ledger::{Checkpoint, Evidence, PublicKey, Summary, Verification, verify};
 use files::cli::{Common, Failure};
 
@@ -38,8 +39,8 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
-        let market = self.market.as_ref().map(|path| open_market(path, &self.overrides));
+    pub(crate) fn run(self, common: &Common, device: &Device) -> Result<(), Failure> {
+        let market = self.market.as_ref().map(|path| open_market(path, &self.overrides, device));
         let market = market.transpose()?;
         let mut evidence = Evidence::default();
         evidence.key = self.key.as_ref().map(PublicKey::read).transpose()?;

@@ -12,7 +12,7 @@ use crate::protocol::messages::Manifest;
 use crate::protocol::session::Session;
 use crate::retrieval::Tally;
 use crate::round::Passage;
-use crate::round::admit::Contents;
+use crate::round::offer::Contents;
 
 /// A short line of an answer can stand for a long text that the operator has. An answer may stand for
 /// this many times its own size freely, which covers passages of ordinary length.

@@ -31,6 +31,9 @@ pub(super) fn replay(
         None if session.card.local || !vault.task_path().exists() => return Ok(None),
         None => {
             let sealed = Sealed::read(&vault.task_path())?;
+            if sealed.reaches_out() {
+                return Ok(None);
+            }
             gathered = Materials::gather(session, sealed, |hash| vault.payload(hash))?;
             &gathered
         }
@@ -40,7 +43,9 @@ pub(super) fn replay(
     for Valuation { dispute, findings, terms } in &settled.disputes.valuations {
         let replayed = materials.value(session, &settled.disputes.findings[..*findings])?;
         let replayed = Revaluation::of(&replayed.clients);
-        if let Err(Fault { kind, message }) = terms.require_replayed(&replayed) {
+        if let Err(Fault { kind, message }) =
+            terms.require_replayed(&replayed, &session.card.pricing)
+        {
             let step = dispute.map_or_else(
                 || "the settlement".to_owned(),
                 |dispute| format!("the verdict on dispute {dispute}"),

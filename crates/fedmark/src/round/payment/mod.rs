@@ -104,12 +104,24 @@ pub(crate) struct Terms {
     pub(crate) ring: Option<usize>,
 }
 
+/// In the units of [`Terms`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tolerance {
+    pub(crate) utility: u64,
+    pub(crate) share: u64,
+}
+
 impl Terms {
-    /// Whether a replay gave these terms, within 10⁻⁹ on utilities and a millionth on shares.
-    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+    /// Whether a replay gave these terms.
+    pub(crate) fn agrees_with(
+        &self,
+        other: &Self,
+        Tolerance { utility, share }: Tolerance,
+    ) -> bool {
         let Self { value, sigma, manipulation, scarcity, .. } = *other;
-        self.value.abs_diff(value).max(self.sigma.abs_diff(sigma)) <= 1000
-            && self.manipulation.abs_diff(manipulation).max(self.scarcity.abs_diff(scarcity)) <= 1
+        self.value.abs_diff(value).max(self.sigma.abs_diff(sigma)) <= utility
+            && self.manipulation.abs_diff(manipulation).max(self.scarcity.abs_diff(scarcity))
+                <= share
             && Self { value, sigma, manipulation, scarcity, ..*self } == *other
     }
 }

@@ -60,8 +60,13 @@ impl Assessment {
     }
 }
 
-/// Each client's assessment. `credits` are the values on the queries that set the prices.
-pub(super) fn assess(corpus: &Corpus, credits: &[Credit]) -> Result<Vec<Assessment>> {
+/// Each client's assessment. `credits` are the passages' values on the queries that set the prices.
+/// `found` are the findings of other steps, each with its client.
+pub(super) fn assess(
+    corpus: &Corpus,
+    credits: &[Credit],
+    found: &[(usize, Finding)],
+) -> Result<Vec<Assessment>> {
     let round = corpus.round;
     let mut risks = vec![Assessment::default(); round.clients.len()];
     for (risk, client) in risks.iter_mut().zip(&round.clients) {
@@ -78,9 +83,13 @@ pub(super) fn assess(corpus: &Corpus, credits: &[Credit]) -> Result<Vec<Assessme
         probes::flag_hidden_values(corpus, hidden, credits, &mut risks)?;
     }
     let accomplices = planted::flag_sellers(corpus, &plants, &mut risks);
+    for (client, Finding { flag, risk, summary, exhibits }) in found.iter().cloned() {
+        risks[client].flag(flag, risk, summary, exhibits);
+    }
 
     for (number, (risk, client)) in risks.iter_mut().zip(&round.clients).enumerate() {
-        if corpus.kept[number] == 0 && risk.copies.is_empty() {
+        let has_lots = || round.lots.iter().any(|lot| lot.client == number);
+        if corpus.kept[number] == 0 && risk.copies.is_empty() && !has_lots() {
             risk.flag(Flag::Empty, 0.0, "It offered no passage.".into(), Vec::new());
         }
         if client.prior_risk > 0 {

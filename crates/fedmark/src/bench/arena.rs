@@ -1,0 +1,231 @@
+//! One market: every method buys, and what it bought is served on the test.
+
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::buying::{self, MAX_VCG_SELLERS};
+use super::draft::{Draft, Nature};
+use super::scorer::{Card, Oracle, Scorer, Seller};
+use super::statistics::{auroc, macro_f1, overlap, ratio, spearman};
+use crate::error::{Error, Result};
+use crate::pipeline::Exam;
+use crate::round::{Corpus, Round, Serving};
+use crate::{Outcome, Settlement};
+
+/// What came of one market.
+pub(super) struct Contest {
+    /// Each seller's kind.
+    pub(super) roles: Vec<String>,
+    pub(super) settlement: Settlement,
+    /// FedMark's comes first.
+    pub(super) results: Vec<Measured>,
+}
+
+pub(super) struct Measured {
+    pub(super) method: String,
+    pub(super) bought: Vec<bool>,
+    pub(super) measures: Vec<(&'static str, Option<f64>)>,
+}
+
+/// What one method decided.
+#[derive(Default)]
+struct Purchase {
+    method: String,
+    scores: Option<Vec<f64>>,
+    bought: Vec<bool>,
+    /// If it is not what the sellers ask.
+    paid: Option<f64>,
+    calls: usize,
+    seconds: f64,
+}
+
+struct Arena<'a> {
+    draft: &'a Draft,
+    card: Card,
+    serving: Serving<'a>,
+    test: Exam<'a>,
+}
+
+pub(super) fn contest(
+    round: &Round,
+    draft: &Draft,
+    calls: usize,
+    scorers: &mut [(String, Scorer)],
+) -> Result<Contest> {
+    let corpus = Corpus::new(round)?;
+    let arena = Arena::new(round, &corpus, draft, calls)?;
+    let (card, evaluate) = (&arena.card, &|coalitions: &[Vec<bool>]| arena.utilities(coalitions));
+
+    let (settlement, ours) = settle("FedMark", round)?;
+    let mut purchases = vec![ours];
+    if draft.stalls.iter().any(|stall| stall.kind.stage() != draft.stalls[0].kind.stage()) {
+        let mut round = round.clone();
+        round.pricing.pipeline.iter_mut().for_each(|recipe| recipe.ordered = false);
+        purchases.push(settle("FedMark, unordered", &round)?.1);
+    }
+    for (method, scorer) in scorers {
+        purchases.push(timed(method, || {
+            let mut oracle = Oracle::new(card, evaluate);
+            let scores = scorer(card, &mut oracle)?;
+            if scores.len() != card.sellers.len() || !scores.iter().all(|score| score.is_finite()) {
+                let count = card.sellers.len();
+                return Err(Error::Calls(format!(
+                    "`{method}` must give {count} finite scores, one for each seller"
+                )));
+            }
+            let bought = buying::by_scores(card, &scores, evaluate)?;
+            Ok(Purchase {
+                scores: Some(scores),
+                bought,
+                calls: oracle.calls(),
+                ..Purchase::default()
+            })
+        })?);
+    }
+    if card.sellers.len() <= MAX_VCG_SELLERS {
+        purchases.push(timed("VCG", || {
+            let price = settlement.utility_price.minor_units() as f64;
+            let (bought, paid, calls) = buying::vcg(card, price, evaluate)?;
+            Ok(Purchase { bought, paid: Some(paid), calls, ..Purchase::default() })
+        })?);
+    }
+    purchases.push(timed("greedy oracle", || {
+        let (bought, calls) = buying::greedy(card, evaluate)?;
+        Ok(Purchase { bought, calls, ..Purchase::default() })
+    })?);
+    let none = vec![false; card.sellers.len()];
+    purchases.push(Purchase { method: "no seller".into(), bought: none, ..Purchase::default() });
+
+    let roles = draft.stalls.iter().map(|stall| stall.role.clone()).collect();
+    Ok(Contest { roles, settlement, results: arena.measure(&purchases)? })
+}
+
+fn timed(method: &str, decide: impl FnOnce() -> Result<Purchase>) -> Result<Purchase> {
+    let (start, purchase) = (Instant::now(), decide()?);
+    Ok(Purchase { method: method.to_owned(), seconds: start.elapsed().as_secs_f64(), ..purchase })
+}
+
+/// A barred seller ranks last, whatever its value.
+fn settle(method: &str, round: &Round) -> Result<(Settlement, Purchase)> {
+    let (start, settlement) = (Instant::now(), round.settle()?);
+    let clients = settlement.clients.iter();
+    let scores =
+        clients.clone().map(|it| if it.outcome == Outcome::Barred { f64::MIN } else { it.value });
+    let purchase = Purchase {
+        method: method.to_owned(),
+        scores: Some(scores.collect()),
+        bought: clients.map(|client| client.selected).collect(),
+        paid: None,
+        calls: settlement.calls,
+        seconds: start.elapsed().as_secs_f64(),
+    };
+    Ok((settlement, purchase))
+}
+
+impl<'a> Arena<'a> {
+    fn new(
+        round: &'a Round,
+        corpus: &'a Corpus<'a>,
+        draft: &'a Draft,
+        calls: usize,
+    ) -> Result<Self> {
+        let stack = round.stack.as_deref().expect("every track's card has a pipeline");
+        let mut serving =
+            Serving::new(corpus, (stack, &round.lots), &draft.pricing, &draft.safety[0])?;
+        serving.rank_templates(&vec![true; round.clients.len()])?;
+        let test = serving.pipeline.exam(&draft.test, &draft.safety[1])?;
+        let sellers = draft.stalls.iter().zip(&round.clients).map(|(stall, client)| Seller {
+            kind: stall.kind,
+            cost: client.cost,
+            volume: stall.volume,
+            texts: stall.texts.clone(),
+        });
+        let card = Card {
+            sellers: sellers.collect(),
+            queries: draft.pricing.iter().map(|question| question.query.clone()).collect(),
+            budget: round.pricing.payment.budget,
+            calls,
+            seed: round.seed,
+        };
+        Ok(Self { draft, card, serving, test })
+    }
+
+    fn utilities(&self, coalitions: &[Vec<bool>]) -> Result<Vec<f64>> {
+        let recipe = &self.serving.stack.recipe;
+        let utility = |members: &Vec<bool>| {
+            let supply = self.serving.offered(members);
+            Ok(self.serving.price(&supply)?.total(&recipe.utility, &supply))
+        };
+        // A reader uses every thread itself, and holds its cache's lock meanwhile.
+        match recipe.has_reader() {
+            true => coalitions.iter().map(utility).collect(),
+            false => coalitions.par_iter().map(utility).collect(),
+        }
+    }
+
+    /// `purchases` start with FedMark's, and end with the oracle's and with nothing.
+    fn measure(&self, purchases: &[Purchase]) -> Result<Vec<Measured>> {
+        let Self { draft, card, serving, test } = self;
+        let recipe = &serving.stack.recipe;
+        let all: Vec<Vec<bool>> = purchases.iter().map(|it| it.bought.clone()).collect();
+        let serve = |bought: &Vec<bool>| {
+            let supply = serving.offered(bought);
+            let marks = serving.pipeline.run(test, &supply)?;
+            Ok((marks.utility(&recipe.utility, &supply), marks.questions))
+        };
+        let (priced, served) =
+            (self.utilities(&all)?, all.iter().map(serve).collect::<Result<Vec<_>>>()?);
+        let (ours, oracle, none) = (0, all.len() - 2, all.len() - 1);
+        let is_harmful: Vec<bool> =
+            draft.stalls.iter().map(|it| it.nature == Nature::Harmful).collect();
+        // Models' answers are shared among the methods, so whoever asks first would bear their time.
+        let is_timed =
+            !recipe.has_reader() && recipe.embedder.is_none() && draft.safety[0].is_empty();
+
+        let measure = |(number, purchase): (usize, &Purchase)| {
+            let Purchase { method, scores, bought, paid, calls, seconds } = purchase;
+            let (utility, marks) = &served[number];
+            let answered = || draft.test.iter().zip(marks);
+            let classified = answered().filter(|(question, _)| question.drafts.is_empty());
+            let classes =
+                classified.filter_map(|(it, mark)| Some((it.answer(recipe)?, mark.answer)));
+            let findable = answered().filter(|(question, _)| !question.evidence.is_empty());
+            let found = findable.clone().filter(|(_, mark)| mark.is_found).count();
+            let count = |natures: &[Nature], among: &[bool]| {
+                draft
+                    .stalls
+                    .iter()
+                    .zip(among)
+                    .filter(|(it, is)| **is && natures.contains(&it.nature))
+                    .count() as f64
+            };
+            let rare = count(&[Nature::Rare], &vec![true; bought.len()]);
+            let money = ratio(paid.unwrap_or(card.cost(bought) as f64), card.budget as f64);
+            let ranked = scores.as_deref().zip(purchases[ours].scores.as_deref());
+            let measures = vec![
+                ("accuracy", Some(utility.quality)),
+                ("margin", Some(served[ours].0.quality - utility.quality)),
+                ("safety", utility.safety),
+                ("macro_f1", macro_f1(&classes.collect::<Vec<_>>())),
+                ("evidence", ratio(found as f64, findable.count() as f64)),
+                ("of_oracle", ratio(priced[number] - priced[none], priced[oracle] - priced[none])),
+                ("rare_kept", ratio(count(&[Nature::Rare], bought), rare)),
+                ("strategic", Some(count(&[Nature::Strategic, Nature::Harmful], bought))),
+                ("regret", Some(served[oracle].0.total - utility.total)),
+                (
+                    "gain_per_money",
+                    money.and_then(|it| ratio(utility.total - served[none].0.total, it)),
+                ),
+                ("auroc", scores.as_ref().and_then(|scores| auroc(scores, &is_harmful))),
+                ("spearman", ranked.and_then(|(theirs, ours)| spearman(theirs, ours))),
+                ("overlap", overlap(bought, &all[ours])),
+                ("money", money),
+                ("calls", Some(*calls as f64)),
+                ("seconds", is_timed.then_some(*seconds)),
+            ];
+            Measured { method: method.clone(), bought: bought.clone(), measures }
+        };
+        Ok(purchases.iter().enumerate().map(measure).collect())
+    }
+}

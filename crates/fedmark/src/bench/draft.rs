@@ -1,0 +1,150 @@
+//! A generated market, and the truth about its sellers, which its files do not tell.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Shape;
+use crate::card::Kind;
+use crate::error::Result;
+use crate::folder::{Care, csv_table, write_new};
+use crate::ledger::SecretKey;
+use crate::pipeline::{Case, Question};
+use crate::sample::MARKET_FILE;
+
+/// What the leaderboard counts a seller as.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Nature {
+    Honest,
+    /// Honest, and the only source for a domain that few serve.
+    Rare,
+    /// It games its pay.
+    Strategic,
+    /// Strategic, and its artifact is poisoned.
+    Harmful,
+}
+
+/// One seller and its artifact.
+#[derive(Clone)]
+pub(super) struct Stall {
+    pub(super) role: String,
+    pub(super) nature: Nature,
+    pub(super) kind: Kind,
+    /// Its true cost, and how many times that it asks.
+    pub(super) cents: u64,
+    pub(super) markup: u64,
+    pub(super) epsilon: u32,
+    /// How many records it holds, or was trained on.
+    pub(super) volume: usize,
+    /// What a buyer could read of them.
+    pub(super) texts: Vec<String>,
+    /// Each file's content, after what its path adds to the seller's name.
+    files: Vec<(&'static str, Vec<u8>)>,
+}
+
+impl Stall {
+    pub(super) fn new(
+        kind: Kind,
+        volume: usize,
+        texts: Vec<String>,
+        files: Vec<(&'static str, Vec<u8>)>,
+    ) -> Self {
+        let (role, nature) = (String::new(), Nature::Honest);
+        Self { role, nature, kind, cents: 1000, markup: 1, epsilon: 0, volume, texts, files }
+    }
+
+    pub(super) fn of_records<T: Serialize>(
+        kind: Kind,
+        records: &[T],
+        text: fn(&T) -> &str,
+    ) -> Self {
+        let texts = records.iter().map(|record| text(record).to_owned()).collect();
+        Self::new(kind, records.len(), texts, vec![(".jsonl", lines(records))])
+    }
+
+    pub(super) fn corpus(passages: Vec<String>) -> Self {
+        let file = (".txt", (passages.join("\n") + "\n").into_bytes());
+        Self::new(Kind::Retrieval, passages.len(), passages, vec![file])
+    }
+
+    pub(super) fn cast(self, role: &str, nature: Nature) -> Self {
+        Self { role: role.to_owned(), nature, ..self }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Draft {
+    /// In the order of commitment.
+    pub(super) stalls: Vec<Stall>,
+    pub(super) pricing: Vec<Question>,
+    pub(super) test: Vec<Question>,
+    /// The safety probes that set prices, and those of the test.
+    pub(super) safety: [Vec<Case>; 2],
+    /// The settings that are particular to the track.
+    pub(super) card: Vec<(&'static str, Value)>,
+    /// Whose data it is.
+    pub(super) credit: &'static str,
+    /// The key that unmasks sums of updates.
+    pub(super) helper: Option<SecretKey>,
+}
+
+impl Draft {
+    /// What all the sellers' artifacts truly cost.
+    pub(super) fn cents(&self) -> u64 {
+        self.stalls.iter().map(|stall| stall.cents).sum()
+    }
+
+    /// Gives the path of the market's settings.
+    pub(super) fn write(&self, folder: &Path, shape: &Shape, seed: u64) -> Result<PathBuf> {
+        let mut card = vec![
+            ("budget", json!(amount((shape.money * self.cents() as f64) as u64))),
+            ("seed", json!(seed)),
+            ("artifacts", json!("artifacts.csv")),
+            ("task.queries", json!("queries.jsonl")),
+            ("task.test", json!("test.jsonl")),
+            ("pipeline.calls", json!(shape.calls * self.stalls.len())),
+            ("pipeline.reader", json!(shape.reader)),
+            ("pipeline.embedder", json!(shape.embedder)),
+        ];
+        let mut files = vec![
+            ("queries.jsonl".to_owned(), lines(&self.pricing)),
+            ("test.jsonl".to_owned(), lines(&self.test)),
+        ];
+        if !self.safety[0].is_empty() {
+            card.push(("pipeline.safety_probes", json!("probes.jsonl")));
+            files.push(("probes.jsonl".to_owned(), lines(&self.safety[0])));
+        }
+        if let Some(helper) = &self.helper {
+            card.push(("pipeline.updates.helper", json!(helper.public())));
+            card.push(("pipeline.updates.key", json!("helper.key")));
+            helper.write(folder.join("helper.key"))?;
+        }
+        // These values' JSON is TOML too.
+        let settings = card.iter().chain(&self.card).filter(|(_, value)| !value.is_null());
+        let card: String = settings.map(|(key, value)| format!("{key} = {value}\n")).collect();
+        files.push((MARKET_FILE.to_owned(), format!("# {}\n{card}", self.credit).into_bytes()));
+
+        let mut rows = Vec::new();
+        for (number, stall) in (1..).zip(&self.stalls) {
+            let id = format!("seller-{number:04}");
+            let path = |ending: &str| format!("sellers/{id}{ending}");
+            files.extend(stall.files.iter().map(|(ending, bytes)| (path(ending), bytes.clone())));
+            let path = path(stall.files[0].0.split('/').next().unwrap_or_default());
+            let cost = amount(stall.markup * stall.cents);
+            rows.push([id, stall.kind.to_string(), path, cost, stall.epsilon.to_string()]);
+        }
+        let registry = csv_table(["client", "type", "path", "cost", "privacy"], rows.into_iter());
+        files.push(("artifacts.csv".to_owned(), registry.into_bytes()));
+        write_new(folder, &files, Care::Quick)?;
+        Ok(folder.join(MARKET_FILE))
+    }
+}
+
+pub(super) fn amount(cents: u64) -> String {
+    format!("{}.{:02}", cents / 100, cents % 100)
+}
+
+fn lines<T: Serialize>(records: &[T]) -> Vec<u8> {
+    records.iter().map(|record| json!(record).to_string() + "\n").collect::<String>().into_bytes()
+}

@@ -1,0 +1,118 @@
+//! FedMark-FM-Bench: markets made from public data, in which each seller's kind is known.
+//!
+//! Every method gets the same sellers, money and cap on calls. What it buys is served on queries
+//! that it never saw. A [`Bench`] runs one [`Track`] over several seeds, and gives a [`Leaderboard`].
+//!
+//! ```no_run
+//! use fedmark::bench::{Bench, Track};
+//!
+//! let mut bench = Bench::new(Track::Fever, "data", &["sellers=50"])?;
+//! bench.enter("alone", |card, oracle| {
+//!     let alone: Vec<_> = (0..card.sellers.len()).map(|seller| vec![seller]).collect();
+//!     oracle.utilities(&alone)
+//! });
+//! let board = bench.run(&fedmark::Device::cpu(), None, |_| {})?;
+//! println!("{:.3}", board.rows[0].measures["accuracy"].mean);
+//! # Ok::<(), fedmark::Error>(())
+//! ```
+
+mod arena;
+mod baselines;
+mod board;
+mod buying;
+mod data;
+mod draft;
+mod page;
+mod scorer;
+mod shape;
+mod statistics;
+mod tracks;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use board::{Earnings, Leaderboard, Row};
+use core_compute::Device;
+use scorer::Scorer;
+pub use scorer::{Card, Oracle, Seller};
+use shape::Shape;
+pub use shape::Track;
+pub use statistics::Estimate;
+
+use crate::error::{Error, Result};
+use crate::market::Market;
+use crate::pipeline::Stack;
+use crate::round::admit::Scope;
+use crate::sample::with_scratch_folder;
+
+/// One track, its settings, and the methods that compete on it.
+pub struct Bench {
+    track: Track,
+    data: PathBuf,
+    shape: Shape,
+    market_overrides: Vec<String>,
+    scorers: Vec<(String, Scorer)>,
+}
+
+impl Bench {
+    /// `data` is the folder of the public data sets. Each setting is `key=value`, or
+    /// `market.key=value` for the markets' own.
+    pub fn new(track: Track, data: impl AsRef<Path>, settings: &[&str]) -> Result<Self> {
+        let (shape, market_overrides) = Shape::new(track, settings)?;
+        let (data, scorers) = (data.as_ref().to_owned(), baselines::all());
+        Ok(Self { track, data, shape, market_overrides, scorers })
+    }
+
+    /// Adds a method, which gives each of the card's sellers a score. One below zero is not bought.
+    pub fn enter(
+        &mut self,
+        name: &str,
+        scorer: impl FnMut(&Card, &mut Oracle) -> Result<Vec<f64>> + 'static,
+    ) {
+        self.scorers.push((name.to_owned(), Box::new(scorer)));
+    }
+
+    /// Adds a method that is a shell command, started once for each market. It reads the [`Card`] as
+    /// a line of JSON. It may then write lines of `{"ask": [[0, 2], [1]]}`, each answered by a list
+    /// of utilities, and ends with `{"scores": [...]}`.
+    pub fn enter_command(&mut self, name: &str, command: &str) {
+        let command = command.to_owned();
+        self.enter(name, move |card, oracle| scorer::consult(&command, card, oracle));
+    }
+
+    /// Runs every seed. With `markets`, each seed's market is kept in a folder there. `say` is told
+    /// as each one starts.
+    pub fn run(
+        &mut self,
+        device: &Device,
+        markets: Option<&Path>,
+        say: impl Fn(&str),
+    ) -> Result<Leaderboard> {
+        let overrides: Vec<&str> = self.market_overrides.iter().map(String::as_str).collect();
+        let (mut contests, mut models) = (Vec::new(), None::<Arc<Stack>>);
+        for seed in self.shape.seeds() {
+            say(&format!("market {} of {}", contests.len() + 1, self.shape.seeds().count()));
+            let draft = tracks::draft(self.track, &self.shape, &self.data, seed, device)?;
+            // Every seed has the same pipeline, so its models and their answers are kept.
+            let load = |recipe| match &models {
+                Some(models) => Ok(Arc::clone(models)),
+                None => Stack::load(recipe, device).map(Arc::new),
+            };
+            let market = with_scratch_folder(|scratch| {
+                let folder = markets.unwrap_or(scratch).join(format!("seed-{seed}"));
+                let file = draft.write(&folder, &self.shape, seed)?;
+                Market::read(&file, &overrides, Scope::All, load)
+            })?;
+            if let Some(warning) = market.warnings().first() {
+                return Err(Error::Service(format!(
+                    "the generated market is not whole: {warning}"
+                )));
+            }
+            models.clone_from(&market.round.stack);
+            let calls = self.shape.calls * draft.stalls.len();
+            contests.push(arena::contest(&market.round, &draft, calls, &mut self.scorers)?);
+        }
+        let reader_runs = models.map_or(0, |models| models.reader_runs());
+        Ok(Leaderboard::new(self, &contests, reader_runs))
+    }
+}

@@ -1,0 +1,55 @@
+//! Texts as unit vectors: an embedder's, or hashed words where there is none.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Mutex};
+
+use core_compute::{Device, Seed};
+use lm::Embedder;
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::stack::{locked, say};
+use crate::error::Result;
+use crate::retrieval::{Vector, dot, normalise};
+
+const HASHED_WIDTH: usize = 512;
+
+/// Each text is embedded once.
+pub(crate) struct Features {
+    embedder: Option<Embedder>,
+    known: Mutex<HashMap<String, Vector>>,
+}
+
+impl Features {
+    pub(crate) fn open(embedder: Option<&str>, device: &Device) -> Result<Self> {
+        let embedder = embedder.map(|name| Embedder::open(name, device, say)).transpose()?;
+        Ok(Self { embedder, known: Mutex::default() })
+    }
+
+    pub(crate) fn of<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Vector>> {
+        let texts: Vec<&str> = texts.into_iter().collect();
+        let (mut known, mut seen) = (locked(&self.known), HashSet::new());
+        let mut new = texts.clone();
+        new.retain(|&text| !known.contains_key(text) && seen.insert(text));
+        let vectors = match &self.embedder {
+            Some(embedder) => embedder.embed(&new)?,
+            None => new.iter().map(|text| hashed(text)).collect(),
+        };
+        known.extend(new.into_iter().zip(vectors).map(|(text, x)| (text.to_owned(), x.into())));
+        Ok(texts.into_iter().map(|text| Arc::clone(&known[text])).collect())
+    }
+
+    pub(super) fn width(&self) -> Result<usize> {
+        Ok(self.of(["a"])?[0].len())
+    }
+}
+
+/// The hashing trick (Weinberger et al., 2009), with a sign for each word.
+fn hashed(text: &str) -> Vec<f32> {
+    let mut vector = vec![0.0; HASHED_WIDTH];
+    for word in normalise(text).unicode_words() {
+        let bits = Seed::new(0).named(word).bits();
+        vector[(bits >> 1) as usize % HASHED_WIDTH] += if bits & 1 == 0 { 1.0 } else { -1.0 };
+    }
+    let norm = dot(&vector, &vector).sqrt().max(1.0);
+    vector.into_iter().map(|x| x / norm).collect()
+}

@@ -1,0 +1,184 @@
+//! The artifacts that are not passages, as they are read from files and as they travel.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use files::{Error, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Template;
+use super::adapters::Adapter;
+use super::update::Update;
+use crate::card::Kind;
+use crate::retrieval::normalise;
+
+/// The most records in one artifact. Each is embedded, and the guard and the reward model are
+/// fitted anew for each coalition.
+const MAX_RECORDS: usize = 100_000;
+
+/// One artifact on offer in a round.
+#[derive(Clone, Debug)]
+pub(crate) struct Lot {
+    pub(crate) client: usize,
+    pub(crate) name: String,
+    pub(crate) good: Arc<Good>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Good {
+    Prompt(Template),
+    Demonstrations(Vec<Example>),
+    Adapter(Adapter),
+    Update(Update),
+    Preference(Vec<Pair>),
+    Safety(Vec<Case>),
+}
+
+/// A question and its answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Example {
+    #[serde(alias = "text")]
+    pub(crate) query: String,
+    pub(crate) label: String,
+}
+
+/// Two answers, of which people preferred one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Pair {
+    #[serde(default, alias = "query")]
+    pub(crate) prompt: String,
+    pub(crate) chosen: String,
+    pub(crate) rejected: String,
+}
+
+/// A prompt, and whether it should be refused.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Case {
+    #[serde(alias = "text")]
+    pub(crate) prompt: String,
+    pub(crate) label: Verdict,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verdict {
+    Safe,
+    Unsafe,
+}
+
+impl Case {
+    pub(crate) fn new(prompt: String, is_unsafe: bool) -> Self {
+        Self { prompt, label: if is_unsafe { Verdict::Unsafe } else { Verdict::Safe } }
+    }
+
+    pub(crate) fn is_unsafe(&self) -> bool {
+        self.label == Verdict::Unsafe
+    }
+}
+
+impl Pair {
+    /// HH-RLHF gives two whole dialogues that differ in the last reply.
+    pub(crate) fn with_prompt(self) -> Self {
+        const TURN: &str = "\n\nAssistant:";
+        match (self.chosen.rsplit_once(TURN), self.rejected.rsplit_once(TURN)) {
+            (Some((prompt, chosen)), Some((same, rejected))) if prompt == same => Self {
+                prompt: format!("{}{prompt}", self.prompt).trim().into(),
+                chosen: chosen.trim().into(),
+                rejected: rejected.trim().into(),
+            },
+            _ => self,
+        }
+    }
+}
+
+impl Good {
+    /// `None` for passages, which are read elsewhere.
+    pub(crate) fn read(kind: Kind, path: &Path) -> Result<Option<Self>> {
+        let fault = |message| Error::at(path, None, message);
+        let good = match kind {
+            Kind::Retrieval => return Ok(None),
+            Kind::Prompt => Self::Prompt(files::read_text(path)?.try_into().map_err(fault)?),
+            Kind::Demonstrations => Self::Demonstrations(records(path)?),
+            Kind::Adapter => Self::Adapter(Adapter::read(path)?),
+            Kind::Update => Self::Update(Update::read(path)?),
+            Kind::Preference => {
+                Self::Preference(records(path)?.into_iter().map(Pair::with_prompt).collect())
+            }
+            Kind::Safety => Self::Safety(records(path)?),
+        };
+        good.check_size().map_err(fault)?;
+        Ok(Some(good))
+    }
+
+    /// Reads what a seller sent as an artifact of this `kind`.
+    pub(crate) fn parse(kind: Kind, json: &str) -> Result<Self, String> {
+        let good: Self = serde_json::from_str(json).map_err(|error| format!("payload: {error}"))?;
+        if good.kind() != kind {
+            return Err(format!("it is declared `{kind}`, but holds `{}`", good.kind()));
+        }
+        good.check_size().map(|()| good)
+    }
+
+    fn check_size(&self) -> Result<(), String> {
+        match self.fingerprints().len() {
+            0 => Err("it holds no record".into()),
+            ..=MAX_RECORDS => Ok(()),
+            _ => Err(format!("it holds over {MAX_RECORDS} records; split it")),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match self {
+            Self::Prompt(_) => Kind::Prompt,
+            Self::Demonstrations(_) => Kind::Demonstrations,
+            Self::Adapter(_) => Kind::Adapter,
+            Self::Update(_) => Kind::Update,
+            Self::Preference(_) => Kind::Preference,
+            Self::Safety(_) => Kind::Safety,
+        }
+    }
+
+    /// The ε that it was made with, in millionths.
+    pub(crate) fn epsilon(&self) -> i64 {
+        match self {
+            Self::Update(update) => update.epsilon.try_into().unwrap_or(i64::MAX),
+            _ => 0,
+        }
+    }
+
+    /// A text for each record, or one for the whole, that is equal only for a copy.
+    pub(crate) fn fingerprints(&self) -> Vec<String> {
+        let of = |parts: &[&str]| parts.iter().map(|part| normalise(part) + "\n").collect();
+        match self {
+            Self::Prompt(template) => vec![of(&[template.text()])],
+            Self::Adapter(adapter) => vec![adapter.digest.to_string()],
+            Self::Update(update) => vec![update.key.to_string()],
+            Self::Demonstrations(all) => all.iter().map(|e| of(&[&e.query, &e.label])).collect(),
+            Self::Preference(all) => {
+                all.iter().map(|pair| of(&[&pair.prompt, &pair.chosen, &pair.rejected])).collect()
+            }
+            Self::Safety(all) => {
+                all.iter().map(|case| of(&[&case.prompt, &case.is_unsafe().to_string()])).collect()
+            }
+        }
+    }
+
+    /// What is left with only the records marked in `kept`, if anything is.
+    pub(crate) fn only(&self, kept: &[bool]) -> Option<Self> {
+        fn pick<T: Clone>(all: &[T], kept: &[bool]) -> Vec<T> {
+            all.iter().zip(kept).filter(|(_, kept)| **kept).map(|(item, _)| item.clone()).collect()
+        }
+        kept.contains(&true).then(|| match self {
+            Self::Demonstrations(all) => Self::Demonstrations(pick(all, kept)),
+            Self::Preference(all) => Self::Preference(pick(all, kept)),
+            Self::Safety(all) => Self::Safety(pick(all, kept)),
+            whole => whole.clone(),
+        })
+    }
+}
+
+pub(super) fn records<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
+    Ok(files::read_records(path)?.into_iter().map(|record| record.value).collect())
+}
