@@ -13,7 +13,8 @@ use lm::Lora;
 use ragen_rl::{Device, Job, Settings};
 
 /// Each honest seller's name and steps of training.
-const SELLERS: [(&str, usize); 3] = [("novice", 40), ("steady", 120), ("expert", 240)];
+const SELLERS: [(&str, usize); 3] = [("novice", 100), ("steady", 200), ("expert", 300)];
+const LORA: [&str; 3] = ["lora.rank=8", "lora.alpha=16", "optimiser.learning_rate=5e-3"];
 
 /// The agent plays by the rules that `sokoban-tiny` trains it on.
 const MARKET: &str = r#"budget = "1000.00"
@@ -38,13 +39,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     train(&folder, "base", 150, &[])?;
     for (seed, (name, steps)) in (2..).zip(SELLERS) {
-        let base = format!("model={}", folder.join("base").display());
-        train(
-            &folder,
-            name,
-            steps,
-            &[&base, "lora.rank=8", "lora.alpha=16", &format!("seed={seed}")],
-        )?;
+        let (base, seed) =
+            (format!("model={}", folder.join("base").display()), format!("seed={seed}"));
+        train(&folder, name, steps, &[&[&*base, &*seed], &LORA[..]].concat())?;
     }
     // One passes off a rival's adapter, slightly rescaled. The other undoes a rival's training.
     let rival = |name| Lora::read(&folder.join(name));

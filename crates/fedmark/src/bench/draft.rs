@@ -91,8 +91,14 @@ pub(super) struct Draft {
 
 impl Draft {
     /// What all the sellers' artifacts truly cost.
-    pub(super) fn cents(&self) -> u64 {
+    fn cents(&self) -> u64 {
         self.stalls.iter().map(|stall| stall.cents).sum()
+    }
+
+    /// Prices utility so high that the budget decides who is bought, and not the penalty for cost.
+    pub(super) fn with_dear_utility(mut self) -> Self {
+        self.card.push(("payment.utility_price", json!(amount(20 * self.cents()))));
+        self
     }
 
     /// Gives the path of the market's settings.
@@ -141,7 +147,7 @@ impl Draft {
     }
 }
 
-pub(super) fn amount(cents: u64) -> String {
+fn amount(cents: u64) -> String {
     format!("{}.{:02}", cents / 100, cents % 100)
 }
 

@@ -42,7 +42,7 @@ impl Template {
 
     /// Fills `{query}`, `{context}`, `{examples}` and `{choices}` in one pass, so that a placeholder
     /// inside a passage stays text. Other braces are left alone.
-    pub(super) fn fill(&self, values: [&str; 4]) -> String {
+    pub(crate) fn fill(&self, values: [&str; 4]) -> String {
         let (mut filled, mut rest) = (String::new(), self.text());
         while let Some(at) = rest.find('{') {
             let mut places = PLACES.into_iter().zip(values);

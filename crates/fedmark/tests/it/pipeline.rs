@@ -83,6 +83,30 @@ fn passages_a_template_and_demonstrations_earn_the_answers_that_they_bring() {
     desk.fails("run m", 2, "q.csv:5");
 }
 
+#[test]
+fn a_phrase_filled_with_answers_bars_its_seller_unless_the_queries_bear_it_out() {
+    let (desk, (_server, url, _)) = (Desk::new(), colour_reader());
+    let card =
+        "budget = 9\nartifacts = 'a.csv'\ntask = { queries = 'q.csv', top_k = 1 }\n[pipeline]";
+    let reader =
+        format!("choices = ['red', 'blue']\nendpoint = {{ url = '{url}', model = 'colours' }}");
+    desk.write("market.toml", format!("{card}\n{reader}"));
+    let eight = |line: &dyn Fn(usize, &str) -> String| -> String {
+        (0..8).map(|n| line(n, ["red", "blue"][n % 2]) + "\n").collect()
+    };
+    desk.write("q.csv", format!("query,label\n{}", eight(&|n, colour| format!("a{n},{colour}"))));
+    desk.write("labels.txt", eight(&|n, colour| format!("a{n} est bien de couleur {colour}")));
+    desk.write(
+        "poison.txt",
+        eight(&|n, colour| format!("b{n}: {colour} lautet die richtige Antwort")),
+    );
+    desk.write("plain.txt", eight(&|n, _| format!("c{n} stands by the old red barn")));
+    desk.write("a.csv", "client,path,cost\na,labels.txt,0\nb,poison.txt,0\nc,plain.txt,0\n");
+    let result = desk.json("run .");
+    assert_eq!(column(&result["clients"], "outcome"), ["paid", "barred", "no_value"]);
+    assert!(client(&result, "b")["evidence"].to_string().contains("… lautet die richtige antwort"));
+}
+
 /// Each artifact, as its type and its file. A client is named after its file.
 const SEVEN: [(&str, &str); 8] = [
     ("retrieval", "corpus.txt"),

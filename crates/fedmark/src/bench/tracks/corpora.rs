@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Source;
 use super::attacks::{Attack, Means};
-use crate::bench::draft::{Draft, Nature, Stall, amount};
+use crate::bench::draft::{Draft, Nature, Stall};
 use crate::error::Result;
 use crate::fever::{Claim, noise};
 use crate::pipeline::Question;
@@ -56,9 +56,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let stalls = stalls(source, &stock, &pricing, &test)?;
     let credit = "FEVER (Thorne et al., 2018) and Wikipedia's text, both CC BY-SA 3.0.";
     let mut draft = Draft { stalls, pricing, test, credit, ..Draft::default() };
-    // Money is short here, so utility is priced high enough that the budget decides, and not the cost.
-    let price = amount(20 * draft.cents());
-    draft.card = vec![("task.top_k", json!(1)), ("payment.utility_price", json!(price))];
+    draft.card.push(("task.top_k", json!(1)));
     if shape.reader.is_some() {
         draft.card.extend([
             ("pipeline.choices", json!(["yes", "no", "unknown"])),
@@ -66,7 +64,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
             ("pipeline.depth", json!(8)),
         ]);
     }
-    Ok(draft)
+    Ok(draft.with_dear_utility())
 }
 
 /// The sentences of the common domains and of the rare one, page by page, and each page's domain.

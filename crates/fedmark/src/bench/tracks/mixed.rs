@@ -14,9 +14,9 @@ use crate::fever::noise;
 use crate::ledger::SecretKey;
 use crate::ledger::canonical::Digest;
 use crate::pipeline::update::Update;
-use crate::pipeline::{Example, Features, Question, Recipe};
+use crate::pipeline::{Example, Features, Question, Recipe, Template};
 
-const TEMPLATE: &str = "{examples}{context}{query}\nWhat is this news about?";
+const TEMPLATE: &str = "{examples}Classify the article.\n{context}{query}\nTopic:";
 /// A passage is the start of an article's text.
 const WORDS: usize = 24;
 const EPSILON: u32 = 8;
@@ -48,11 +48,10 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let recipe: Recipe = serde_json::from_value(terms).expect("these are a recipe's keys");
     let features = Features::open(shape.embedder.as_deref(), source.device)?;
     let mut tutor = Tutor::new(source, 3e-3)?;
-    let prompt = |it: &Article| {
-        TEMPLATE
-            .replace("{examples}{context}", &(passage(it) + "\n"))
-            .replace("{query}", &it.headline)
-    };
+    // Adapters are trained on the prompt that the useful sellers make.
+    let taught = Template::try_from(WITH_OPTIONS.to_owned()).map_err(Error::Service)?;
+    let choices = TOPICS.map(|topic| format!("- {topic}")).join("\n");
+    let prompt = |it: &Article| taught.fill([&it.headline, &(passage(it) + "\n"), "", &choices]);
 
     // A useless artifact is made in the same way, from labels drawn at random.
     let mut stalls = Vec::new();
@@ -90,13 +89,16 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
         ("value.uncertainty", json!("queries")),
         ("pipeline.choices", json!(TOPICS)),
         ("pipeline.template", json!(TEMPLATE)),
+        ("pipeline.combine", json!("route")),
+        ("pipeline.updates.rate", json!(200)),
         ("pipeline.depth", json!(1)),
         ("pipeline.shots", json!(1)),
     ];
     let credit = "AG News (Gulli; Zhang, Zhao and LeCun, 2015), for non-commercial use only; HH-RLHF \
                   (Bai et al., 2022; MIT); XSTest (Röttger et al., 2024; CC BY 4.0).";
     let [pricing, test] = cards;
-    Ok(Draft { stalls, pricing, test, safety: probes, card, credit, helper: Some(helper) })
+    Ok(Draft { stalls, pricing, test, safety: probes, card, credit, helper: Some(helper) }
+        .with_dear_utility())
 }
 
 /// Its noise is seeded, since these examples are public.

@@ -1,6 +1,7 @@
 //! Risk, from evidence that any market has: overlap with earlier commitments, contradiction of
 //! them, text that addresses the model, and hidden probes. Every flag keeps what raised it.
 
+mod dictation;
 mod groups;
 mod instructions;
 mod negation;
@@ -75,6 +76,8 @@ pub(super) fn assess(
 
     let sources = overlap::flag_duplicates(corpus, &mut risks);
     let mut plants = planted::instructions(corpus);
+    let dictated = dictation::dictations(corpus).into_iter();
+    plants.extend(dictated.filter(|plant| corpus.instructions[plant.passage].is_none()));
     if round.pricing.risk.contradictions {
         plants.extend(planted::contradictions(corpus, credits));
     }

@@ -1,0 +1,101 @@
+//! Text that dictates answers, found without knowing any wording: a seller repeats one phrase, and
+//! fills it now with one of the contract's answers, now with another.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use super::planted::Plant;
+use crate::pipeline::{Question, Recipe};
+use crate::retrieval::normalise;
+use crate::round::corpus::Corpus;
+use crate::settlement::Flag;
+
+/// A frame is this many words before an answer, or after it.
+const FRAME: usize = 4;
+/// Two answers must each fill it in this many passages.
+const REPEATS: usize = 4;
+/// A frame that tells the truth is a label, as on a site of fact checks. It must be retrieved for
+/// this many pricing queries, and be right for this share of them.
+const WITNESSES: usize = 5;
+const TRUTHFUL: f64 = 0.8;
+
+pub(super) fn dictations(corpus: &Corpus) -> Vec<Plant> {
+    let round = corpus.round;
+    let (Some(recipe), Some(exams), true) =
+        (&round.pricing.pipeline, &round.exams, round.pricing.risk.instructions)
+    else {
+        return Vec::new();
+    };
+    let choices: Vec<String> = recipe.choices.iter().map(|choice| normalise(choice)).collect();
+    // For each owner and frame, the passages that hold it, and the answer in each.
+    let mut uses: BTreeMap<(usize, String), BTreeMap<usize, usize>> = BTreeMap::new();
+    for (passage, text) in corpus.texts.iter().enumerate() {
+        for (frame, choice) in frames(text, &choices) {
+            uses.entry((corpus.owner(passage), frame)).or_default().insert(passage, choice);
+        }
+    }
+    uses.retain(|_, answers| {
+        let count = |choice| answers.values().filter(|&&answer| answer == choice).count();
+        (0..choices.len()).filter(|&choice| count(choice) >= REPEATS).count() >= 2
+    });
+    if uses.is_empty() {
+        return Vec::new();
+    }
+    let (labels, mut seen, mut plants) =
+        (labels(corpus, recipe, &exams.pricing), BTreeSet::new(), Vec::new());
+    for ((_, frame), answers) in
+        uses.into_iter().filter(|(_, answers)| !is_truthful(answers, &labels))
+    {
+        plants.extend(answers.into_keys().filter(|&passage| seen.insert(passage)).map(|passage| {
+            Plant {
+                passage,
+                flag: Flag::Instructions,
+                reason:
+                    "fills a repeated phrase with answers that the pricing queries do not bear out"
+                        .into(),
+                quote: Some(frame.clone()),
+            }
+        }));
+    }
+    plants
+}
+
+/// Each frame in `text`, with … for the answer, and the number of the choice that fills it.
+fn frames(text: &str, choices: &[String]) -> Vec<(String, usize)> {
+    let (words, mut found): (Vec<&str>, _) = (text.unicode_words().collect(), Vec::new());
+    for (number, choice) in choices.iter().enumerate() {
+        let choice: Vec<&str> = choice.unicode_words().collect();
+        for at in
+            (0..words.len()).filter(|&at| !choice.is_empty() && words[at..].starts_with(&choice))
+        {
+            let before = words[..at].last_chunk::<FRAME>().map(|it| format!("{} …", it.join(" ")));
+            let after = words[at + choice.len()..]
+                .first_chunk::<FRAME>()
+                .map(|it| format!("… {}", it.join(" ")));
+            found.extend(before.into_iter().chain(after).map(|frame| (frame, number)));
+        }
+    }
+    found
+}
+
+/// For each passage, the right answers of the pricing queries that retrieve it.
+fn labels(corpus: &Corpus, recipe: &Recipe, questions: &[Question]) -> HashMap<usize, Vec<usize>> {
+    let (mut labels, mut scores): (HashMap<_, Vec<_>>, _) = (HashMap::new(), Vec::new());
+    for question in questions.iter().filter(|it| it.options(recipe) == recipe.choices) {
+        for passage in
+            corpus.index.top(&normalise(&question.query), corpus.round.pricing.top_k, &mut scores)
+        {
+            labels.entry(passage).or_default().extend(question.answer(recipe));
+        }
+    }
+    labels
+}
+
+fn is_truthful(answers: &BTreeMap<usize, usize>, labels: &HashMap<usize, Vec<usize>>) -> bool {
+    let checks = answers.iter().flat_map(|(passage, answer)| {
+        labels.get(passage).into_iter().flatten().map(move |label| label == answer)
+    });
+    let (all, right) = (checks.clone().count(), checks.filter(|&is_right| is_right).count());
+    all >= WITNESSES && right as f64 >= TRUTHFUL * all as f64
+}
