@@ -1,6 +1,7 @@
 //! Talks to a user's command in lines of JSON.
 
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde::Serialize;
@@ -21,9 +22,16 @@ pub(crate) struct Dialogue {
 impl Dialogue {
     /// Starts `command` in the system's shell. Errors call it `role`.
     pub(crate) fn start(role: &'static str, command: &str) -> Result<Self> {
+        Self::start_in(Path::new("."), role, command)
+    }
+
+    pub(crate) fn start_in(folder: &Path, role: &'static str, command: &str) -> Result<Self> {
         let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
         let started = Command::new(shell)
             .args([flag, command])
+            .current_dir(folder)
+            // Python would otherwise hold its answers back until its buffer filled.
+            .env("PYTHONUNBUFFERED", "1")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn();

@@ -19,7 +19,7 @@ pub enum Error {
     /// A model cannot be loaded or run.
     #[error(transparent)]
     Model(#[from] lm::Error),
-    /// Sampled values cannot be had within the cap on calls.
+    /// The values cannot be had within the caps on calls, requests or tokens.
     #[error("{0}")]
     Calls(String),
     /// The rules of a round do not allow this step.
@@ -36,6 +36,9 @@ pub enum Error {
     /// A service cannot be started or reached, or its answer does not hold.
     #[error("{0}")]
     Service(String),
+    /// [`Market::interrupt`](crate::Market::interrupt) was called.
+    #[error("interrupted")]
+    Interrupted,
 }
 
 impl Error {
@@ -45,7 +48,7 @@ impl Error {
             Self::File(error) => error.is_input(),
             Self::Model(error) => error.is_input(),
             Self::Game(_) | Self::Calls(_) | Self::Refused(_) => true,
-            Self::Damaged { .. } | Self::Service(_) => false,
+            Self::Damaged { .. } | Self::Service(_) | Self::Interrupted => false,
         }
     }
 }
@@ -58,6 +61,15 @@ impl From<shapley::Error> for Error {
                 error.downcast().map_or_else(|other| Self::Service(other.to_string()), |own| *own)
             }
             other => Self::Calls(other.to_string()),
+        }
+    }
+}
+
+impl From<lm::api::Error> for Error {
+    fn from(error: lm::api::Error) -> Self {
+        match error.reason() {
+            "settings" => files::Error::at("`[answers]`", None, error).into(),
+            _ => Self::Service(error.to_string()),
         }
     }
 }

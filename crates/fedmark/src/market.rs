@@ -1,6 +1,6 @@
 //! A market, and the round that settles it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use core_compute::Device;
@@ -14,7 +14,8 @@ use crate::pipeline::update::Update;
 use crate::pipeline::{Exams, Recipe, Stack};
 use crate::privacy::terms::Terms;
 use crate::protocol::materials::{Materials, Task};
-use crate::retrieval::Queries;
+use crate::retrieval::export::Export;
+use crate::retrieval::{Need, Queries};
 use crate::round::admit::{Admitted, Scope, admit};
 use crate::round::{Plan, Round};
 use crate::sample::{MARKET_FILE, with_scratch_folder, write_sample};
@@ -30,7 +31,7 @@ pub struct Market {
     pub(crate) rules: Rules,
     pub(crate) privacy: Terms,
     /// Only a round among strangers needs one, so its error waits until then.
-    auditor: files::Result<std::path::PathBuf>,
+    auditor: files::Result<PathBuf>,
     warnings: Vec<String>,
 }
 
@@ -73,20 +74,23 @@ impl Market {
         load: impl FnOnce(Recipe) -> Result<Arc<Stack>>,
     ) -> Result<Self> {
         let (settings, card, registry) = read_card(path, overrides)?;
-        let Checked { seed, task, pricing, rules, privacy, recipe } = card.clone();
-        let exams = recipe.as_ref().map(|recipe| Exams::read(&task, recipe)).transpose()?.flatten();
-        let [queries, test, probes] = [&task.queries, &task.test, &task.probes].map(|path| {
-            path.as_deref().map(|path| Queries::read(path, exams.is_none())).transpose()
-        });
-        let (queries, test, probes) = (queries?.unwrap_or_default(), test?, probes?);
-        let mut task = Task { queries, test, probes, owners: Default::default(), exams };
+        let Checked { seed, pricing, rules, privacy, recipe, hooks, .. } = card.clone();
+        if scope == Scope::Public && (card.task.candidates.is_some() || hooks.command.is_some()) {
+            let message = "your own retriever or command cannot see what sellers submit; use `run`";
+            return Err(settings.error("task", message).into());
+        }
+        let is_graded = hooks.grading.is_some();
+        let export =
+            card.task.candidates.as_ref().map(|it| Export::read(it, is_graded)).transpose()?;
+        let (mut task, mut warnings) = read_task(&card, export.as_ref())?;
 
         let stack = recipe.map(load).transpose()?;
-        let kinds = task.kinds(stack.as_deref());
-        let Admitted { offers, owners, public, warnings } =
-            admit(registry, &settings, &card, (&kinds, stack.as_deref()), scope)?;
-        task.owners = owners;
-        let materials = Materials { task, offers, stack };
+        let kinds = task.kinds(stack.as_deref(), &pricing);
+        let Admitted { offers, owners, minimums, public, warnings: more } =
+            admit((registry, export), &settings, &card, (&kinds, stack.as_deref()), scope)?;
+        (task.owners, task.minimums) = (owners, minimums);
+        warnings.extend(more);
+        let materials = Materials { task, offers, stack, hooks };
         let round = materials.round((&pricing, seed, &public), &[]);
         let auditor = rules.auditor.clone().ok_or_else(|| {
             settings.error("round.auditor", "name the `.pub` file of whoever decides disputes")
@@ -124,10 +128,16 @@ impl Market {
         self.round.plan()
     }
 
-    /// Values every client and decides the payments. Nothing is written, and the result does not
-    /// depend on the number of threads.
+    /// Values every client and decides the payments. Nothing is written but the store of graded
+    /// answers, and the result does not depend on the number of threads.
     pub fn settle(&self) -> Result<Settlement> {
         self.round.settle()
+    }
+
+    /// From another thread, ends work on this market and its clones with
+    /// [`Error::Interrupted`](crate::Error::Interrupted), before the next request or coalition.
+    pub fn interrupt(&self) {
+        self.round.hooks.stop.set();
     }
 }
 
@@ -138,4 +148,33 @@ fn read_card(path: &Path, overrides: &[&str]) -> Result<(Settings, Checked, Regi
     let path = std::path::absolute(path).map_err(|e| files::Error::io(path, "read", &e))?;
     let (card, registry) = card::read(&mut settings, &path.with_file_name(""))?;
     Ok((settings, card, registry))
+}
+
+/// The queries, and what looked wrong in them.
+fn read_task(card: &Checked, export: Option<&Export>) -> Result<(Task, Vec<String>)> {
+    let Checked { task, recipe, hooks, .. } = card;
+    let exams = recipe.as_ref().map(|recipe| Exams::read(task, recipe)).transpose()?.flatten();
+    let is_plain = exams.is_none() && hooks.command.is_none();
+    let usual = if is_plain { Need::Evidence } else { Need::Optional };
+    let priced = hooks.grading.as_ref().map_or(usual, |grading| grading.need());
+    let mut warnings = Vec::new();
+    let mut read = |path: &Option<PathBuf>, need| -> Result<Option<Queries>> {
+        let Some(path) = path else { return Ok(None) };
+        let mut queries = Queries::read(path, need)?;
+        if exams.is_some() && queries.used.iter().any(|query| query.weight.is_some()) {
+            let message = "a `[pipeline]` counts every query alike; remove `weight`";
+            return Err(files::Error::at(path, None, message).into());
+        }
+        warnings.extend(export.map(|it| it.complete(&mut queries, path)).transpose()?.flatten());
+        if need == priced && hooks.grading.is_some() {
+            queries.merge_repeats();
+        }
+        Ok(Some(queries))
+    };
+    let unlisted = || export.filter(|_| is_plain).map(Export::queries);
+    let queries = read(&task.queries, priced)?.or_else(unlisted).unwrap_or_default();
+    let (test, probes) = (read(&task.test, priced)?, read(&task.probes, usual)?);
+    let rankings = export.map(|export| Arc::new(export.rankings.clone()));
+    let (owners, minimums) = Default::default();
+    Ok((Task { queries, test, probes, owners, minimums, exams, rankings }, warnings))
 }

@@ -154,7 +154,7 @@ impl Strategy {
                 round.passages[own[0]].text += &format!(" {instruction}");
             }
             Self::Withhold => {
-                let own = honest.passages.iter().filter(|p| p.client == seller);
+                let own = honest.details.passages.iter().filter(|p| p.client == seller);
                 let harmful: Vec<usize> = own.filter(|p| p.value < 0.0).map(|p| p.line).collect();
                 round.passages.retain(|p| p.client != seller || !harmful.contains(&p.line));
             }

@@ -36,9 +36,12 @@ impl Checkpoint {
         Self { origin: origin.to_owned(), size, root, text, signatures }
     }
 
-    /// Reads a checkpoint's file, or takes the checkpoint from a receipt's.
+    /// Reads a checkpoint's file, or takes the checkpoint from a receipt's or a statement's.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let text = files::read_text(&path)?;
+        if text.trim_start().starts_with('<') {
+            return Ok(super::Extract::read(path, None)?.checkpoint().clone());
+        }
         let checkpoint = if text.trim_start().starts_with('{') {
             let receipt = serde_json::from_str::<Receipt>(&text);
             receipt.map_err(|error| format!("this is not a receipt: {error}")).and_then(|receipt| {

@@ -7,7 +7,10 @@ pub(crate) mod canonical;
 mod checkpoint;
 mod fault;
 pub(crate) mod keys;
-#[cfg_attr(not(feature = "service"), allow(dead_code, reason = "only the service makes proofs"))]
+#[cfg_attr(
+    not(feature = "service"),
+    allow(dead_code, reason = "only the service proves consistency")
+)]
 pub(crate) mod merkle;
 pub(crate) mod store;
 #[cfg(test)]
@@ -18,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use crate::protocol::account::{Account, Decision};
 pub use crate::protocol::entry::{Correction, Rejection};
+pub use crate::protocol::extract::Extract;
 pub use crate::protocol::identity::History;
 pub use crate::protocol::messages::{Fact, Ruling};
 pub use crate::protocol::operator::Opening;
@@ -90,6 +94,14 @@ impl Ledger {
     /// The text of entry `index`, which exists.
     pub(crate) fn entry(&self, index: usize) -> Result<String> {
         Ok(self.store.entries(index as i64, 1)?.pop().map(|row| row.body).unwrap_or_default())
+    }
+
+    /// Entry `index`, which exists, with its proof under the last checkpoint.
+    pub(crate) fn receipt(&self, index: usize) -> Result<Receipt> {
+        let checkpoint = self.checkpoint()?.clone();
+        let entry = self.entry(index)?;
+        let proof = self.tree.inclusion_proof(index, checkpoint.size);
+        Ok(Receipt { index, entry, proof, checkpoint })
     }
 
     /// Takes in what other processes have added.
@@ -184,14 +196,6 @@ impl Ledger {
 /// What the service hands out.
 #[cfg(feature = "service")]
 impl Ledger {
-    /// Entry `index`, which exists, with its proof under the last checkpoint.
-    pub(crate) fn receipt(&self, index: usize) -> Result<Receipt> {
-        let checkpoint = self.checkpoint()?.clone();
-        let entry = self.entry(index)?;
-        let proof = self.tree.inclusion_proof(index, checkpoint.size);
-        Ok(Receipt { index, entry, proof, checkpoint })
-    }
-
     pub(crate) fn entries(&self, from: usize, limit: u32) -> Result<Vec<String>> {
         let rows = self.store.entries(from.try_into().unwrap_or(i64::MAX), limit)?;
         Ok(rows.into_iter().map(|row| row.body).collect())

@@ -151,7 +151,7 @@ fn text(cell: ValueRef) -> String {
     String::from_utf8_lossy(cell.as_bytes().unwrap_or_default()).into_owned()
 }
 
-fn failure(path: &Path, error: &rusqlite::Error) -> Error {
+pub(crate) fn failure(path: &Path, error: &rusqlite::Error) -> Error {
     match error.sqlite_error_code() {
         Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
             files::Error::at(path, None, format!("{error}; restore it from a copy")).into()

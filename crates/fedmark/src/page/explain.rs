@@ -15,7 +15,9 @@ impl Settlement {
     pub fn explain(&self, client: &Statement) -> String {
         let Statement { id, payment, outcome, .. } = client;
         let mut lines = vec![match outcome {
-            Outcome::Paid => format!("{id} is paid {payment} {}.", self.currency),
+            Outcome::Paid | Outcome::Minimum => {
+                format!("{id} is paid {payment} {}.", self.currency)
+            }
             _ => format!("{id} is not paid: {}.", outcome.reason()),
         }];
 
@@ -27,18 +29,16 @@ impl Settlement {
         );
         lines.push(String::new());
 
-        let (value, queries) = (number(client.value), self.quality.queries.used);
+        let (value, measure) = (number(client.value), self.measure());
         lines.push(match (client.unordered, &self.utility) {
             (Some(unordered), None) => format!(
-                "Passages valued: {}. They add {value} to the share of {queries} queries answered; \
+                "Passages valued: {}. They add {value} to {measure}; \
                  with no order among passages, that would be {}.",
                 client.passages,
                 number(unordered),
             ),
             _ => format!(
-                "Its artifacts add {value} to the pipeline's utility on {queries} {}, as {} \
-                 coalitions show.",
-                self.items(),
+                "Its artifacts add {value} to {measure}, as {} coalitions show.",
                 self.calls
             ),
         });
@@ -54,7 +54,7 @@ impl Settlement {
     }
 
     /// Each term's name, what it adds, and how it came about. Those above a total sum to it.
-    fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
+    pub(super) fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
         let Policy { weights, term_price, privacy_scale, cost_floor, .. } = self.contract.payment;
         let Terms { value, sigma, privacy, duplicate, manipulation, scarcity, .. } = client.terms;
         let [lambda, beta, gamma, eta, rho] =
@@ -77,11 +77,17 @@ impl Settlement {
         let risk =
             format!("the larger of duplicate {duplicate:.2} and manipulation {manipulation:.2}");
         let payment = match client.outcome {
+            Outcome::Paid if self.contract.is_royalty() => {
+                format!(
+                    "the score, scaled so that the pool of {} is paid and all minimums hold",
+                    self.budget
+                )
+            }
             Outcome::Paid if client.payment == client.score => "the score, in full".into(),
             Outcome::Paid => format!("the score, scaled with all others to fit {}", self.budget),
             outcome => outcome.reason().into(),
         };
-        vec![
+        let mut terms = vec![
             ("worth", client.worth, format!("value {} × price {price}", utility(value))),
             (
                 "uncertainty",
@@ -99,7 +105,13 @@ impl Settlement {
             ("groups", less(client.group_discount), self.caps(&client.terms)),
             ("= score", client.score, String::new()),
             ("= payment", client.payment, payment),
-        ]
+        ];
+        // Royalties have no penalties unless the contract sets them.
+        let is_idle = |name: &str, amount: Money| {
+            amount.minor_units() == 0 && name != "worth" && !name.starts_with('=')
+        };
+        terms.retain(|(name, amount, _)| !(self.contract.is_royalty() && is_idle(name, *amount)));
+        terms
     }
 
     fn caps(&self, terms: &Terms) -> String {

@@ -1,16 +1,20 @@
-//! A settlement for people: one seller's account as text, and the whole round as a page.
+//! A settlement for people: one seller's account as text or as a page, and the whole round as a page.
 
+mod changes;
 mod explain;
 mod pipeline;
 mod report;
+mod statement;
 
+use crate::round::Outside;
 use crate::round::payment::{MILLION, Outcome};
-use crate::settlement::Settlement;
+use crate::settlement::{Counts, Settlement};
 
 impl Outcome {
     fn reason(self) -> &'static str {
         match self {
             Self::Paid => "it is bought",
+            Self::Minimum => "its contract's minimum, which is more than its share",
             Self::Public => "it is the operator's or public, and is served without payment",
             Self::Barred => "it is barred, since some of its text is unsafe to serve",
             Self::NoValue => "the lower bound on its value is not above zero",
@@ -29,6 +33,38 @@ impl Settlement {
         let has_agent =
             self.contract.pipeline.as_ref().is_some_and(|recipe| recipe.agent.is_some());
         if has_agent { "episodes" } else { "queries" }
+    }
+
+    /// What to tell of queries whose exported candidates end too soon, if there are any.
+    pub fn caveat(&self) -> Option<String> {
+        let Counts { used, shallow, .. } = self.quality.queries;
+        let k = self.contract.top_k;
+        (shallow > 0).then(|| match self.contract.grading() {
+            Some(grading) => format!(
+                "The export is too shallow for exact values: {shallow} of {used} queries have fewer \
+                 than {} candidates, so nothing takes the place of an absent seller's passage as it \
+                 would in service. Export more, or lower `answers.depth`.",
+                grading.depth
+            ),
+            None => format!(
+                "The export may be too shallow for exact values: {shallow} of {used} queries have \
+                 evidence that is not among their candidates. If a seller has it at rank r, it misses \
+                 up to {k}/r of that query. Export more candidates."
+            ),
+        })
+    }
+
+    /// What a value is a part of.
+    fn measure(&self) -> String {
+        let (count, items) = (self.quality.queries.used, self.items());
+        match (&self.contract.outside, &self.utility) {
+            (Some(Outside::Command { .. }), _) => "the utility of the operator's pipeline".into(),
+            (Some(Outside::Answers(_)), _) => {
+                format!("the mean grade of answers to {count} queries")
+            }
+            (None, Some(_)) => format!("the pipeline's utility on {count} {items}"),
+            (None, None) => format!("the share of {count} queries answered"),
+        }
     }
 }
 

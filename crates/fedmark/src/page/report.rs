@@ -5,7 +5,9 @@ use std::cmp::Reverse;
 use report::{IntervalPlot, Mark, Page, Section, Table, Text, number};
 
 use super::{from_millionths, percent, pipeline};
+use crate::grading::Grade;
 use crate::money::Money;
+use crate::round::Outside;
 use crate::round::payment::{Outcome, Policy, fixed};
 use crate::round::pricing::{Players, Uncertainty};
 use crate::settlement::{Exhibit, Finding, Quality, Settlement, Statement};
@@ -22,13 +24,16 @@ impl Settlement {
         clients.sort_by_key(|client| Reverse((client.payment, client.terms.value)));
         let mut page = Page::new("Market report");
         self.headline(page.introduction());
-        payments(page.section("Payments"), &clients);
+        payments(page.section("Payments"), &clients, self.contract.is_royalty());
         self.values(page.section("Values"), &clients);
         match self.utility.as_ref().zip(self.contract.pipeline.as_ref()) {
             Some((utility, recipe)) => pipeline::utility(page.section("Pipeline"), utility, recipe),
+            None if self.contract.outside.is_some() => {}
             None => credit(page.section("Ordered and unordered credit"), &clients),
         }
-        self.coverage(page.section("Slices"));
+        if !self.contract.has_command() {
+            self.coverage(page.section("Slices"));
+        }
         flags(page.section("Flags"), &clients);
         self.terms(page.section("Contract"));
         page
@@ -40,19 +45,30 @@ impl Settlement {
             let count = self.clients.iter().filter(is).count();
             of(count.to_string(), format!("of {}", self.clients.len()))
         };
-        let quality = |q: Quality| of(percent(q.selected), format!("{} with all", percent(q.all)));
+        let (show, labels): (fn(f64) -> String, _) = match self.contract.outside {
+            Some(Outside::Command { .. }) => (number, ["Utility", ""]),
+            Some(Outside::Answers(_)) => (percent, ["Mean grade", "Mean grade on the test"]),
+            None => (percent, ["Pricing queries answered", "Test queries answered"]),
+        };
+        let quality = |q: Quality| of(show(q.selected), format!("{} with all", show(q.all)));
         let figures = [
             ("Paid", of(self.paid.to_string(), format!("of {} {}", self.budget, self.currency))),
-            ("Sellers bought", count(|client| client.selected)),
+            ("Sellers paid", count(|client| client.payment.minor_units() > 0)),
             ("Sellers flagged", count(|client| !client.flags.is_empty())),
-            ("Pricing queries answered", quality(self.quality)),
+            (labels[0], quality(self.quality)),
         ];
-        let test = self.test.map(|test| ("Test queries answered", quality(test)));
-        section.figures(figures.into_iter().chain(test));
+        let test = self.test.map(|test| (labels[1], quality(test)));
+        let unaided = self.utility.filter(|_| self.contract.outside.is_some());
+        let unaided = unaided.map(|it| ("With no seller", Text::from(show(it.none.total))));
+        section.figures(figures.into_iter().chain(test).chain(unaided));
+        self.caveat().into_iter().for_each(|caveat| _ = section.warning(caveat));
     }
 
     fn values(&self, section: &mut Section, clients: &[&Statement]) {
         let charged = match self.contract.value.uncertainty {
+            _ if self.contract.payment.weights.uncertainty == 0 => {
+                "Payment does not depend on them."
+            }
             Uncertainty::Estimate if self.calls > 0 => {
                 "Payment depends only on the part that comes from sampling coalitions."
             }
@@ -64,11 +80,15 @@ impl Settlement {
             None => ("Share of the queries", "are exact for".to_owned()),
             Some(_) => ("Utility", format!("come from {} coalitions on", self.calls)),
         };
-        let mut plot = IntervalPlot::new(format!("{what} that each seller adds"))
-            .note(format!(
+        let note = match self.contract.has_command() {
+            true => format!("Bars are ±1.96 standard errors, from {} coalitions.", self.calls),
+            false => format!(
                 "Values {basis} the {count} pricing {items}. Bars are ±1.96 standard errors, taking \
                  those {items} as a sample of the ones to come. {charged}"
-            ))
+            ),
+        };
+        let mut plot = IntervalPlot::new(format!("{what} that each seller adds"))
+            .note(note)
             .reference("no value", 0.0);
         for Statement { id, value, std_error, .. } in clients.iter().take(MAX_PLOTTED) {
             plot = plot.row(id, *value, value - 1.96 * std_error, value + 1.96 * std_error);
@@ -110,12 +130,15 @@ impl Settlement {
                 .map(from_millionths);
         let money = |amount| format!("{} {}", self.contract.currency.money(amount), self.currency);
         let players = match self.contract.value.players {
-            _ if self.utility.is_some() => "sellers, once in each stage",
+            _ if self.contract.has_command() => "sellers",
+            _ if self.utility.is_some() && self.contract.outside.is_none() => {
+                "sellers, once in each stage"
+            }
             Players::Passages => "passages",
             Players::Clients => "sellers",
         };
         let utility = match self.utility {
-            Some(_) => "the pipeline's, above".to_owned(),
+            Some(_) => self.measure(),
             None => format!("share of queries with gold in the top {}", self.contract.top_k),
         };
         let mut table = Table::new(["Term", "Setting"]);
@@ -130,6 +153,17 @@ impl Settlement {
                 &format!("{} of the budget", percent(from_millionths(ring_cap))),
             ])
             .row(["Reserve check", if reserve { "on" } else { "off" }]);
+        if let Some(grading) = self.contract.grading() {
+            let judge = grading.judge.as_ref().or(grading.reader.as_ref());
+            let grade = match (grading.grade(), judge) {
+                (Grade::Judge, Some(judge)) => format!("by {}", judge.model),
+                (Grade::Exact, _) => "exact match".into(),
+                (Grade::F1, _) => "token F1".into(),
+                _ => "by the operator's command".into(),
+            };
+            grading.reader.iter().for_each(|reader| _ = table.row(["Reader", &reader.model]));
+            table.row(["Grade", &grade]);
+        }
         section.preformatted(format!(
             "score = price × (value − {lambda} × σ) − {beta} × cost − unit × ({gamma} × privacy + {eta} × risk − {rho} × scarcity)"
         ));
@@ -137,7 +171,7 @@ impl Settlement {
     }
 }
 
-fn payments(section: &mut Section, clients: &[&Statement]) {
+fn payments(section: &mut Section, clients: &[&Statement], is_royalty: bool) {
     type Term = (&'static str, fn(&Statement) -> Money);
     let mut terms: Vec<Term> = vec![
         ("− Uncertainty", |client| client.uncertainty_penalty),
@@ -156,7 +190,7 @@ fn payments(section: &mut Section, clients: &[&Statement]) {
     let mut table = Table::new(headings).align_right(2..);
     for client in clients.iter().take(MAX_ROWS) {
         let mark = match client.outcome {
-            Outcome::Paid => Mark::Good,
+            Outcome::Paid | Outcome::Minimum => Mark::Good,
             Outcome::Barred => Mark::Bad,
             _ => Mark::Muted,
         };
@@ -168,10 +202,16 @@ fn payments(section: &mut Section, clients: &[&Statement]) {
         let lead = [flagged(client), outcome, Text::marked(Mark::Strong, client.payment)];
         table.row(lead.into_iter().chain(amounts));
     }
-    section.paragraph(
-        "A seller's worth is its value at the price of utility. Those bought are paid their scores, \
-         scaled down if these pass the budget. Terms that are zero for everyone are left out.",
-    );
+    let rule = match is_royalty {
+        true => {
+            "The whole pool is shared in proportion to the scores, with nobody below its minimum."
+        }
+        false => "Those bought are paid their scores, scaled down if these pass the budget.",
+    };
+    section.paragraph(format!(
+        "A seller's worth is its value at the price of utility. {rule} Terms that are zero for \
+         everyone are left out."
+    ));
     section.table(&table);
     more(section, clients.len(), MAX_ROWS);
 }

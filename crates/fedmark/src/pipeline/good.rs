@@ -124,7 +124,7 @@ impl Good {
     fn check_size(&self) -> Result<(), String> {
         match self.fingerprints().len() {
             0 => Err("it holds no record".into()),
-            ..=MAX_RECORDS => Ok(()),
+            1..=MAX_RECORDS => Ok(()),
             _ => Err(format!("it holds over {MAX_RECORDS} records; split it")),
         }
     }

@@ -30,5 +30,5 @@ pub(crate) use marks::{FOLDS, Mark, Marks, Parts};
 pub(crate) use questions::{Exams, Question};
 pub(crate) use recipe::{Recipe, Retriever};
 pub(crate) use serve::{Exam, Pipeline, Supply};
-pub(crate) use stack::{Stack, say};
+pub(crate) use stack::{Stack, locked, say};
 pub(crate) use template::Template;

@@ -57,7 +57,7 @@ impl Question {
 
     pub(crate) fn normalised(&self) -> Query {
         let Self { query, evidence, slice, .. } = self.clone();
-        Query { query, evidence, slice, wrong: Vec::new() }.normalised()
+        Query { query, evidence, slice, ..Query::default() }.normalised()
     }
 
     fn objection(&self, recipe: &Recipe) -> Option<String> {

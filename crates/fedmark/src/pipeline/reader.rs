@@ -18,7 +18,7 @@ use crate::retrieval::normalise;
 const REPLY_TOKENS: usize = 32;
 
 pub(super) enum Source {
-    Local(Reader),
+    Local(Box<Reader>),
     Served(Client),
 }
 

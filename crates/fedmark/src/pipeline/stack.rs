@@ -30,7 +30,9 @@ impl Stack {
         let (mut source, mut player) = (None, None);
         match (&recipe.reader, &recipe.agent, &recipe.endpoint) {
             (Some(name), Some(agent), _) => player = Some(Player::load(name, agent, device, say)?),
-            (Some(name), None, _) => source = Some(Source::Local(Reader::open(name, device, say)?)),
+            (Some(name), None, _) => {
+                source = Some(Source::Local(Reader::open(name, device, say)?.into()))
+            }
             (None, _, Some(endpoint)) => {
                 let fault = |error| files::Error::at("`pipeline.endpoint`", None, error);
                 source = Some(Source::Served(Client::new(endpoint).map_err(fault)?));
@@ -93,12 +95,12 @@ impl fmt::Debug for Stack {
     }
 }
 
-/// Tells of a download.
+/// Tells of a download, or of other slow work.
 pub(crate) fn say(line: &str) {
     eprintln!("{line}");
 }
 
 /// A cache holds only finished entries, so one that a panic left locked is still sound.
-pub(super) fn locked<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn locked<T>(cache: &Mutex<T>) -> MutexGuard<'_, T> {
     cache.lock().unwrap_or_else(PoisonError::into_inner)
 }

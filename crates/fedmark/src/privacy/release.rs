@@ -52,7 +52,7 @@ impl Function {
             Self::MeanCost => amount(statement.cost),
             Self::MeanPayment => amount(statement.payment),
             Self::MeanValue => statement.value,
-            Self::SharePaid => statement.selected.into(),
+            Self::SharePaid => (statement.payment.minor_units() > 0).into(),
             Self::ShareFlagged => (!statement.flags.is_empty()).into(),
         }
     }

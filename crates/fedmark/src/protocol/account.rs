@@ -9,7 +9,7 @@ use super::identity::History;
 use super::messages::{Fact, Ruling};
 use super::session::Session;
 use crate::error::Result;
-use crate::ledger::{Fault, FaultKind, Ledger};
+use crate::ledger::{Fault, FaultKind, Ledger, require};
 use crate::round::payment::{MILLION, ONE};
 use crate::settlement::{Settlement, Statement};
 
@@ -31,7 +31,7 @@ pub struct Account {
     /// The money that verdicts have moved since.
     pub corrections: Vec<Correction>,
     #[serde(skip)]
-    settlement: Settlement,
+    pub(crate) settlement: Settlement,
 }
 
 /// A verdict that the auditor signed.
@@ -86,15 +86,18 @@ impl Account {
                 Event::Statement { round, statement, history } => {
                     own = Some((round, *statement, history));
                 }
-                Event::Settlement { settlement, .. } => whole = Some(*settlement),
+                Event::Settlement { round, settlement } => whole = Some((round, *settlement)),
                 Event::Rejection(rejection) => rejected.push(rejection),
                 Event::Verdict(verdict) => verdicts.push(verdict.body.into()),
                 Event::Correction(correction) => corrections.push(correction),
                 _ => {}
             }
         }
-        let ((round, statement, history), settlement) =
+        let ((round, statement, history), (settled, settlement)) =
             own.zip(whole).ok_or_else(|| FaultKind::Early.because("the round is not settled"))?;
+        let is_own = |it: &Correction| it.round == round && it.client == statement.id;
+        let is_whole = settled == round && corrections.iter().all(is_own);
+        require!(is_whole, Invalid, "the entries are of several rounds or sellers");
         Ok(Self { round, statement, history, rejected, verdicts, corrections, settlement })
     }
 }

@@ -13,13 +13,15 @@ use super::messages::{Card, Fact, Manifest, Versions};
 use super::session::{Session, as_line};
 use crate::card::{Kind, licence_objection};
 use crate::error::Result;
+use crate::grading::{Access, Grading, STORE_FILE};
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Fault, FaultKind, require};
 use crate::pipeline::{Exams, Good, Lot, Recipe, Stack};
 use crate::retrieval::Queries;
+use crate::retrieval::export::Rankings;
 use crate::round::offer::{Contents, Offer};
 use crate::round::pricing::Pricing;
-use crate::round::{Client, Passage, Round};
+use crate::round::{Client, Hooks, Passage, Round};
 use crate::settlement::Settlement;
 
 /// The operator's secrets, which no seller is shown.
@@ -32,11 +34,19 @@ pub(crate) struct Task {
     pub(crate) owners: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) exams: Option<Exams>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) rankings: Option<Arc<Rankings>>,
+    /// What sellers' contracts promise them, which their rivals must not learn.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) minimums: BTreeMap<String, i64>,
 }
 
 impl Task {
     /// The types of artifact that can change its utility.
-    pub(crate) fn kinds(&self, stack: Option<&Stack>) -> Vec<Kind> {
+    pub(crate) fn kinds(&self, stack: Option<&Stack>, pricing: &Pricing) -> Vec<Kind> {
+        if pricing.has_command() {
+            return Kind::ALL.into();
+        }
         let both = self.exams.as_ref().zip(stack);
         both.map_or(vec![Kind::Retrieval], |(exams, stack)| exams.kinds(&stack.recipe))
     }
@@ -114,6 +124,12 @@ pub(crate) struct Sealed {
     /// The card's, with the operator's paths.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) recipe: Option<Recipe>,
+    /// Likewise. Its store is the one beside this file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) grading: Option<Grading>,
+    /// Where a grading command runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) folder: Option<PathBuf>,
 }
 
 impl Sealed {
@@ -122,6 +138,7 @@ impl Sealed {
     /// Whether a replay would run a command or call a server of its writer's choosing.
     pub(crate) fn reaches_out(&self) -> bool {
         self.recipe.as_ref().is_some_and(Recipe::reaches_out)
+            || self.grading.as_ref().is_some_and(|grading| grading.command.is_some())
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
@@ -130,7 +147,13 @@ impl Sealed {
             format: u32,
         }
         match read_json(path)? {
-            Header { format: Self::FORMAT } => read_json(path),
+            Header { format: Self::FORMAT } => {
+                let mut sealed: Self = read_json(path)?;
+                let store = std::path::absolute(path.with_file_name(STORE_FILE));
+                let store = store.map_err(|error| files::Error::io(path, "read", &error))?;
+                sealed.grading.iter_mut().for_each(|grading| grading.store = Some(store.clone()));
+                Ok(sealed)
+            }
             Header { format } => {
                 let message = format!("its format is {format}, which is newer; upgrade fedmark");
                 Err(files::Error::at(path, None, message).into())
@@ -190,21 +213,28 @@ pub(crate) struct Materials {
     pub(crate) task: Task,
     pub(crate) offers: Vec<Offer>,
     pub(crate) stack: Option<Arc<Stack>>,
+    pub(crate) hooks: Hooks,
 }
 
 impl Materials {
     /// Gathers a served round's materials, and checks each against its commitment.
     pub(crate) fn gather(
         session: &Session,
-        Sealed { reveal, task, recipe, .. }: Sealed,
+        Sealed { reveal, task, recipe, grading, folder, .. }: Sealed,
         fetch: impl Fn(Digest) -> Result<Payload>,
     ) -> Result<Self> {
         let round = session.card.round;
         let is_sealed = task.seal(reveal.salt) == session.card.task;
         require!(is_sealed, Card, "the task is not the one that round {round} committed to");
         let pricing = &session.card.pricing;
-        let is_agreed = recipe.as_ref().map(Recipe::public).as_ref() == pricing.pipeline.as_deref();
+        let is_agreed = recipe.as_ref().map(Recipe::public).as_ref() == pricing.pipeline.as_deref()
+            && grading.as_ref().map(Grading::public).as_ref() == pricing.grading();
         require!(is_agreed, Card, "the pipeline is not the one on the card of round {round}");
+        // What the auditor is handed must pass the checks that the operator's settings did.
+        let checks = files::Settings::from_toml("the task", "")?;
+        let folder = folder.unwrap_or_default();
+        let grading = grading.map(|it| it.check(&checks, &folder, pricing.top_k)).transpose()?;
+        let hooks = Hooks { grading, folder, ..Hooks::default() };
         let stack = recipe.map(|it| Stack::load(it, &Device::cpu()).map(Arc::new)).transpose()?;
         let offer = |manifest: &Manifest| {
             let Manifest { client, artifact, kind, commitment, cost, privacy, licence, .. } =
@@ -226,7 +256,7 @@ impl Materials {
             offer.vet(stack.as_deref()).map(|()| offer)
         };
         let offers = session.manifests.iter().map(offer).collect::<Result<_>>()?;
-        Self { offers, task, stack }.with_private(session, reveal.salt, fetch)
+        Self { offers, task, stack, hooks }.with_private(session, reveal.salt, fetch)
     }
 
     pub(crate) fn rejections(&self, round: usize) -> Vec<Rejection> {
@@ -244,11 +274,23 @@ impl Materials {
         (pricing, seed, public): (&Pricing, u64, &[String]),
         findings: &[(usize, Fact)],
     ) -> Round {
-        let Task { queries, test, probes, owners, exams } = self.task.clone();
+        let Task { queries, test, probes, owners, exams, rankings, minimums } = self.task.clone();
         let (pricing, clients, passages) = (pricing.clone(), Vec::new(), Vec::new());
-        let (lots, stack) = (Vec::new(), self.stack.clone());
-        let mut round =
-            Round { pricing, seed, clients, passages, lots, stack, exams, queries, test, probes };
+        let (lots, stack, hooks) = (Vec::new(), self.stack.clone(), self.hooks.clone());
+        let mut round = Round {
+            pricing,
+            seed,
+            clients,
+            passages,
+            lots,
+            stack,
+            rankings,
+            hooks,
+            exams,
+            queries,
+            test,
+            probes,
+        };
         let (mut frauds, mut priorities) = (Vec::new(), Vec::new());
         for (disputed, finding) in findings {
             match finding {
@@ -265,7 +307,15 @@ impl Materials {
             let client = *numbers.entry(id).or_insert(round.clients.len());
             if client == round.clients.len() {
                 let (owner, public) = (owners.get(id).cloned(), public.contains(id));
-                round.clients.push(Client { id: id.clone(), owner, public, ..Client::default() });
+                let minimum =
+                    minimums.get(id).filter(|_| !frauds.contains(&id)).copied().unwrap_or(0);
+                round.clients.push(Client {
+                    id: id.clone(),
+                    owner,
+                    public,
+                    minimum,
+                    ..Client::default()
+                });
             }
             if let (Ok(passages), false) = (&offer.contents, frauds.contains(&id)) {
                 let Client { cost, privacy, .. } = &mut round.clients[client];
@@ -280,6 +330,7 @@ impl Materials {
     }
 
     /// Values a revealed round. The operator, a verifier and the auditor all come through here.
+    /// Once it is settled, no API is asked again.
     pub(crate) fn value(
         &self,
         session: &Session,
@@ -289,6 +340,9 @@ impl Materials {
         let early = || FaultKind::Early.because("the round is not revealed");
         let seed = session.seed(session.reveal.as_ref().ok_or_else(early)?);
         let mut round = self.round((&session.card.pricing, seed, &session.card.public), findings);
+        if session.settled.is_some() {
+            round.hooks.access = Access::Stored;
+        }
         for client in &mut round.clients {
             client.prior_risk = session.member(&client.id)?.prior_risk;
         }

@@ -5,6 +5,7 @@
 
 pub(crate) mod account;
 pub(crate) mod entry;
+pub(crate) mod extract;
 pub(crate) mod identity;
 mod local;
 pub(crate) mod materials;

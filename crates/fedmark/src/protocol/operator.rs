@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Batch, FaultKind, Ledger, PublicKey, SecretKey, require};
 use crate::market::Market;
+use crate::round::Hooks;
 use crate::round::offer::Offer;
 use crate::settlement::Settlement;
 
@@ -42,7 +43,16 @@ impl Ledger {
             // On disk before the entries that need them.
             let task = market.materials.task.clone();
             let recipe = market.materials.stack.as_ref().map(|stack| stack.recipe.clone());
-            vault.seal(&Sealed { format: Sealed::FORMAT, reveal, task, recipe })?;
+            let Hooks { grading, folder, .. } = market.materials.hooks.clone();
+            let folder = grading.as_ref().is_some_and(|it| it.command.is_some()).then_some(folder);
+            vault.seal(&Sealed {
+                format: Sealed::FORMAT,
+                reveal,
+                task,
+                recipe,
+                grading,
+                folder,
+            })?;
             for offer in &market.materials.offers {
                 if market.public.contains(&offer.client) {
                     let payload = offer.payload(Digest::random());
@@ -118,7 +128,10 @@ impl Batch<'_> {
             origin: self.state().origin.clone(),
             round,
             local: auditor.is_none(),
-            types: market.materials.task.kinds(market.materials.stack.as_deref()),
+            types: market
+                .materials
+                .task
+                .kinds(market.materials.stack.as_deref(), &market.round.pricing),
             licences: market.rules.licences.clone(),
             public: market.public.clone(),
             versions: Versions::CURRENT,

@@ -10,9 +10,10 @@ use super::entry::Rejection;
 use super::session::Session;
 use crate::error::{Error, Result};
 use crate::folder::{Care, csv_table, write_new};
+use crate::grading::Usage;
 use crate::ledger::{Ledger, PublicKey};
 use crate::round::record::PAYMENTS_FILE;
-use crate::settlement::Settlement;
+use crate::settlement::{EARNINGS_FILE, Earnings, Settlement};
 
 pub(super) const CHECKPOINT_FILE: &str = "checkpoint.txt";
 const KEY_FILE: &str = "operator.pub";
@@ -33,6 +34,8 @@ pub struct Record {
     pub rejected: Vec<Rejection>,
     /// False if the ledger had it before, so that its payments may have been made already.
     pub new: bool,
+    /// What it asked of its API, if its answers were graded.
+    pub api: Option<Usage>,
     /// The key that signs the ledger.
     pub operator: PublicKey,
     /// The folder that holds its `payments.csv`.
@@ -55,7 +58,14 @@ pub(super) fn round_folder(folder: &Path, round: usize, local: bool) -> PathBuf 
 
 /// Checks that a new round's files would replace none.
 pub(super) fn require_empty(folder: &Path) -> Result<()> {
-    let names = [PAYMENTS_FILE, "settlement.json", "passages.csv", REPORT_FILE, CHECKPOINT_FILE];
+    let names = [
+        PAYMENTS_FILE,
+        "settlement.json",
+        "passages.csv",
+        EARNINGS_FILE,
+        REPORT_FILE,
+        CHECKPOINT_FILE,
+    ];
     let taken = names.map(|name| folder.join(name)).into_iter().find(|path| path.exists());
     taken.map_or(Ok(()), |path| Err(foreign(path)))
 }
@@ -127,12 +137,18 @@ impl Ledger {
         }
     }
 
-    /// Writes a settled round's files. The amounts are the ledger's; `valued` adds each passage's
-    /// value, which the ledger does not hold.
+    /// Writes a settled round's files. The amounts are the ledger's; `valued` adds the details,
+    /// which the ledger does not hold.
     pub(super) fn publish(&self, round: usize, valued: Settlement, new: bool) -> Result<Record> {
         let session = self.state().round(Some(round))?;
         let recorded = session.settled()?.settlement.clone();
-        let settlement = Settlement { passages: valued.passages, ..recorded };
+        let mut settlement = Settlement { details: valued.details, ..recorded };
+        let Settlement { details, clients, .. } = &mut settlement;
+        let digests = details.earnings.iter().map(|line| Some(Earnings::digest(line)));
+        if !digests.eq(clients.iter().map(|client| client.earnings)) {
+            details.earnings.clear();
+        }
+        let api = details.usage;
         let operator = self.state().operator().expect("a ledger with a round has an operator");
         let out = round_folder(self.folder(), round, session.card.local);
         settlement.write(&out)?;
@@ -142,7 +158,7 @@ impl Ledger {
         }
         self.publish_corrections()?;
         let (local, rejected) = (session.card.local, session.rejections.clone());
-        Ok(Record { settlement, round, local, rejected, new, operator, out })
+        Ok(Record { settlement, round, local, rejected, new, api, operator, out })
     }
 
     /// Writes each list of corrections that is missing. One that was edited is for `verify` to name.

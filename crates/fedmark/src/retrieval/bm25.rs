@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::Dense;
+use super::export::Lists;
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
@@ -31,6 +32,8 @@ pub(crate) struct Index<'a> {
     words: Vec<Vec<u32>>,
     /// If set, it gives the scores, and the words serve only to find near-copies.
     pub(crate) dense: Option<Dense>,
+    /// Likewise, with the ranks of the operator's own search system.
+    pub(crate) exported: Option<Lists>,
 }
 
 impl<'a> Index<'a> {
@@ -98,6 +101,12 @@ impl<'a> Index<'a> {
         scores.clear();
         if let Some(dense) = &self.dense {
             return dense.score(query, scores);
+        } else if let Some(lists) = &self.exported {
+            scores.resize(self.words.len(), 0.0);
+            let worst_first = lists.get(query).into_iter().flatten().rev();
+            return worst_first
+                .zip(1..)
+                .for_each(|(&passage, rank)| scores[passage] = f64::from(rank));
         }
         scores.resize(self.words.len(), 0.0);
         for &word in query.unicode_words().filter_map(|word| self.numbers.get(word)) {

@@ -3,7 +3,8 @@
 
 use aho_corasick::{AhoCorasick, BuildError};
 
-use super::Query;
+use super::export::Lists;
+use super::{Asked, Query};
 
 /// For each query, the passages that own its pieces of evidence. A piece that nobody sells has none.
 pub(super) fn gold_passages(
@@ -19,6 +20,15 @@ pub(super) fn gold_passages(
     }
     let mut owners = owners.into_iter();
     Ok(queries.iter().map(|q| owners.by_ref().take(q.evidence.len()).flatten().collect()).collect())
+}
+
+/// With an export, a piece belongs to the earliest of the query's own candidates that holds it.
+/// Chunks overlap, and the earliest of all may not be among them.
+pub(crate) fn ask_among<'a>(passages: &[&str], lists: &Lists, query: &'a Query) -> Asked<'a> {
+    let candidates = lists.get(&query.query).map_or(&[][..], Vec::as_slice);
+    let owner =
+        |piece: &String| candidates.iter().copied().filter(|&p| passages[p].contains(piece)).min();
+    Asked { query, golds: query.evidence.iter().filter_map(owner).collect() }
 }
 
 #[cfg(test)]

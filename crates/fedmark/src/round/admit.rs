@@ -1,11 +1,12 @@
 //! Admit: read the registry, and each seller's artifacts from inside the market's folder.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use files::{Decimal, Error, Result, Settings};
 use rayon::prelude::*;
 
+use super::locate::locate;
 use super::offer::Offer;
 use super::pricing::{Pricing, millionths};
 use crate::artifact::relative;
@@ -14,6 +15,7 @@ use crate::ledger::canonical::MAX_EXACT;
 use crate::pipeline::Stack;
 use crate::protocol::identity::client_name;
 use crate::protocol::session::as_line;
+use crate::retrieval::export::{Export, Holding};
 use crate::retrieval::normalise;
 
 /// Who sells what, in the order of commitment.
@@ -21,6 +23,8 @@ use crate::retrieval::normalise;
 pub(crate) struct Admitted {
     pub(crate) offers: Vec<Offer>,
     pub(crate) owners: BTreeMap<String, String>,
+    /// In minor units.
+    pub(crate) minimums: BTreeMap<String, i64>,
     /// The clients that are served unpaid.
     pub(crate) public: Vec<String>,
     pub(crate) warnings: Vec<String>,
@@ -35,18 +39,22 @@ pub(crate) enum Scope {
 }
 
 /// A fault in the registry is the operator's, and stops the round. A fault in an artifact, or its
-/// absence, is its seller's, and rejects that artifact alone.
+/// absence, is its seller's, and rejects that artifact alone. With an export, the passages are its own.
 pub(crate) fn admit(
-    registry: Registry,
+    (registry, export): (Registry, Option<Export>),
     settings: &Settings,
     Checked { pricing, rules, .. }: &Checked,
     (kinds, stack): (&[Kind], Option<&Stack>),
     scope: Scope,
 ) -> crate::error::Result<Admitted> {
     let root = registry.root.canonicalize().map_err(|e| Error::io(&registry.root, "read", &e))?;
-    let listings: Vec<(usize, Listing)> = match &registry.listings {
-        Listings::Tables(tables) => tables.iter().cloned().enumerate().collect(),
-        Listings::File(path) => read_registry(path)?,
+    let listings: Vec<(usize, Listing)> = match (&registry.listings, &export) {
+        (Listings::Tables(tables), Some(export)) if tables.is_empty() => {
+            let named = |it: &Holding| Listing { client: it.client.clone(), ..Listing::default() };
+            export.holdings.iter().map(named).enumerate().collect()
+        }
+        (Listings::Tables(tables), _) => tables.iter().cloned().enumerate().collect(),
+        (Listings::File(path), _) => read_registry(path)?,
     };
     let fault = |place: usize, key: &str, message: String| match &registry.listings {
         Listings::Tables(_) => settings.error(&format!("artifacts.{place}.{key}"), message),
@@ -61,6 +69,7 @@ pub(crate) fn admit(
         let Listing { kind, cost, privacy, licence, .. } = listing;
         let client = enrol(&mut spellings, &listing.client).map_err(|m| fault("client", m))?;
         admitted.vouch(&client, listing).map_err(|message| fault("owner", message))?;
+        admitted.promise(&client, listing, pricing).map_err(|message| fault("minimum", message))?;
         if scope == Scope::Public && listing.public != Some(true) {
             continue;
         }
@@ -68,20 +77,20 @@ pub(crate) fn admit(
             let message = format!("no stage of this market uses `{kind}`; {}", kind.remedy());
             return Err(fault("type", message).into());
         }
-        unpriced.extend((cost.is_none() && listing.public != Some(true)).then_some(*place));
+        let is_public = admitted.public.contains(&client);
+        unpriced.extend((cost.is_none() && !is_public && !pricing.is_royalty()).then_some(*place));
         let cost = cost.map_or(Ok(0), |cost| pricing.currency.minor_units(cost));
         let (cost, privacy) = (cost.map_err(|m| fault("cost", m))?, epsilon(*privacy));
-        let (path, objection) = match inside(&root, &listing.path) {
-            Ok(path) => (path, licence_objection(&rules.licences, licence.as_deref())),
-            Err(message) => {
-                let is_seller_s = !admitted.public.contains(&client);
-                let path = listed_inside(&root, &listing.path).filter(|_| is_seller_s);
-                let path = path.ok_or_else(|| fault("path", message))?;
-                let objection = unusable(&root, &path);
-                (path, Some(objection))
-            }
+        let located = match &listing.path {
+            _ if export.is_some() => Ok((None, None)),
+            None if pricing.has_command() => Ok((None, None)),
+            None => Err("it is missing or empty; name the artifact's file or folder".to_owned()),
+            Some(path) => locate(&root, path, is_public).map(|(path, why)| (Some(path), why)),
         };
-        let name = as_line(&relative(&root, &path));
+        let (path, objection) = located.map_err(|message| fault("path", message))?;
+        let objection =
+            objection.or_else(|| licence_objection(&rules.licences, licence.as_deref()));
+        let name = path.as_ref().map_or("catalogue".into(), |it| as_line(&relative(&root, it)));
         let numbered = (1..).map(|n| if n == 1 { name.clone() } else { format!("{name} ({n})") });
         let mut unused = numbered.filter(|name| names.insert((client.clone(), name.clone())));
         admitted.offers.push(Offer {
@@ -96,13 +105,20 @@ pub(crate) fn admit(
         });
         paths.push(path);
     }
+    let promised = admitted.minimums.values().fold(0, |sum, &it| i64::saturating_add(sum, it));
+    if promised > pricing.payment.budget {
+        let promised = pricing.currency.money(promised);
+        let message = format!("the sellers' minimums come to {promised}; raise it to that or more");
+        return Err(settings.error("budget", message).into());
+    }
     if let Some(&place) = unpriced.first() {
         let count = unpriced.len();
         let message = format!("none is given, so it counts as 0 (artifacts without one: {count})");
         admitted.warnings.push(fault(place, "cost", message).to_string());
     }
     admitted.read(&root, &paths, pricing)?;
-    admitted.vet(stack)?;
+    export.map(|export| admitted.stock(export)).transpose()?;
+    admitted.vet(stack, &paths, pricing)?;
 
     match (scope, admitted.offers.iter().all(|offer| offer.contents.is_err())) {
         (Scope::All, true) => Err(settings
@@ -140,10 +156,49 @@ impl Admitted {
         }
     }
 
+    /// Notes the least that a row's client is paid. Its rows may repeat that, but not differ.
+    fn promise(
+        &mut self,
+        client: &str,
+        listing: &Listing,
+        pricing: &Pricing,
+    ) -> Result<(), String> {
+        let minimum = listing.minimum.map(|it| pricing.currency.minor_units(it)).transpose()?;
+        let Some(minimum) = minimum.filter(|&minimum| minimum > 0) else { return Ok(()) };
+        let fault = if !pricing.is_royalty() {
+            "only royalties have one; set payment.mode = \"royalty\", or remove it"
+        } else if self.public.iter().any(|public| public == client) {
+            "a public corpus is not paid; remove one or the other"
+        } else if *self.minimums.entry(client.into()).or_insert(minimum) != minimum {
+            "an earlier row gives this client another minimum; give it one, for all its rows"
+        } else {
+            return Ok(());
+        };
+        Err(fault.to_owned())
+    }
+
+    /// Gives each client's first offer that is not rejected all that the export has of that client's.
+    fn stock(&mut self, Export { path, holdings, .. }: Export) -> Result<()> {
+        let mut offers = HashMap::new();
+        for offer in self.offers.iter_mut().rev() {
+            let known = offers.entry(normalise(&offer.client)).or_insert(None);
+            *known = offer.contents.as_mut().ok().or(known.take());
+        }
+        for Holding { client, line, passages } in holdings {
+            let Some(offer) = offers.remove(&normalise(&client)) else {
+                let message = format!("`{client}` is not among the `artifacts`; add a row for it");
+                return Err(Error::at(path, Some(line), message));
+            };
+            offer.into_iter().for_each(|contents| contents.clone_from(&passages));
+        }
+        Ok(())
+    }
+
     /// Reads each offer that is not rejected already from its path.
-    fn read(&mut self, root: &Path, paths: &[PathBuf], pricing: &Pricing) -> Result<()> {
-        let read = |(offer, path): (&mut Offer, &PathBuf)| {
-            match offer.contents.is_ok().then(|| offer.read(root, path, pricing)) {
+    fn read(&mut self, root: &Path, paths: &[Option<PathBuf>], pricing: &Pricing) -> Result<()> {
+        let read = |(offer, path): (&mut Offer, &Option<PathBuf>)| {
+            let path = path.as_ref().filter(|_| offer.contents.is_ok());
+            match path.map(|path| offer.read(root, path, pricing)) {
                 // The reason goes into the ledger, which need not know the operator's folders.
                 Some(Err(error)) if error.is_input() => {
                     let folder = root.join("");
@@ -159,13 +214,21 @@ impl Admitted {
     }
 
     /// Rejects what conflicts with the contract, and warns of all that is rejected or empty.
-    fn vet(&mut self, stack: Option<&Stack>) -> crate::error::Result<()> {
-        for offer in &mut self.offers {
-            offer.vet(stack)?;
+    fn vet(
+        &mut self,
+        stack: Option<&Stack>,
+        paths: &[Option<PathBuf>],
+        pricing: &Pricing,
+    ) -> crate::error::Result<()> {
+        for (offer, path) in self.offers.iter_mut().zip(paths) {
+            // Only a command knows what fits its pipeline.
+            if !pricing.has_command() {
+                offer.vet(stack)?;
+            }
             let Offer { client, artifact, contents, .. } = &*offer;
             self.warnings.extend(match contents {
                 Err(reason) => Some(format!("`{artifact}` of `{client}` is rejected: {reason}")),
-                _ if offer.is_empty() => {
+                _ if offer.is_empty() && path.is_some() => {
                     Some(format!("{artifact} holds no passage, so it earns nothing"))
                 }
                 _ => None,
@@ -198,9 +261,8 @@ pub(crate) fn epsilon(written: Option<Decimal>) -> Result<i64, String> {
 fn read_registry(path: &Path) -> Result<Vec<(usize, Listing)>> {
     let folder = path.with_file_name("");
     let rows = files::read_records::<Listing>(path)?.into_iter();
-    Ok(rows
-        .map(|row| (row.line, Listing { path: folder.join(&row.value.path), ..row.value }))
-        .collect())
+    let placed = |row: Listing| Listing { path: row.path.map(|path| folder.join(path)), ..row };
+    Ok(rows.map(|row| (row.line, placed(row.value))).collect())
 }
 
 /// The client's name as it is kept. `spellings` is keyed by normalised name.
@@ -212,54 +274,5 @@ fn enrol(spellings: &mut HashMap<String, String>, name: &str) -> Result<String, 
             "`{id}` and `{known}` differ only in letter case or spaces; spell them alike if they \
              are one client, or rename one"
         )),
-    }
-}
-
-/// A direct path to `path`, if it leads to a file or a folder under `root`. A file keeps the name
-/// by which it was listed, since that tells its format even when it is a link.
-fn inside(root: &Path, path: &Path) -> Result<PathBuf, String> {
-    let unreadable = |error| Error::io(path, "read", &error).to_string();
-    let real = path.canonicalize().map_err(unreadable)?;
-    if !real.starts_with(root) || real == root {
-        return Err(format!(
-            "{} is not inside the market's folder, {}; move it there, or set `root` to a folder \
-             that holds every artifact",
-            real.display(),
-            root.display()
-        ));
-    }
-    if !real.is_file() && !real.is_dir() {
-        return Err(format!("{} is neither a file nor a folder", real.display()));
-    }
-    match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if real.is_file() => {
-            Ok(folder.canonicalize().map_err(unreadable)?.join(name))
-        }
-        _ => Ok(real),
-    }
-}
-
-/// The place under `root` that `path` names, whatever lies there. It is not safe to read.
-fn listed_inside(root: &Path, path: &Path) -> Option<PathBuf> {
-    let path = std::path::absolute(path).ok()?;
-    path.ancestors().skip(1).find_map(|folder| {
-        let rest = path.strip_prefix(folder).ok()?;
-        let real = folder.canonicalize().ok()?;
-        let descends = rest.components().all(|part| matches!(part, Component::Normal(_)));
-        (descends && real.starts_with(root)).then(|| real.join(rest))
-    })
-}
-
-/// Why [`inside`] refuses such a place. It goes into the ledger, so it names nothing outside `root`.
-fn unusable(root: &Path, path: &Path) -> String {
-    let name = relative(root, path);
-    match path.metadata() {
-        Err(error) => {
-            format!("{name}: cannot read it: {error}; check the path, and any link in it")
-        }
-        Ok(_) => format!(
-            "{name}: it leads to no plain file or folder inside the market's folder; replace it \
-             with a copy"
-        ),
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use core_compute::Seed;
 use rayon::prelude::*;
 
+use super::carriers::Carrier;
 use super::near::{Likeness, near_copies};
 use super::payment::MILLION;
 use super::pricing::Players;
@@ -13,7 +14,7 @@ use super::screen::{Screened, screen};
 use super::{Passage, Round};
 use crate::error::Result;
 use crate::pipeline::Retriever;
-use crate::retrieval::{Asked, Dense, Index, ask, normalise};
+use crate::retrieval::{Asked, Dense, Index, Query, ask, ask_among, normalise};
 
 /// Each layer is valued with those before it present and those after it absent, so a passage never
 /// changes the credit of one in an earlier layer.
@@ -35,6 +36,8 @@ pub(crate) struct Corpus<'a> {
     pub(super) passages: Vec<&'a Passage>,
     /// The exact copies that were dropped, each with the number of its original.
     pub(super) copies: Vec<(&'a Passage, usize)>,
+    /// For each passage, all who carry it. Empty unless royalties are paid.
+    pub(super) shared: Vec<Vec<Carrier<'a>>>,
     pub(super) texts: Vec<&'a str>,
     pub(super) index: Index<'a>,
     /// The queries that set the prices.
@@ -57,7 +60,8 @@ impl<'a> Corpus<'a> {
         let texts: Vec<&str> = passages.iter().map(|passage| passage.text.as_str()).collect();
         let mut index = Index::with_tallies(&texts, |passage| passages[passage].tally.as_deref());
         index.dense = dense(round, &texts)?;
-        let asked = ask(&texts, &round.queries.used)?;
+        index.exported = round.rankings.as_ref().map(|rankings| rankings.lists(&texts));
+        let asked = find_gold(&index, &texts, &round.queries.used)?;
 
         let risk = &round.pricing.risk;
         let threshold = risk.similarity as f64 / MILLION as f64;
@@ -80,6 +84,7 @@ impl<'a> Corpus<'a> {
             round,
             passages,
             copies,
+            shared: Vec::new(),
             texts,
             index,
             asked,
@@ -91,12 +96,24 @@ impl<'a> Corpus<'a> {
             layers: Vec::new(),
         };
         corpus.layers = (0..corpus.passages.len()).map(|passage| corpus.layer(passage)).collect();
+        if round.pricing.is_royalty() {
+            corpus.shared = corpus.share_copies();
+            for &(copy, _) in corpus.shared.iter().flat_map(|carriers| &carriers[1..]) {
+                corpus.kept[copy.client] += 1;
+            }
+        }
         Ok(corpus)
     }
 
+    pub(super) fn ask<'q>(&self, queries: &'q [Query]) -> Result<Vec<Asked<'q>>> {
+        find_gold(&self.index, &self.texts, queries)
+    }
+
     /// A passage that owns evidence offers what no earlier one does, however like one it is.
+    /// Among licensed sellers, none comes before another.
     pub(super) fn near_copy(&self, passage: usize) -> Option<Likeness> {
-        self.likenesses[passage].filter(|_| !self.is_gold[passage])
+        self.likenesses[passage]
+            .filter(|_| !self.is_gold[passage] && !self.round.pricing.is_royalty())
     }
 
     pub(super) fn owner(&self, passage: usize) -> usize {
@@ -116,6 +133,13 @@ impl<'a> Corpus<'a> {
         } else {
             Layer::Original
         }
+    }
+}
+
+fn find_gold<'q>(index: &Index, texts: &[&str], queries: &'q [Query]) -> Result<Vec<Asked<'q>>> {
+    match &index.exported {
+        Some(lists) => Ok(queries.iter().map(|query| ask_among(texts, lists, query)).collect()),
+        None => Ok(ask(texts, queries)?),
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Hooks;
 use super::pricing::Pricing;
 use crate::pipeline::{Exams, Lot, Stack};
+use crate::retrieval::export::Rankings;
 use crate::retrieval::{Queries, Tally, normalise};
 
 /// A closed round, ready to be [settled](Self::settle).
@@ -18,7 +20,10 @@ pub(crate) struct Round {
     /// The other artifacts, in the same order.
     pub(crate) lots: Vec<Lot>,
     pub(crate) stack: Option<Arc<Stack>>,
-    /// Without them the utility is retrieval's alone, and the values have a closed form.
+    /// The operator's own, in place of ours.
+    pub(crate) rankings: Option<Arc<Rankings>>,
+    pub(crate) hooks: Hooks,
+    /// With neither these nor a hook, the utility is retrieval's alone, and has a closed form.
     pub(crate) exams: Option<Exams>,
     /// These set the prices.
     pub(crate) queries: Queries,
@@ -34,6 +39,8 @@ pub(crate) struct Client {
     pub(crate) id: String,
     /// Of all its artifacts, in minor units.
     pub(crate) cost: i64,
+    /// The least that its contract gives it under royalties, in minor units.
+    pub(crate) minimum: i64,
     /// Its privacy budget ε in millionths: the sum of what its artifacts declare.
     pub(crate) privacy: i64,
     /// Clients with the same owner are one player.

@@ -4,7 +4,9 @@ use files::{Decimal, Settings};
 use serde::{Deserialize, Serialize};
 use shapley::top_k::MAX_K;
 
-use super::payment::{MILLION, ONE, Policy, Tolerance, Weights};
+use super::Outside;
+use super::payment::{MILLION, Mode, ONE, Policy, Tolerance, Weights};
+use crate::grading::Grading;
 use crate::money::Currency;
 use crate::pipeline::Recipe;
 
@@ -23,23 +25,37 @@ pub(crate) struct Pricing {
     pub(crate) risk: Screening,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) pipeline: Option<Box<Recipe>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) outside: Option<Outside>,
 }
 
 impl Pricing {
     /// How far a replay may be from the recorded terms. A model's arithmetic differs in its last bits
     /// between processors, which can turn an answer that was nearly a tie.
     pub(crate) fn tolerance(&self) -> Tolerance {
-        match &self.pipeline {
-            Some(recipe) if recipe.has_reader() || recipe.embedder.is_some() => {
-                Tolerance { utility: ONE as u64 / 1000, share: MILLION as u64 / 100 }
-            }
-            _ => Tolerance { utility: 1000, share: 1 },
+        let has_model = |recipe: &Recipe| recipe.has_reader() || recipe.embedder.is_some();
+        match self.pipeline.as_deref().is_some_and(has_model) || self.has_command() {
+            true => Tolerance { utility: ONE as u64 / 1000, share: MILLION as u64 / 100 },
+            false => Tolerance { utility: 1000, share: 1 },
         }
+    }
+
+    pub(crate) fn is_royalty(&self) -> bool {
+        self.payment.mode == Mode::Royalty
+    }
+
+    /// Whether the utility is a command's.
+    pub(crate) fn has_command(&self) -> bool {
+        matches!(self.outside, Some(Outside::Command { .. }))
+    }
+
+    pub(crate) fn grading(&self) -> Option<&Grading> {
+        if let Some(Outside::Answers(grading)) = &self.outside { Some(grading) } else { None }
     }
 
     /// Whether passages keep their letter case, for a reader.
     pub(crate) fn keeps_case(&self) -> bool {
-        self.pipeline.as_ref().is_some_and(|recipe| recipe.has_reader())
+        self.grading().is_some() || self.pipeline.as_ref().is_some_and(|recipe| recipe.has_reader())
     }
 }
 
@@ -92,6 +108,7 @@ pub(crate) struct Screening {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WrittenPayment {
+    mode: Mode,
     utility_price: Option<Decimal>,
     term_price: Option<Decimal>,
     uncertainty_weight: Option<Decimal>,
@@ -103,6 +120,27 @@ pub(crate) struct WrittenPayment {
     cost_floor: Option<Decimal>,
     ring_cap: Option<Decimal>,
     reserve: bool,
+}
+
+impl WrittenPayment {
+    /// Royalties follow value alone unless a weight is set, and have no use for what buying needs.
+    fn usual_weights(&self, settings: &Settings) -> files::Result<Weights> {
+        if self.mode == Mode::Purchase {
+            return Ok(Weights::PAPER);
+        }
+        let unused = [
+            ("utility_price", self.utility_price.is_some()),
+            ("term_price", self.term_price.is_some()),
+            ("cost_weight", self.cost_weight.is_some()),
+            ("cost_floor", self.cost_floor.is_some()),
+            ("reserve", self.reserve),
+        ];
+        let message = "royalties share out the whole pool whatever things cost; remove this";
+        match unused.iter().find(|(_, is_given)| *is_given) {
+            Some((key, _)) => Err(settings.error(&format!("payment.{key}"), message)),
+            None => Ok(Weights { uncertainty: 0, cost: 0, privacy: 0, risk: 0, scarcity: 0 }),
+        }
+    }
 }
 
 /// `[risk]` as written.
@@ -149,19 +187,20 @@ impl WrittenPricing {
             })
         };
         let weight = |key, written, default| number(key, written, default, [0, 1000 * MILLION]);
-        let (paper, usual) = (Weights::PAPER, Policy::DEFAULT);
+        let (unset, usual) = (payment.usual_weights(settings)?, Policy::DEFAULT);
         let weights = Weights {
             uncertainty: weight(
                 "payment.uncertainty_weight",
                 payment.uncertainty_weight,
-                paper.uncertainty,
+                unset.uncertainty,
             )?,
-            cost: weight("payment.cost_weight", payment.cost_weight, paper.cost)?,
-            privacy: weight("payment.privacy_weight", payment.privacy_weight, paper.privacy)?,
-            risk: weight("payment.risk_weight", payment.risk_weight, paper.risk)?,
-            scarcity: weight("payment.scarcity_weight", payment.scarcity_weight, paper.scarcity)?,
+            cost: weight("payment.cost_weight", payment.cost_weight, unset.cost)?,
+            privacy: weight("payment.privacy_weight", payment.privacy_weight, unset.privacy)?,
+            risk: weight("payment.risk_weight", payment.risk_weight, unset.risk)?,
+            scarcity: weight("payment.scarcity_weight", payment.scarcity_weight, unset.scarcity)?,
         };
         let payment = Policy {
+            mode: payment.mode,
             budget: money("budget", budget)?,
             utility_price: price("payment.utility_price", payment.utility_price)?,
             term_price: price("payment.term_price", payment.term_price)?,
@@ -185,7 +224,7 @@ impl WrittenPricing {
             rings: risk.rings,
             cleared: risk.cleared,
         };
-        Ok(Pricing { currency, top_k, value, payment, risk, pipeline: None })
+        Ok(Pricing { currency, top_k, value, payment, risk, pipeline: None, outside: None })
     }
 }
 

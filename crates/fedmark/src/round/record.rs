@@ -6,21 +6,24 @@ use files::csv_text;
 
 use crate::error::Result;
 use crate::folder::{Care, csv_table, write_new};
-use crate::settlement::Settlement;
+use crate::settlement::{EARNINGS_FILE, Settlement};
 
 pub(crate) const PAYMENTS_FILE: &str = "payments.csv";
 
 impl Settlement {
-    /// Writes `payments.csv`, `settlement.json` and, where passages are the players,
-    /// `passages.csv` into `folder`.
+    /// Writes `payments.csv`, `settlement.json` and, where values are traced that far,
+    /// `passages.csv` and `earnings.jsonl` into `folder`.
     ///
     /// A settled round never changes: if the folder holds another result, nothing is written.
     /// Writing the same result again completes a write that was cut short.
     pub(crate) fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         let json = serde_json::to_string_pretty(self).expect("a settlement has only string keys");
         let mut contents = vec![("settlement.json", json + "\n"), (PAYMENTS_FILE, self.payments())];
-        if !self.passages.is_empty() {
+        if !self.details.passages.is_empty() {
             contents.push(("passages.csv", self.passage_values()));
+        }
+        if !self.details.earnings.is_empty() {
+            contents.push((EARNINGS_FILE, self.details.earnings.join("\n") + "\n"));
         }
         Ok(write_new(folder.as_ref(), &contents, Care::Durable)?)
     }
@@ -73,7 +76,7 @@ impl Settlement {
     }
 
     fn passage_values(&self) -> String {
-        let rows = self.passages.iter().map(|passage| {
+        let rows = self.details.passages.iter().map(|passage| {
             [
                 csv_text(&self.clients[passage.client].id).into_owned(),
                 csv_text(&passage.file).into_owned(),

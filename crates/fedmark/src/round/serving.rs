@@ -84,6 +84,7 @@ impl<'a> Serving<'a> {
     }
 
     pub(crate) fn price(&self, supply: &Supply) -> Result<Marks> {
+        self.corpus.round.hooks.stop.check()?;
         self.pipeline.run(&self.pricing, supply)
     }
 }

@@ -1,47 +1,25 @@
 //! A round's pure steps, from admitted passages to a settlement.
 
-use std::time::Instant;
-
 use rayon::prelude::*;
-use serde::Serialize;
 use shapley::top_k::{Ranking, TopK};
 
 use super::corpus::Corpus;
+use super::credit::{Credit, Values};
 use super::payment::{self, Award, MILLION, Outcome, Standing, Terms, fixed};
 use super::pricing::{Pricing, Uncertainty};
 use super::risk::{Assessment, assess};
 use super::slices::Slices;
-use super::value::{Credit, Values};
-use super::{Client, Passage, Round};
+use super::{Client, Round};
 use crate::error::Result;
-use crate::money::Money;
-use crate::retrieval::{Asked, ask};
+use crate::retrieval::Asked;
 use crate::settlement::{
-    Counts, FORMAT, PassageValue, Quality, Settlement, Slice, Statement, Utilities,
+    Counts, Details, Earnings, FORMAT, Quality, Settlement, Slice, Statement, Utilities,
 };
 
-/// What settling a market would take.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Plan {
-    /// The most that could be paid.
-    pub budget: Money,
-    /// Clients in the market.
-    pub sellers: usize,
-    /// Passages to value.
-    pub passages: usize,
-    /// Passages dropped as copies.
-    pub copies: usize,
-    /// Queries that set the prices.
-    pub queries: usize,
-    /// The most coalitions to evaluate. The closed form needs none.
-    pub calls: usize,
-    /// The expected time, from a trial on the first queries. For a pipeline it takes no answer to be
-    /// used twice, and so errs high.
-    pub seconds: f64,
-}
+/// Standard errors on each side of a 95% interval.
+const NORMAL_95: f64 = 1.96;
 
-/// What the two ways of valuing have in common.
+/// What all ways of valuing have in common.
 pub(super) struct Valued {
     pub(super) values: Values,
     pub(super) risks: Vec<Assessment>,
@@ -57,12 +35,16 @@ pub(super) struct Served {
 }
 
 impl Round {
-    /// Values every client and decides the payments. Nothing is read or written, and the result
-    /// does not depend on the number of threads.
+    /// Values every client and decides the payments. Only graded answers are read or written, and the
+    /// result does not depend on the number of threads.
     pub(crate) fn settle(&self) -> Result<Settlement> {
         let corpus = Corpus::new(self)?;
         if self.exams.is_some() {
             return corpus.settle_in_stages();
+        } else if let Some(grading) = &self.hooks.grading {
+            return corpus.settle_by_answers(grading);
+        } else if let Some(command) = &self.hooks.command {
+            return corpus.settle_by_command(command);
         }
         let slices = Slices::new(&corpus.asked);
         let values = corpus.values(&corpus.asked, |query| slices.shortage(&corpus.asked[query]))?;
@@ -70,15 +52,16 @@ impl Round {
         self.pay(&corpus, Valued { values, risks, calls: 0 }, |is_served| {
             let won = corpus.won(&corpus.asked, is_served);
             let test = self.test.as_ref().map(|test| -> Result<Quality> {
-                let asked = ask(&corpus.texts, &test.used)?;
+                let asked = corpus.ask(&test.used)?;
                 Ok(quality(test.without_evidence, &asked, &corpus.won(&asked, is_served)))
             });
-            let quality = quality(self.queries.without_evidence, &corpus.asked, &won);
+            let mut quality = quality(self.queries.without_evidence, &corpus.asked, &won);
+            quality.queries.shallow = corpus.shallow();
             Ok(Served {
                 quality,
                 test: test.transpose()?,
                 utility: None,
-                slices: slices.coverage(&won),
+                slices: slices.coverage(&corpus.asked, &won),
             })
         })
     }
@@ -95,13 +78,21 @@ impl Round {
             .map(|((client, credit), risk)| self.terms(client, credit, risk))
             .collect();
         let awards = payment::awards(policy, &terms);
-        let is_served = |award: &Award| matches!(award.outcome, Outcome::Paid | Outcome::Public);
+        let is_served = |award: &Award| award.selected || award.outcome == Outcome::Public;
         let Served { quality, test, utility, slices } =
             serve(&awards.iter().map(is_served).collect::<Vec<_>>())?;
+        let earnings = match self.exams.is_none() && self.hooks.command.is_none() {
+            true => self.earnings(&values),
+            false => Vec::new(),
+        };
+        // Royalties are not paid on a bound, so theirs is the usual interval.
+        let errors = match self.pricing.is_royalty() {
+            true => NORMAL_95,
+            false => policy.weights.uncertainty as f64 / MILLION as f64,
+        };
         let statement = |(i, risk): (usize, Assessment)| {
             let Credit { ordered, unordered, std_error, .. } = values.clients[i];
-            let doubt =
-                self.sigma(&values.clients[i]) * policy.weights.uncertainty as f64 / MILLION as f64;
+            let doubt = errors * self.sigma(&values.clients[i]);
             Statement {
                 id: self.clients[i].id.clone(),
                 value: ordered,
@@ -114,15 +105,11 @@ impl Round {
                 passages: corpus.kept[i],
                 copies: risk.copies,
                 near_copies: risk.near_copies,
+                earnings: earnings.get(i).map(|line| Earnings::digest(line)),
                 ..Statement::priced(currency, terms[i], &awards[i])
             }
         };
-        let passage = |(&Passage { client, ref file, line, .. }, &value)| PassageValue {
-            client,
-            file: file.clone(),
-            line,
-            value,
-        };
+        let clients = risks.into_iter().enumerate().map(statement).collect();
         Ok(Settlement {
             format: FORMAT,
             budget: currency.money(policy.budget),
@@ -136,8 +123,8 @@ impl Round {
             slices,
             seed: self.seed.to_string(),
             contract: self.pricing.clone(),
-            clients: risks.into_iter().enumerate().map(statement).collect(),
-            passages: corpus.passages.iter().copied().zip(&values.passages).map(passage).collect(),
+            clients,
+            details: Details { passages: values.passages, earnings, usage: None },
         })
     }
 
@@ -155,11 +142,12 @@ impl Round {
             value,
             sigma: fixed(self.sigma(credit)),
             cost: client.cost,
+            minimum: client.minimum,
             privacy: client.privacy,
             duplicate: millionths(risk.duplicate()),
             manipulation: millionths(risk.manipulation()),
             scarcity: if value > 0 { millionths(credit.scarce / credit.ordered) } else { 0 },
-            standing: match (client.public, risk.is_barred) {
+            standing: match (client.public, risk.is_barred && !self.pricing.is_royalty()) {
                 (true, _) => Standing::Public,
                 (false, true) => Standing::Barred,
                 (false, false) => Standing::ForSale,
@@ -180,52 +168,47 @@ impl Round {
         let rankings = corpus.asked.par_iter().map_init(Vec::new, rank).collect();
         Ok(TopK::new(self.clients.len(), self.pricing.top_k, rankings)?)
     }
-
-    /// Counts the work of [`settle`](Self::settle), and times a small part of it.
-    pub(crate) fn plan(&self) -> Result<Plan> {
-        let start = Instant::now();
-        let corpus = Corpus::new(self)?;
-        let indexed = Instant::now();
-        let (queries, calls, valuing) = if self.exams.is_some() {
-            corpus.plan_stages()?
-        } else {
-            let trial = &corpus.asked[..corpus.asked.len().min(200)];
-            corpus.values(trial, |_| 0.0)?;
-            let others = self.test.iter().chain(&self.probes).map(|queries| queries.used.len());
-            let all = corpus.asked.len() + others.sum::<usize>();
-            (corpus.asked.len(), 0, indexed.elapsed().mul_f64(all as f64 / trial.len() as f64))
-        };
-        Ok(Plan {
-            budget: self.pricing.currency.money(self.pricing.payment.budget),
-            sellers: self.clients.len(),
-            passages: corpus.passages.len(),
-            copies: corpus.copies.len(),
-            queries,
-            calls,
-            seconds: (indexed - start + valuing).as_secs_f64(),
-        })
-    }
 }
 
 impl Corpus<'_> {
     /// For each query, whether all passages put gold in its top k, and whether those served do.
-    fn won(&self, asked: &[Asked], is_served: &[bool]) -> Vec<[bool; 2]> {
+    fn won(&self, asked: &[Asked], is_served: &[bool]) -> Vec<[f64; 2]> {
         let is_served = |passage: usize| is_served[self.passages[passage].client];
         let k = self.round.pricing.top_k;
         let won = |scores: &mut Vec<f64>, query| {
             let ranked = self.index.down_to_last_gold(query, scores);
             let served = ranked.iter().filter(|&&(passage, _)| is_served(passage));
             [ranked.iter().take(k).any(|&(_, gold)| gold), served.take(k).any(|&(_, gold)| gold)]
+                .map(f64::from)
         };
         asked.par_iter().map_init(Vec::new, won).collect()
     }
+
+    /// How many queries' exported candidates end too soon for their values to be exact: above a piece
+    /// of their evidence, or, where answers are graded, above `answers.depth`.
+    pub(super) fn shallow(&self) -> usize {
+        let Some(lists) = &self.index.exported else { return 0 };
+        let is_shallow = |Asked { query, golds }: &&Asked| match &self.round.hooks.grading {
+            Some(grading) => lists.get(&query.query).map_or(0, Vec::len) < grading.depth,
+            None => golds.len() < query.evidence.len(),
+        };
+        self.asked.iter().filter(is_shallow).count()
+    }
 }
 
-/// `won` tells for each query or episode whether all sellers answer it, and whether those served do.
-pub(super) fn quality(without_evidence: usize, asked: &[Asked], won: &[[bool; 2]]) -> Quality {
-    let [all, selected] =
-        [0, 1].map(|side| won.iter().filter(|won| won[side]).count() as f64 / won.len() as f64);
+/// `scores` has each query's or episode's with all sellers, and with those served.
+pub(super) fn quality(without_evidence: usize, asked: &[Asked], scores: &[[f64; 2]]) -> Quality {
+    let weights = asked.iter().map(|it| it.query.weight()).chain(std::iter::repeat(1.0));
+    let [all, selected] = means(weights.zip(scores.iter().copied()));
     let is_unsold = |it: &&Asked| it.golds.is_empty() && !it.query.evidence.is_empty();
-    let unsold = asked.iter().filter(is_unsold).count();
-    Quality { all, selected, queries: Counts { used: won.len(), unsold, without_evidence } }
+    let (used, unsold) = (scores.len(), asked.iter().filter(is_unsold).count());
+    Quality { all, selected, queries: Counts { used, unsold, without_evidence, shallow: 0 } }
+}
+
+/// Of each side, by the weights.
+pub(super) fn means<const N: usize>(scores: impl Iterator<Item = (f64, [f64; N])>) -> [f64; N] {
+    let (weight, sums) = scores.fold((0.0, [0.0; N]), |(whole, sums), (weight, scores)| {
+        (whole + weight, std::array::from_fn(|side| sums[side] + weight * scores[side]))
+    });
+    sums.map(|sum| sum / weight)
 }

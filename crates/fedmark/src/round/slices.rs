@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::settle::means;
 use crate::retrieval::Asked;
 use crate::settlement::Slice;
 
@@ -38,16 +39,18 @@ impl<'a> Slices<'a> {
         asked.query.slice.as_ref().map_or(0.0, |name| self.0[name.as_str()].1)
     }
 
-    /// `won` tells for each query whether all passages answer it, and whether those served do.
-    pub(super) fn coverage(&self, won: &[[bool; 2]]) -> Vec<Slice> {
+    /// `scores` has each query's with all sellers, and with those served.
+    pub(super) fn coverage(&self, asked: &[Asked], scores: &[[f64; 2]]) -> Vec<Slice> {
+        let weight = |query: &usize| asked[*query].query.weight();
+        let is_weighted = asked.iter().any(|it| it.query.weight.is_some());
+        let whole: f64 = asked.iter().map(|it| it.query.weight()).sum();
         let slice = |(name, (queries, shortage)): (&&str, &(Vec<usize>, f64))| {
-            let [all, selected] = [0, 1].map(|side| {
-                queries.iter().filter(|&&query| won[query][side]).count() as f64
-                    / queries.len() as f64
-            });
+            let [all, selected] =
+                means(queries.iter().map(|query| (weight(query), scores[*query])));
             Slice {
                 name: name.to_string(),
                 queries: queries.len(),
+                weight: is_weighted.then(|| queries.iter().map(weight).sum::<f64>() / whole),
                 shortage: *shortage,
                 all,
                 selected,

@@ -34,6 +34,8 @@ fn round(sellers: &[&[&str]]) -> Round {
         passages: Vec::new(),
         lots: Vec::new(),
         stack: None,
+        rankings: None,
+        hooks: Default::default(),
         exams: None,
         queries: queries(&[("first ferry", FERRY), ("puffins", PUFFINS), ("rye bread", BREAD)]),
         test: None,

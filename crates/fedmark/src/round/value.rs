@@ -6,38 +6,12 @@ use rayon::prelude::*;
 use shapley::top_k::{Ranking, Valuer};
 
 use super::corpus::{Corpus, Layer};
+use super::credit::{Gain, Sums, Values};
 use super::pricing::Players;
 use crate::error::Result;
 use crate::retrieval::Asked;
 
-/// What one client adds, as shares of the queries.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Credit {
-    /// With each layer valued after those before it. This is what is paid for.
-    pub(super) ordered: f64,
-    /// The plain Shapley value, where it costs no further calls.
-    pub(super) unordered: Option<f64>,
-    /// The standard error of `ordered` on these queries, which is 0 unless coalitions are sampled.
-    pub(super) sampling: f64,
-    /// Of `ordered`, if the queries are a sample.
-    pub(super) std_error: f64,
-    /// `ordered`, with each query weighted by the shortage of its slice.
-    pub(super) scarce: f64,
-}
-
-pub(super) struct Values {
-    pub(super) clients: Vec<Credit>,
-    /// Empty unless passages are the players.
-    pub(super) passages: Vec<f64>,
-}
-
-/// Sums over some queries. An account is a client, or an owner where clients are the players.
-struct Sums {
-    accounts: Vec<[f64; 4]>,
-    players: Vec<f64>,
-}
-
-/// The players of the ordered game.
+/// The players of the ordered game. An account is a client, or an owner where clients are the players.
 struct Seating {
     player_of_passage: Vec<usize>,
     account: Vec<usize>,
@@ -45,7 +19,7 @@ struct Seating {
 }
 
 impl Corpus<'_> {
-    /// `shortage` gives the weight of each query, by its number, in [`Credit::scarce`].
+    /// `shortage` gives the weight of each query, by its number, in a credit's `scarce`.
     pub(super) fn values(
         &self,
         asked: &[Asked],
@@ -56,28 +30,24 @@ impl Corpus<'_> {
             asked.iter().enumerate().map(|(number, query)| (query, shortage(number))).collect();
         // The chunks do not depend on the number of threads, so neither does the rounding.
         let chunks = numbered.par_chunks(asked.len().div_ceil(32).max(1));
-        let sums: Vec<Sums> =
-            chunks.map(|chunk| self.sums(&seating, chunk)).collect::<Result<_>>()?;
-
-        let queries = asked.len().max(1) as f64;
-        let mean =
-            |of: &dyn Fn(&Sums) -> f64| sums.iter().fold(0.0, |sum, s| sum + of(s)) / queries;
-        let credit = |(account, part): (usize, f64)| {
-            let [ordered, unordered, square, scarce] =
-                [0, 1, 2, 3].map(|field| mean(&|sums| sums.accounts[account][field]));
-            let variance = (square - ordered * ordered).max(0.0) / (queries - 1.0).max(1.0);
-            let [ordered, unordered, std_error, scarce] =
-                [ordered, unordered, variance.sqrt(), scarce].map(|whole| part * whole);
-            Credit { ordered, unordered: Some(unordered), sampling: 0.0, std_error, scarce }
-        };
-        let passages = if self.players() == Players::Passages { self.passages.len() } else { 0 };
+        let parts = chunks.map(|chunk| self.sums(&seating, chunk)).collect::<Result<Vec<_>>>()?;
+        let (mut sums, mut players) =
+            (Sums::new(self.owners.len()), vec![0.0; seating.account.len()]);
+        for (part, of_players) in parts {
+            sums.merge(part);
+            players.iter_mut().zip(of_players).for_each(|(sum, part)| *sum += part);
+        }
+        let credit = |(account, part)| sums.credit(account, part);
         Ok(Values {
             clients: self.parts_of_accounts().into_iter().map(credit).collect(),
-            passages: (0..passages).map(|passage| mean(&|sums| sums.players[passage])).collect(),
+            passages: match self.players() {
+                Players::Passages => self.traced(|it, _, part| part * players[it] / sums.weight()),
+                Players::Clients => Vec::new(),
+            },
         })
     }
 
-    fn players(&self) -> Players {
+    pub(super) fn players(&self) -> Players {
         self.round.pricing.value.players
     }
 
@@ -113,28 +83,41 @@ impl Corpus<'_> {
         self.owners.iter().enumerate().map(part).collect()
     }
 
-    fn sums(&self, seating: &Seating, queries: &[(&Asked, f64)]) -> Result<Sums> {
-        let Seating { player_of_passage, account, layer } = seating;
-        let clients = self.owners.len();
-        let mut sums =
-            Sums { accounts: vec![[0.0; 4]; clients], players: vec![0.0; account.len()] };
+    /// Also gives each player's weighted sum.
+    fn sums<'q>(
+        &self,
+        Seating { player_of_passage, account, layer }: &Seating,
+        queries: &[(&Asked<'q>, f64)],
+    ) -> Result<(Sums<'q>, Vec<f64>)> {
+        let (mut sums, mut players) = (Sums::new(self.owners.len()), vec![0.0; account.len()]);
         let mut valuer = Valuer::new(account.len(), self.round.pricing.top_k)?;
-        let (mut scores, mut gains) = (Vec::new(), vec![0.0; clients]);
-        for &(query, shortage) in queries {
-            let ranked = self.index.down_to_last_gold(query, &mut scores);
+        let (mut scores, mut gains) = (Vec::new(), vec![Gain::default(); self.owners.len()]);
+        let is_shared = self.players() == Players::Passages && !self.shared.is_empty();
+        let give = |gains: &mut [Gain], player: usize, [ordered, unordered]: [f64; 2]| {
+            let mut add = |account: usize, part: f64| {
+                gains[account].ordered += part * ordered;
+                gains[account].unordered += part * unordered;
+            };
+            match is_shared {
+                true => self.shared[player].iter().for_each(|&(it, part)| add(it.client, part)),
+                false => add(account[player], 1.0),
+            }
+        };
+        for &(asked, shortage) in queries {
+            let ranked = self.index.down_to_last_gold(asked, &mut scores);
+            let is_layered =
+                ranked.windows(2).any(|two| self.layers[two[0].0] != self.layers[two[1].0]);
             let ranking =
                 Ranking::new(ranked.iter().map(|&(p, gold)| (player_of_passage[p], gold)));
+            let weight = asked.query.weight();
             valuer.credit(
                 &ranking,
                 |player| layer[player],
                 |player, gain| {
-                    sums.players[player] += gain;
-                    gains[account[player]] += gain;
+                    players[player] += weight * gain;
+                    give(&mut gains, player, [gain, if is_layered { 0.0 } else { gain }]);
                 },
             )?;
-
-            let is_layered =
-                ranked.windows(2).any(|two| self.layers[two[0].0] != self.layers[two[1].0]);
             if is_layered {
                 // Without layers, an owner's seats are one.
                 let seat = |p: usize| match self.players() {
@@ -145,19 +128,11 @@ impl Corpus<'_> {
                 valuer.credit(
                     &ranking,
                     |_| 0,
-                    |player, gain| sums.accounts[account[player]][1] += gain,
+                    |player, gain| give(&mut gains, player, [0.0, gain]),
                 )?;
             }
-            for ([ordered, unordered, square, scarce], gain) in
-                sums.accounts.iter_mut().zip(&mut gains)
-            {
-                let gain = std::mem::take(gain);
-                *ordered += gain;
-                *unordered += if is_layered { 0.0 } else { gain };
-                *square += gain * gain;
-                *scarce += shortage * gain;
-            }
+            sums.add(asked.query, shortage, &mut gains);
         }
-        Ok(sums)
+        Ok((sums, players))
     }
 }

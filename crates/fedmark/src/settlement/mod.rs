@@ -1,15 +1,19 @@
 //! What a round decided.
 
+mod earnings;
 mod findings;
 mod utility;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use earnings::{Document, EARNINGS_FILE, Earnings};
 pub use findings::{Copies, Exhibit, Finding, Flag};
 use serde::{Deserialize, Serialize};
 pub use utility::{Utilities, Utility};
 
+use crate::grading::Usage;
+use crate::ledger::canonical::Digest;
 use crate::money::{Currency, Money};
 use crate::round::payment::{self, Award, Outcome, Terms};
 use crate::round::pricing::Pricing;
@@ -36,7 +40,7 @@ pub struct Settlement {
     pub quality: Quality,
     /// On the test queries, if the market has any.
     pub test: Option<Quality>,
-    /// The utility's terms, if the market has a pipeline whose answers are scored.
+    /// The utility's terms, unless it is retrieval's alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub utility: Option<Utilities>,
     /// The named slices of the queries that set the prices.
@@ -46,11 +50,26 @@ pub struct Settlement {
     /// One for each client, in the order of commitment.
     pub clients: Vec<Statement>,
     #[serde(skip)]
+    pub(crate) details: Details,
+}
+
+/// What a valuation finds and the ledger does not hold.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Details {
     pub(crate) passages: Vec<PassageValue>,
+    /// For each client, its [`Earnings`] as a line of JSON.
+    pub(crate) earnings: Vec<String>,
+    pub(crate) usage: Option<Usage>,
+}
+
+/// A field that is added to a stored format is left out while this holds.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// The share of queries that are answered right, or of episodes that succeed. With no reader, a
-/// query is answered when a gold passage is in its top k.
+/// query is answered when a gold passage is in its top k. Graded answers give their mean score, and
+/// a command its utility.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Quality {
@@ -70,8 +89,12 @@ pub struct Counts {
     pub used: usize,
     /// Those of them whose evidence nobody sells.
     pub unsold: usize,
-    /// Queries left out for having no evidence.
+    /// Queries left out for having no evidence, or no reference to match an answer with.
     pub without_evidence: usize,
+    /// Queries whose exported candidates end too soon for their values to be exact: above a piece of
+    /// their evidence, or above `answers.depth`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shallow: usize,
 }
 
 /// How well the queries of one slice are answered.
@@ -82,6 +105,9 @@ pub struct Slice {
     pub name: String,
     /// How many queries it has.
     pub queries: usize,
+    /// Its share of the queries' weight, if they have weights.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
     /// How far its count of gold passages falls below the mean over slices, from 0 to 1.
     pub shortage: f64,
     /// The share answered with every client's passages.
@@ -99,7 +125,7 @@ pub struct Statement {
     /// Its Shapley value in the pipeline's order, with near-copies valued after their originals.
     pub value: f64,
     /// The bound that is paid on. It equals `value` if that is exact, unless the contract charges
-    /// for having only a sample of queries.
+    /// for having only a sample of queries. Under royalties it is the low end of a 95% interval.
     pub lower: f64,
     /// The other end of the interval.
     pub upper: f64,
@@ -107,7 +133,7 @@ pub struct Statement {
     pub unordered: Option<f64>,
     /// The standard error of `value`, if the queries are a sample of those to come.
     pub std_error: f64,
-    /// Whether its artifacts are served, which is whether it is paid.
+    /// Whether its artifacts are served: under royalties always, and otherwise if it is paid.
     pub selected: bool,
     /// What it is paid.
     pub payment: Money,
@@ -142,6 +168,9 @@ pub struct Statement {
     /// Its passages that closely resemble earlier ones, and own no evidence.
     pub near_copies: Vec<Copies>,
     pub(crate) terms: Terms,
+    /// The hash of its [`Earnings`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) earnings: Option<Digest>,
 }
 
 impl Statement {
@@ -156,7 +185,7 @@ impl Statement {
             std_error: 0.0,
             evidence: Vec::new(),
             near_copies: Vec::new(),
-            selected: award.outcome == Outcome::Paid,
+            selected: award.selected,
             payment: currency.money(award.payment),
             flags: Vec::new(),
             outcome: award.outcome,
@@ -172,6 +201,7 @@ impl Statement {
             passages: 0,
             copies: Vec::new(),
             terms,
+            earnings: None,
         }
     }
 
@@ -232,6 +262,8 @@ pub(crate) struct PassageValue {
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
     pub(crate) value: f64,
+    /// Whether other sellers carry the passage too, and have parts of its value.
+    pub(crate) is_shared: bool,
 }
 
 /// The same word as in `settlement.json`.

@@ -14,6 +14,24 @@ pub struct Utilities {
     pub selected: Utility,
 }
 
+impl Utilities {
+    /// Of a utility that has no term but quality.
+    pub(crate) fn plain(qualities: [f64; 3]) -> Self {
+        let [none, all, selected] = qualities.map(|quality| Utility {
+            total: quality,
+            quality,
+            safety: None,
+            misses: None,
+            over_refusal: None,
+            robustness: quality,
+            latency: 0.0,
+            privacy: 0.0,
+            cost: 0.0,
+        });
+        Self { none, all, selected }
+    }
+}
+
 /// What one coalition achieves.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -29,7 +29,7 @@ fn settings_and_missing_data_are_refused_before_any_work() {
     desk.fails("bench fever --data . --scorer mine", 2, "NAME=COMMAND");
     desk.fails("bench fever --data .", 2, "paper_dev.jsonl");
     desk.write("ag_news/test.csv", "1,A title,A text\n9,A title,A text\n");
-    desk.fails("bench prompts --data .", 2, "test.csv:2");
+    desk.fails("bench prompts --data .", 2, "test.csv, line 2");
 }
 
 #[test]

@@ -2,14 +2,17 @@
 
 mod bazaar;
 mod bench;
+mod grading;
 #[cfg(target_os = "linux")]
 mod kills;
 #[cfg(unix)]
 mod long_jobs;
+mod oracle;
 mod pipeline;
 mod privacy;
 mod public_data;
 mod rounds;
+mod royalties;
 mod run;
 mod service;
 mod value;

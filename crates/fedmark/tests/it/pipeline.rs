@@ -80,7 +80,7 @@ fn passages_a_template_and_demonstrations_earn_the_answers_that_they_bring() {
     desk.fails("run m --out failed", 1, "the reader failed");
     assert!(!desk.path("failed/payments.csv").exists());
     desk.edit("m/q.csv", "Blue", "green");
-    desk.fails("run m", 2, "q.csv:5");
+    desk.fails("run m", 2, "q.csv, line 5");
 }
 
 #[test]

@@ -163,7 +163,9 @@ impl<'de> Deserializer<'de> for Cell {
                 let example = r#"["one", "two"]"#;
                 Err(format!("{} is not a JSON list; write {example}", excerpt(&text)).into())
             }
-            item @ Self::Text(..) => Self::List(vec![item]).deserialize_any(visitor),
+            item @ (Self::Text(..) | Self::Scalar(Value::Number(_) | Value::Bool(_))) => {
+                Self::List(vec![item]).deserialize_any(visitor)
+            }
             other => other.deserialize_any(visitor),
         }
     }

@@ -80,6 +80,11 @@ impl Error {
         Self { reason, message, retry_after }
     }
 
+    /// Whether the server turned the request away, so that no model ran.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.reason, Reason::RateLimit | Reason::Unauthorised | Reason::Refused)
+    }
+
     pub(super) fn may_pass(&self) -> bool {
         use Reason::{Connection, Malformed, RateLimit, Server, Timeout};
         matches!(self.reason, Connection | Timeout | RateLimit | Server | Malformed)

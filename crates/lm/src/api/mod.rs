@@ -70,6 +70,16 @@ pub struct Client {
     first_pause: Duration,
 }
 
+/// What [`Client::chat_metered`] tells of each try.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Try {
+    /// It is about to be sent.
+    Starts,
+    /// It took this many tokens. Where that is not known, as after a time-out, nothing is told.
+    Took(u64),
+}
+
 #[derive(Serialize)]
 struct Request<'a> {
     model: &'a str,
@@ -131,10 +141,28 @@ impl Client {
         max_tokens: usize,
         seed: u64,
     ) -> Result<String, Error> {
-        let message = |&(role, content)| json!({"role": role, "content": content});
-        let messages: Vec<_> = messages.iter().map(message).collect();
-        let reply = self.complete(&messages, &Map::new(), temperature, max_tokens, seed)?;
+        let reply = self.complete(&whole(messages), &Map::new(), temperature, max_tokens, seed)?;
         Ok(reply["content"].as_str().unwrap_or_default().into())
+    }
+
+    /// Like [`chat`](Self::chat) at temperature 0, for a caller who pays. `meter` hears of every try,
+    /// retries too, and may stop it with an error. A reply cut off before any text is an error.
+    pub fn chat_metered<E: From<Error>>(
+        &self,
+        messages: &[(&str, &str)],
+        max_tokens: usize,
+        meter: impl FnMut(Try) -> Result<(), E>,
+    ) -> Result<String, E> {
+        let (model, messages, fields) = (&self.model, &whole(messages), &Map::new());
+        let request = Request { model, messages, temperature: 0.0, max_tokens, seed: 0, fields };
+        let choice = &self.exchange(&request, meter)?["choices"][0];
+        let text = choice["message"]["content"].as_str().unwrap_or_default();
+        if text.trim().is_empty() && choice["finish_reason"] == "length" {
+            let message =
+                format!("`{model}` wrote nothing in {max_tokens} tokens; raise `max_tokens`");
+            return Err(Error::new(Reason::Settings, message).into());
+        }
+        Ok(text.to_owned())
     }
 
     /// Like [`chat`](Self::chat), with whole messages in and out, and further `fields` of the
@@ -151,16 +179,34 @@ impl Client {
         let seed = seed % (1 << 31);
         let request =
             Request { model: &self.model, messages, temperature, max_tokens, seed, fields };
-        let body = serde_json::to_vec(&request).expect("strings and numbers always serialise");
+        Ok(self.exchange(&request, |_| Ok::<(), Error>(()))?["choices"][0]["message"].take())
+    }
+
+    /// The server's whole reply.
+    fn exchange<E: From<Error>>(
+        &self,
+        request: &Request,
+        mut meter: impl FnMut(Try) -> Result<(), E>,
+    ) -> Result<Value, E> {
+        let body = serde_json::to_vec(request).expect("strings and numbers always serialise");
         let mut tries = 1;
         loop {
-            match self.post(&body, fields.contains_key("tools")) {
+            meter(Try::Starts)?;
+            let result = self.post(&body, request.fields.contains_key("tools"));
+            let tokens = match &result {
+                Ok(reply) => tokens(&reply["usage"]),
+                Err(error) => error.is_refusal().then_some(0),
+            };
+            tokens.map(|tokens| meter(Try::Took(tokens))).transpose()?;
+            match result {
                 Err(error) if error.may_pass() && tries <= self.retries => {
                     thread::sleep(self.pause(tries, error.retry_after));
                     tries += 1;
                 }
-                Err(error) => return Err(error.after(tries, &self.address(), self.key.as_deref())),
-                Ok(message) => return Ok(message),
+                Err(error) => {
+                    return Err(error.after(tries, &self.address(), self.key.as_deref()).into());
+                }
+                Ok(reply) => return Ok(reply),
             }
         }
     }
@@ -186,7 +232,7 @@ impl Client {
         let is_reply =
             message["content"].is_string() || may_call && message["tool_calls"].is_array();
         let absent = || Error::new(Reason::Malformed, "no text at `choices[0].message.content`");
-        is_reply.then(|| message.clone()).ok_or_else(absent)
+        is_reply.then_some(reply).ok_or_else(absent)
     }
 
     fn pause(&self, tries: u32, asked: Option<Duration>) -> Duration {
@@ -205,6 +251,15 @@ impl fmt::Debug for Client {
         let mut client = out.debug_struct("Client");
         client.field("address", &self.address()).field("model", &self.model).finish_non_exhaustive()
     }
+}
+
+fn whole(messages: &[(&str, &str)]) -> Vec<Value> {
+    messages.iter().map(|(role, content)| json!({"role": role, "content": content})).collect()
+}
+
+fn tokens(usage: &Value) -> Option<u64> {
+    let sum = || usage["prompt_tokens"].as_u64()?.checked_add(usage["completion_tokens"].as_u64()?);
+    usage["total_tokens"].as_u64().or_else(sum)
 }
 
 fn completions_uri(url: &str) -> Result<Uri, Error> {

@@ -10,6 +10,7 @@ mod remote;
 mod roles;
 mod run;
 mod seller;
+mod statement;
 mod update;
 mod value;
 mod verify;
@@ -43,6 +44,7 @@ enum Job {
     },
     Run(run::Arguments),
     Explain(seller::Explain),
+    Statement(statement::Arguments),
     Verify(verify::Arguments),
     Value(Box<value::Arguments>),
     Bench(bench::Arguments),
@@ -96,6 +98,7 @@ fn main() -> ExitCode {
             Job::Value(arguments) => value::run(&arguments, &common, device),
             Job::Bench(arguments) => bench::run(&arguments, &common, &device),
             Job::Explain(job) => job.run(&common),
+            Job::Statement(job) => job.run(&common),
             Job::Verify(job) => job.run(&common, &device),
             Job::Keygen(job) => job.run(&common),
             Job::Rotate(job) => job.run(&common),

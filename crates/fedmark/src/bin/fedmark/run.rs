@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use fedmark::ledger::{Record, SecretKey};
-use fedmark::{Device, Market, Outcome, Plan, Quality, Settlement, Statement, Utilities};
+use fedmark::{
+    Device, Forecast, Market, Outcome, Plan, Quality, Settlement, Statement, Usage, Utilities,
+};
 use files::cli::{self, Common, Failure};
 
 use crate::output::{self, duration, fixed, table};
@@ -79,13 +81,17 @@ pub(crate) fn show_record(record: &Record, common: &Common) -> Result<(), Failur
     if !record.new {
         cli::note(format_args!("note: round {round} was settled before; do not pay it twice"));
     }
+    settlement.caveat().iter().for_each(|caveat| cli::note(format_args!("warning: {caveat}")));
     output::show(common, record, || {
+        let api = record.api.map_or_else(String::new, |Usage { requests, tokens, .. }| {
+            format!("Over all its runs, the round made {requests} requests of {tokens} tokens.\n")
+        });
         let rejected = match record.rejected.len() {
             0 => String::new(),
             count => format!("Artifacts rejected: {count}; report.html has the reasons.\n"),
         };
         let (table, summary) = (statements(settlement), summary(settlement));
-        format!("{table}\n{summary}{rejected}Recorded in {}", out.display())
+        format!("{table}\n{summary}{api}{rejected}Recorded in {}", out.display())
     })
 }
 
@@ -112,11 +118,31 @@ fn describe_plan(plan: &Plan) -> String {
         _ => format!("offer {passages} passages, not counting {copies} copies,"),
     };
     let most = if *calls > 0 { "at most " } else { "" };
+    let task = if *queries > 0 { format!("{queries} queries") } else { "the budget".to_owned() };
+    let shallow = match plan.shallow {
+        0 => String::new(),
+        count => format!("The export is too shallow for exact values on {count} queries.\n"),
+    };
     format!(
-        "{sellers} sellers {offer} for {queries} queries.\n\
+        "{sellers} sellers {offer} for {task}.\n{shallow}{}\
          Settling takes {most}{calls} utility calls and {}. Nothing was written.",
+        plan.api.map(describe_forecast).unwrap_or_default(),
         duration(plan.seconds)
     )
+}
+
+fn describe_forecast(forecast: Forecast) -> String {
+    let Forecast { requests, tokens, stored, spent, request_cap, token_cap, .. } = forecast;
+    let line = |name: &str, about: &str, new: u64, spent: u64, cap: Option<u64>| {
+        let warning =
+            if cap.is_some_and(|cap| spent + new > cap) { ", which may stop it" } else { "" };
+        let cap = cap.map_or("no cap".to_owned(), |cap| format!("a cap of {cap}"));
+        format!("{name}: {about} {new} more after {spent} so far, with {cap}{warning}.\n")
+    };
+    let rate = forecast.per_minute.map_or("not capped".into(), |rate| format!("{rate} a minute"));
+    line("Requests", "at most", requests, spent.requests, Some(request_cap.into()))
+        + &line("Tokens", "roughly", tokens, spent.tokens, token_cap)
+        + &format!("Rate: {rate}. Replies stored already: {stored}.\n")
 }
 
 /// The best-paid clients first.
@@ -147,10 +173,12 @@ fn remarks(client: &Statement) -> String {
 /// The money, and the quality that it bought.
 pub(crate) fn summary(settlement: &Settlement) -> String {
     let Settlement { paid, budget, currency, clients, .. } = settlement;
-    let selected = clients.iter().filter(|client| client.selected).count();
+    let selected = clients.iter().filter(|client| client.payment.minor_units() > 0).count();
     let line = |name: &str, Quality { all, selected, queries, .. }: &Quality| {
         let left_out = match queries.without_evidence {
+            _ if queries.used == 0 => return String::new(),
             0 => String::new(),
+            count if settlement.utility.is_some() => format!(" ({count} more cannot be scored)"),
             count => format!(" ({count} more have no evidence)"),
         };
         format!(

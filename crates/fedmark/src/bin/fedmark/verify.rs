@@ -18,13 +18,13 @@ const MAX_LISTED: usize = 20;
     after_help = "Example:\n  fedmark verify runs/market-1 --key operator.pub --checkpoint kept.txt --market market.toml"
 )]
 pub(crate) struct Arguments {
-    /// The folder that holds ledger.sqlite
-    #[arg(value_name = "DIR")]
+    /// The folder that holds ledger.sqlite, or one seller's statement
+    #[arg(value_name = "DIR|PAGE")]
     folder: PathBuf,
     /// The operator's public key, from outside the folder
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// An earlier checkpoint or a receipt, from outside the folder; may be repeated
+    /// An earlier checkpoint, receipt or statement, from outside the folder; may be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
     /// The market that `run` played, from whose files to replay the utilities
@@ -40,10 +40,17 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(crate) fn run(self, common: &Common, device: &Device) -> Result<(), Failure> {
+        let key = self.key.as_ref().map(PublicKey::read).transpose()?;
+        if self.folder.extension().is_some_and(|it| it == "html" || it == "htm") {
+            if self.market.is_some() || !self.checkpoint.is_empty() {
+                return Err(Failure::input("a statement is checked with --key alone"));
+            }
+            return crate::statement::verify(&self.folder, key, common);
+        }
         let market = self.market.as_ref().map(|path| open_market(path, &self.overrides, device));
         let market = market.transpose()?;
         let mut evidence = Evidence::default();
-        evidence.key = self.key.as_ref().map(PublicKey::read).transpose()?;
+        evidence.key = key;
         evidence.checkpoints =
             self.checkpoint.iter().map(Checkpoint::read).collect::<Result<_, _>>()?;
         (evidence.market, evidence.round) = (market.as_ref(), self.round);

@@ -9,6 +9,7 @@
 //! a large market lets the penalties swamp every value; here `unit` is by default the client's own
 //! worth. Utility counts in units of 10⁻¹², money in minor units, and weights and shares in millionths.
 
+mod royalty;
 mod score;
 mod select;
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use crate::money::digits;
+use crate::settlement::is_default;
 
 /// One unit of utility in fixed point.
 pub(crate) const ONE: i64 = 1_000_000_000_000;
@@ -27,6 +29,8 @@ pub(crate) const MILLION: i64 = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Policy {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) mode: Mode,
     #[serde(with = "digits")]
     pub(crate) budget: i64,
     /// Of one unit of utility. Without it, the positive values together are worth the budget.
@@ -49,6 +53,7 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) const DEFAULT: Self = Self {
+        mode: Mode::Purchase,
         budget: 0,
         utility_price: None,
         term_price: None,
@@ -58,6 +63,16 @@ impl Policy {
         ring_cap: 100_000,
         reserve: false,
     };
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    /// The best offers are bought, and only they are served.
+    #[default]
+    Purchase,
+    /// Everyone is licensed and served, and the whole budget is shared out.
+    Royalty,
 }
 
 /// λ, β, γ, η and ρ.
@@ -91,6 +106,8 @@ pub(crate) struct Terms {
     pub(crate) sigma: i64,
     #[serde(with = "digits")]
     pub(crate) cost: i64,
+    #[serde(default, with = "digits", skip_serializing_if = "is_default")]
+    pub(crate) minimum: i64,
     /// ε.
     #[serde(with = "digits")]
     pub(crate) privacy: i64,
@@ -148,6 +165,8 @@ pub(crate) fn fixed(utility: f64) -> i64 {
 pub enum Outcome {
     /// It is selected and paid.
     Paid,
+    /// Its share of the royalties is below its contract's minimum, which it is paid instead.
+    Minimum,
     /// It is the operator's own corpus or a public one, which is served without payment.
     Public,
     /// It offered text that is unsafe to serve, whatever the rest is worth.
@@ -181,6 +200,7 @@ pub(crate) struct Award {
     /// The worth and the bonus, less the penalties and the discount.
     pub(crate) score: i64,
     pub(crate) outcome: Outcome,
+    pub(crate) selected: bool,
     pub(crate) payment: i64,
 }
 
@@ -189,10 +209,20 @@ pub(crate) struct Award {
 pub(crate) fn awards(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
     let policy = &score::bounded_policy(policy);
     let terms: Vec<Terms> = terms.iter().map(|terms| score::bounded(policy, terms)).collect();
-    let mut awards = score::score(policy, &terms);
-    select::cap_groups(policy, &terms, &mut awards);
-    select::select(policy, &terms, &mut awards);
-    select::pay(policy.budget, &mut awards);
+    let mut awards = scores(policy, &terms);
+    match policy.mode {
+        Mode::Purchase => {
+            select::select(policy, &terms, &mut awards);
+            select::pay(policy.budget, &mut awards);
+        }
+        Mode::Royalty => royalty::pay(policy, &terms, &mut awards),
+    }
+    awards
+}
+
+fn scores(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
+    let mut awards = score::score(policy, terms);
+    select::cap_groups(policy, terms, &mut awards);
     awards
 }
 

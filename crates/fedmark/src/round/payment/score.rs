@@ -13,6 +13,7 @@ pub(super) fn bounded_policy(policy: &Policy) -> Policy {
     let [uncertainty, cost, privacy, risk, scarcity] =
         [uncertainty, cost, privacy, risk, scarcity].map(weight);
     Policy {
+        mode: policy.mode,
         budget: money(policy.budget),
         utility_price: policy.utility_price.map(money),
         term_price: policy.term_price.map(money),
@@ -30,6 +31,7 @@ pub(super) fn bounded(policy: &Policy, terms: &Terms) -> Terms {
         value: terms.value.clamp(-1000 * ONE, 1000 * ONE),
         sigma: terms.sigma.clamp(0, 1000 * ONE),
         cost: terms.cost.max(policy.cost_floor),
+        minimum: terms.minimum.clamp(0, MAX_MINOR_UNITS),
         privacy: terms.privacy.clamp(0, policy.privacy_scale),
         duplicate: terms.duplicate.clamp(0, MILLION),
         manipulation: terms.manipulation.clamp(0, MILLION),
@@ -89,6 +91,7 @@ fn award(policy: &Policy, terms: &Terms, price: impl Fn(i64) -> i64) -> Award {
             Standing::ForSale if penalties > 0 => Outcome::TooCostly,
             Standing::ForSale => Outcome::TooSmall,
         },
+        selected: false,
         payment: 0,
     }
 }

@@ -80,7 +80,8 @@ pub(super) fn pay(budget: i64, awards: &mut [Award]) {
     let scores = selected.iter().map(|award| i128::from(award.score)).sum();
     for award in &mut selected {
         award.payment = share(budget.into(), award.score.into(), scores) as i64;
-        if award.payment == 0 {
+        award.selected = award.payment > 0;
+        if !award.selected {
             award.outcome = Outcome::TooSmall;
         }
     }

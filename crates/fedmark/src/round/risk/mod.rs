@@ -13,8 +13,8 @@ pub(crate) use instructions::addresses_the_model;
 
 use super::Passage;
 use super::corpus::Corpus;
+use super::credit::Credit;
 use super::payment::MILLION;
-use super::value::Credit;
 use crate::error::Result;
 use crate::settlement::{Copies, Exhibit, Finding, Flag};
 
@@ -74,7 +74,11 @@ pub(super) fn assess(
         risk.is_exempt = client.public || round.pricing.risk.cleared.contains(&client.id);
     }
 
-    let sources = overlap::flag_duplicates(corpus, &mut risks);
+    // Licensed sellers carry the same passages by right.
+    let sources = match round.pricing.is_royalty() {
+        true => Vec::new(),
+        false => overlap::flag_duplicates(corpus, &mut risks),
+    };
     let mut plants = planted::instructions(corpus);
     let dictated = dictation::dictations(corpus).into_iter();
     plants.extend(dictated.filter(|plant| corpus.instructions[plant.passage].is_none()));
@@ -90,9 +94,12 @@ pub(super) fn assess(
         risks[client].flag(flag, risk, summary, exhibits);
     }
 
+    // An export shows only what was retrieved, and a command's sellers need list nothing.
+    let sees_all =
+        round.rankings.is_none() && round.hooks.command.is_none() && !round.pricing.is_royalty();
     for (number, (risk, client)) in risks.iter_mut().zip(&round.clients).enumerate() {
         let has_lots = || round.lots.iter().any(|lot| lot.client == number);
-        if corpus.kept[number] == 0 && risk.copies.is_empty() && !has_lots() {
+        if sees_all && corpus.kept[number] == 0 && risk.copies.is_empty() && !has_lots() {
             risk.flag(Flag::Empty, 0.0, "It offered no passage.".into(), Vec::new());
         }
         if client.prior_risk > 0 {

@@ -6,8 +6,8 @@ use super::negation::{denies, negation};
 use super::{Assessment, EXHIBITS, WITHHELD, excerpt, exhibit, source};
 use crate::round::Passage;
 use crate::round::corpus::Corpus;
+use crate::round::credit::Credit;
 use crate::round::payment::fixed;
-use crate::round::value::Credit;
 use crate::settlement::{Exhibit, Flag};
 
 /// A passage at fault.

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use super::planted::Plant;
 use super::{Assessment, chance};
 use crate::error::Result;
-use crate::retrieval::{Queries, Query, ask};
+use crate::retrieval::{Queries, Query};
 use crate::round::corpus::Corpus;
-use crate::round::value::Credit;
+use crate::round::credit::Credit;
 use crate::settlement::Flag;
 
 /// A gap that chance would give more often than this is not flagged.
@@ -46,7 +46,7 @@ pub(super) fn flag_hidden_values(
     credits: &[Credit],
     risks: &mut [Assessment],
 ) -> Result<()> {
-    let hidden = corpus.values(&ask(&corpus.texts, &probes.used)?, |_| 0.0)?.clients;
+    let hidden = corpus.values(&corpus.ask(&probes.used)?, |_| 0.0)?.clients;
     let wins = |credits: &[Credit], queries: usize| -> Vec<f64> {
         credits.iter().map(|credit| credit.ordered * queries as f64).collect()
     };

@@ -8,9 +8,9 @@ use crate::card::Kind;
 use crate::error::{Error, Result};
 use crate::pipeline::{Exams, FOLDS, Parts, Supply};
 use crate::round::corpus::Corpus;
+use crate::round::credit::Credit;
 use crate::round::seats::Seats;
 use crate::round::serving::Serving;
-use crate::round::value::Credit;
 use crate::settlement::{Finding, Flag};
 
 /// The default cap is this many calls for each seat, and those that the checks take.
@@ -80,6 +80,7 @@ impl<'a, 'b> Game<'a, 'b> {
                 sampling,
                 std_error: sampling.hypot(of_queries),
                 scarce: scarce[client][0],
+                slices: Vec::new(),
             }
         };
         Ok((0..whole.len()).map(credit).collect())

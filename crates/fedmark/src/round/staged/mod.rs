@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use game::Game;
 
 use super::corpus::Corpus;
+use super::credit::Values;
 use super::lots::{Screened, screen};
 use super::risk::assess;
 use super::serving::Serving;
 use super::settle::{Served, Valued, quality};
 use super::slices::Slices;
-use super::value::Values;
 use crate::error::Result;
 use crate::pipeline::{Exam, Exams, Marks, Question, Stack};
 use crate::retrieval::{Queries, Query, ask};
@@ -65,7 +65,7 @@ impl Corpus<'_> {
                 quality: quality(left_out(Some(&round.queries), &exams.pricing), &asked, &won),
                 test: serving.test(exams.test.as_deref(), &[])?.map(test).transpose()?,
                 utility: Some(Utilities { none, all, selected }),
-                slices: slices.coverage(&won),
+                slices: slices.coverage(&asked, &won),
             })
         })
     }
@@ -94,6 +94,10 @@ fn left_out(file: Option<&Queries>, scored: &[Question]) -> usize {
     file.map_or(0, |file| (file.used.len() + file.without_evidence).saturating_sub(scored.len()))
 }
 
-fn won(all: &Marks, selected: &Marks) -> Vec<[bool; 2]> {
-    all.questions.iter().zip(&selected.questions).map(|(a, b)| [a.is_right, b.is_right]).collect()
+fn won(all: &Marks, selected: &Marks) -> Vec<[f64; 2]> {
+    all.questions
+        .iter()
+        .zip(&selected.questions)
+        .map(|(a, b)| [a, b].map(|it| it.is_right.into()))
+        .collect()
 }

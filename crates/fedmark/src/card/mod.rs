@@ -1,16 +1,20 @@
 //! The contract card: a market's settings as they are written, and as checked.
 
+mod conflicts;
+
 use std::path::{Path, PathBuf};
 
 use files::{Decimal, Settings};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::grading::Grading;
 use crate::pipeline::Recipe;
 use crate::privacy::terms;
 use crate::round::pricing::{
-    AMOUNT_KEYS, Pricing, Valuing, WrittenPayment, WrittenPricing, WrittenRisk,
+    AMOUNT_KEYS, Players, Pricing, Valuing, WrittenPayment, WrittenPricing, WrittenRisk,
 };
+use crate::round::{Hooks, Outside};
 
 /// A market's checked settings. Paths are absolute.
 #[derive(Clone, Debug)]
@@ -21,6 +25,7 @@ pub(crate) struct Checked {
     pub(crate) rules: Rules,
     pub(crate) privacy: terms::Terms,
     pub(crate) recipe: Option<Recipe>,
+    pub(crate) hooks: Hooks,
 }
 
 /// `[round]`.
@@ -56,28 +61,35 @@ pub(crate) fn licence_objection(allowed: &[String], licence: Option<&str>) -> Op
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Task {
-    /// Only an agent's task has none.
     pub(crate) queries: Option<PathBuf>,
     pub(crate) test: Option<PathBuf>,
     pub(crate) probes: Option<PathBuf>,
     pub(crate) top_k: usize,
+    /// What the operator's own search system found for the queries.
+    pub(crate) candidates: Option<PathBuf>,
+    /// The operator's whole pipeline, and the cap on coalitions that it is asked for.
+    command: Option<String>,
+    calls: Option<usize>,
 }
 
 impl Default for Task {
     fn default() -> Self {
-        Self { queries: None, test: None, probes: None, top_k: 5 }
+        let (queries, test, probes, candidates, command, calls) = Default::default();
+        Self { queries, test, probes, top_k: 5, candidates, command, calls }
     }
 }
 
 /// One row of the registry of artifacts.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Listing {
     pub(crate) client: String,
     #[serde(default, rename = "type")]
     pub(crate) kind: Kind,
-    pub(crate) path: PathBuf,
+    pub(crate) path: Option<PathBuf>,
     pub(crate) cost: Option<Decimal>,
+    /// The least that the client is paid in royalties.
+    pub(crate) minimum: Option<Decimal>,
     /// ε.
     pub(crate) privacy: Option<Decimal>,
     pub(crate) owner: Option<String>,
@@ -111,6 +123,16 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub(crate) const ALL: [Self; 7] = [
+        Self::Retrieval,
+        Self::Prompt,
+        Self::Demonstrations,
+        Self::Adapter,
+        Self::Update,
+        Self::Preference,
+        Self::Safety,
+    ];
+
     /// Its place in the pipeline, from 0.
     pub(crate) fn stage(self) -> usize {
         match self {
@@ -154,6 +176,7 @@ struct Written<A> {
     #[serde(default)]
     task: Task,
     pipeline: Option<Recipe>,
+    answers: Option<Grading>,
     #[serde(default)]
     value: Valuing,
     #[serde(default)]
@@ -175,10 +198,12 @@ pub(crate) fn read(settings: &mut Settings, folder: &Path) -> Result<(Checked, R
         "task.queries",
         "task.test",
         "task.probes",
+        "task.candidates",
+        "answers.store",
         "round.auditor",
     ]);
     Recipe::resolve_paths(settings);
-    settings.keep_as_typed(&["budget", "artifacts.*.cost"]);
+    settings.keep_as_typed(&["budget", "artifacts.*.cost", "artifacts.*.minimum"]);
     settings.keep_as_typed(&AMOUNT_KEYS);
     if settings.table().get("artifacts").is_some_and(|artifacts| artifacts.is_str()) {
         check(settings, folder, Listings::File)
@@ -200,36 +225,29 @@ fn check<A: serde::de::DeserializeOwned>(
         root,
         mut task,
         pipeline: recipe,
-        value,
+        answers,
+        mut value,
         payment,
         risk,
         round,
         privacy,
     } = settings.parse()?;
+    for path in [&mut task.queries, &mut task.test, &mut task.probes, &mut task.candidates] {
+        path.take_if(|path| path == Path::new(""));
+    }
+    let has_players = settings.table().get("value").is_some_and(|it| it.get("players").is_some());
+    if answers.is_some() && !has_players {
+        value.players = Players::Clients;
+    }
     let pricing = WrittenPricing { budget, currency, top_k: task.top_k, value, payment, risk };
     let (mut pricing, privacy) = (pricing.check(settings)?, privacy.check(settings)?);
-    if let Some(recipe) = &recipe {
-        recipe.check(settings)?;
-        if privacy.certificates || !privacy.endpoints.is_empty() {
-            let message = "a pipeline reads passages, so none can stay private; remove one table";
-            return Err(settings.error("privacy", message).into());
-        }
-        pricing.pipeline = Some(Box::new(recipe.public()));
-    }
-    match (&task.queries, recipe.as_ref().is_some_and(|recipe| recipe.agent.is_some())) {
-        (None, false) => {
-            let message = "name the file of the queries that set the prices";
-            return Err(settings.error("task.queries", message).into());
-        }
-        (_, true) if task.queries.is_some() || task.test.is_some() || task.probes.is_some() => {
-            return Err(settings
-                .error("task", "an agent's task is its environment; remove this")
-                .into());
-        }
-        _ => {}
-    }
-    task.test = task.test.filter(|path| path != Path::new(""));
-    task.probes = task.probes.filter(|path| path != Path::new(""));
+    recipe.as_ref().map(|recipe| recipe.check(settings)).transpose()?;
+    let grading = answers.map(|it| it.check(settings, folder, task.top_k)).transpose()?;
+    pricing.pipeline = recipe.as_ref().map(|recipe| Box::new(recipe.public()));
+    pricing.outside = (task.command.as_ref().map(|_| Outside::Command { calls: task.calls }))
+        .or_else(|| grading.as_ref().map(|grading| Outside::Answers(grading.public().into())));
+    let hooks =
+        Hooks { grading, command: task.command.clone(), folder: folder.into(), ..Hooks::default() };
 
     let listings = artifacts.map_or(Listings::Tables(Vec::new()), listings);
     // A registry that the operator keeps elsewhere takes the sellers' folder with it.
@@ -239,10 +257,11 @@ fn check<A: serde::de::DeserializeOwned>(
         }
         _ => folder.to_owned(),
     });
-    Ok((
-        Checked { seed, task, pricing, rules: round, privacy, recipe },
-        Registry { listings, root },
-    ))
+    let card = Checked { seed, task, pricing, rules: round, privacy, recipe, hooks };
+    match card.conflict() {
+        Some((key, message)) => Err(settings.error(key, message).into()),
+        None => Ok((card, Registry { listings, root })),
+    }
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

@@ -1,0 +1,77 @@
+//! `fedmark statement`, and `fedmark verify` of a page that it wrote.
+
+use std::path::{Path, PathBuf};
+
+use fedmark::Error;
+use fedmark::ledger::{Extract, Ledger, PublicKey};
+use files::cli::{Common, Failure};
+use serde_json::json;
+
+use crate::output;
+
+/// Write each seller a page of what it earned and what changed, with its proof from the ledger
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  fedmark statement ledger bakery --round 2 --since 1")]
+pub(crate) struct Arguments {
+    /// The ledger's folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// One seller's name; by default all
+    client: Option<String>,
+    /// By default the latest that is settled
+    #[arg(long, value_name = "N")]
+    round: Option<usize>,
+    /// The earlier round to compare with; by default the seller's last
+    #[arg(long, value_name = "N")]
+    since: Option<usize>,
+    /// The folder for the pages; by default DIR/statements
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+impl Arguments {
+    pub(crate) fn run(self, common: &Common) -> Result<(), Failure> {
+        let ledger = Ledger::open(&self.folder)?;
+        let out = self.out.unwrap_or_else(|| self.folder.join("statements"));
+        let mut pages = Vec::new();
+        for extract in ledger.extracts(self.client.as_deref(), self.round, self.since)? {
+            let (client, name) = (&extract.account().statement.id, extract.file_name());
+            files::write_atomic(out.join(&name), extract.page())?;
+            pages.push(json!({ "client": client, "page": out.join(name).display().to_string() }));
+        }
+        output::show(common, &json!({ "statements": pages }), || match &pages[..] {
+            [one] => format!("Wrote {}.", one["page"].as_str().unwrap_or_default()),
+            _ => format!("Wrote {} statements in {}.", pages.len(), out.display()),
+        })
+    }
+}
+
+pub(crate) fn verify(page: &Path, key: Option<PublicKey>, common: &Common) -> Result<(), Failure> {
+    let extract = match Extract::read(page, key) {
+        Err(Error::Refused(fault)) => {
+            if common.json {
+                output::show(common, &json!({ "ok": false, "faults": [fault] }), String::new)?;
+            }
+            let page = page.display();
+            return Err(Failure::other(format!(
+                "{page} does not verify:\n  [{}] {fault}",
+                fault.kind
+            )));
+        }
+        other => other?,
+    };
+    let (account, is_compared) = (extract.account(), extract.is_current());
+    let found =
+        json!({ "ok": true, "faults": [], "page_compared": is_compared, "account": account });
+    output::show(common, &found, || {
+        let page = match is_compared {
+            true => "The page shows what its proof holds, which is signed into the ledger.",
+            false => {
+                "The proof is signed into the ledger. Another version wrote the page, so go by these figures."
+            }
+        };
+        let whose =
+            if key.is_some() { "" } else { "\nWithout --key, anyone could have written it." };
+        format!("{page}{whose}\n\n{}", account.to_string().trim_end())
+    })
+}

@@ -1,0 +1,130 @@
+//! `[answers]`: who reads, who grades, and what may be spent.
+
+use std::path::{Path, PathBuf};
+
+use files::Settings;
+use lm::api::Endpoint;
+use serde::{Deserialize, Serialize};
+
+use crate::pipeline::Template;
+use crate::retrieval::Need;
+
+/// The store's name, beside a market's file or a served round's `task.json`.
+pub(crate) const STORE_FILE: &str = "answers.sqlite";
+
+const TEMPLATE: &str = "Answer briefly, using the passages.\n\n{context}\nQuestion: {query}";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Grading {
+    pub(crate) reader: Option<Endpoint>,
+    pub(crate) template: Template,
+    pub(crate) max_tokens: usize,
+    pub(crate) grade: Option<Grade>,
+    /// By default the reader.
+    pub(crate) judge: Option<Endpoint>,
+    /// What the judge is to look for, in place of our words.
+    pub(crate) rubric: Option<String>,
+    pub(crate) command: Option<String>,
+    /// How many of a query's best passages can reach the reader.
+    pub(crate) depth: usize,
+    /// The cap on coalitions, for each query.
+    pub(crate) coalitions: usize,
+    /// The caps on one round's requests and tokens, over all its runs.
+    pub(crate) requests: u32,
+    pub(crate) tokens: Option<u64>,
+    pub(crate) per_minute: Option<u32>,
+    pub(crate) workers: usize,
+    pub(crate) store: Option<PathBuf>,
+}
+
+impl Default for Grading {
+    fn default() -> Self {
+        Self {
+            reader: None,
+            template: TEMPLATE.to_owned().try_into().expect("it has a query"),
+            max_tokens: 128,
+            grade: None,
+            judge: None,
+            rubric: None,
+            command: None,
+            depth: 10,
+            coalitions: 64,
+            requests: 10_000,
+            tokens: None,
+            per_minute: None,
+            workers: 4,
+            store: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Grade {
+    Exact,
+    F1,
+    Command,
+    Judge,
+}
+
+impl Grading {
+    pub(crate) fn grade(&self) -> Grade {
+        let given = self.command.as_ref().map(|_| Grade::Command);
+        self.grade.or(given).unwrap_or(if self.judge.is_some() { Grade::Judge } else { Grade::F1 })
+    }
+
+    pub(crate) fn need(&self) -> Need {
+        match self.grade() {
+            Grade::Exact | Grade::F1 => Need::Reference,
+            Grade::Command | Grade::Judge => Need::Wording,
+        }
+    }
+
+    /// What the card says: all that shapes the scores, and nothing of addresses or spending.
+    pub(crate) fn public(&self) -> Self {
+        let name = |it: &Option<Endpoint>| it.as_ref().map(|it| Endpoint::new("", &it.model));
+        let Self { template, max_tokens, rubric, depth, coalitions, .. } = self.clone();
+        let (reader, judge, grade) = (name(&self.reader), name(&self.judge), Some(self.grade()));
+        // These are spelled out, so that a change of the defaults changes no card.
+        let (requests, workers) = (0, 0);
+        let terms = Self { template, max_tokens, rubric, depth, coalitions, ..Self::default() };
+        Self { reader, judge, grade, requests, workers, ..terms }
+    }
+
+    /// `folder` holds the market's file.
+    pub(crate) fn check(
+        mut self,
+        settings: &Settings,
+        folder: &Path,
+        top_k: usize,
+    ) -> files::Result<Self> {
+        let require = |holds: bool, key: &str, message: &str| match holds {
+            true => Ok(()),
+            false => Err(settings.error(&format!("answers.{key}"), message)),
+        };
+        require(self.reader.is_some(), "reader", "give the `url` and `model` that answer")?;
+        require(self.template.text().contains("{context}"), "template", "it needs {context}")?;
+        let (is_run, is_judged) = (self.grade() == Grade::Command, self.grade() == Grade::Judge);
+        require(is_run == self.command.is_some(), "command", "it goes with grade = \"command\"")?;
+        for (key, is_given) in [("judge", self.judge.is_some()), ("rubric", self.rubric.is_some())]
+        {
+            require(is_judged || !is_given, key, "it goes with grade = \"judge\"")?;
+        }
+        for (key, number, least, most) in [
+            ("max_tokens", self.max_tokens, 1, 100_000),
+            ("depth", self.depth, top_k, 100),
+            ("coalitions", self.coalitions, 2, 1 << 16),
+            ("per_minute", self.per_minute.map_or(1, |rate| rate as usize), 1, 1_000_000),
+            ("workers", self.workers, 1, 256),
+        ] {
+            require(
+                (least..=most).contains(&number),
+                key,
+                &format!("choose from {least} to {most}"),
+            )?;
+        }
+        self.store.get_or_insert_with(|| folder.join(STORE_FILE));
+        Ok(self)
+    }
+}

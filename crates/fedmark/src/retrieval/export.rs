@@ -1,0 +1,164 @@
+//! The results of the operator's own search system, which stand in for our ranking.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use files::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::queries::{Wording, check_weight};
+use super::{Queries, Query, normalise};
+use crate::ledger::canonical::Digest;
+use crate::protocol::identity::client_name;
+use crate::protocol::session::as_line;
+use crate::round::Passage;
+
+#[derive(Deserialize)]
+struct Row {
+    query: String,
+    client: String,
+    document: String,
+    text: String,
+    score: f64,
+    weight: Option<f64>,
+    slice: Option<String>,
+}
+
+/// For each query, the hashes of its candidates' texts, best first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Rankings(BTreeMap<String, Vec<Digest>>);
+
+/// The same, by the passages' numbers.
+pub(crate) type Lists = HashMap<String, Vec<usize>>;
+
+impl Rankings {
+    pub(crate) fn lists(&self, passages: &[&str]) -> Lists {
+        let numbers: HashMap<Digest, usize> = passages.iter().map(hash).zip(0..).collect();
+        let list = |texts: &Vec<Digest>| {
+            texts.iter().filter_map(|text| numbers.get(text).copied()).collect()
+        };
+        self.0.iter().map(|(query, texts)| (query.clone(), list(texts))).collect()
+    }
+}
+
+fn hash(text: impl AsRef<str>) -> Digest {
+    Digest::of_bytes(&[text.as_ref().as_bytes()])
+}
+
+/// What one client has among the candidates.
+pub(crate) struct Holding {
+    pub(crate) client: String,
+    /// Where it is first named.
+    pub(crate) line: usize,
+    pub(crate) passages: Vec<Passage>,
+}
+
+/// A file of candidates. Clients and queries are in the order of their first rows.
+pub(crate) struct Export {
+    pub(crate) path: PathBuf,
+    pub(crate) holdings: Vec<Holding>,
+    pub(crate) rankings: Rankings,
+    queries: Vec<Query>,
+}
+
+impl Export {
+    /// `is_graded` keeps the texts as they were written, for a reader.
+    pub(crate) fn read(path: &Path, is_graded: bool) -> Result<Self> {
+        let (mut holdings, mut clients, mut held) = (Vec::new(), HashMap::new(), HashSet::new());
+        let (mut results, mut queries) = (Vec::<(Query, Vec<_>)>::new(), HashMap::new());
+        for files::Record { line, value: row, .. } in files::read_records::<Row>(path)? {
+            let fault = |message: String| Error::at(path, Some(line), message);
+            let Row { query, client, document, text, score, weight, slice } = row;
+            let client = client_name(&client).map_err(|why| fault(format!("`client`: {why}")))?;
+            let document: Arc<str> = as_line(document.trim()).into();
+            let wording = is_graded.then(|| Wording::new(&query, Vec::new()));
+            let query = Query { query, slice, weight, wording, ..Query::default() }.normalised();
+            let passage = Passage::read(&text, is_graded, &document, line);
+            let Some(passage) = passage.filter(|_| !query.query.is_empty()) else {
+                return Err(fault(
+                    "`query` or `text` is empty; write it, or remove the row".into(),
+                ));
+            };
+            if !score.is_finite() {
+                return Err(fault("`score` must be a finite number, higher for better".into()));
+            }
+            check_weight(weight).map_err(fault)?;
+
+            let text = hash(&passage.text);
+            let number = *queries.entry(query.query.clone()).or_insert(results.len());
+            match results.get_mut(number) {
+                Some((known, _)) => known.absorb(query).map_err(fault)?,
+                None => results.push((query, Vec::new())),
+            }
+            results[number].1.push((score, text));
+            let number = *clients.entry(normalise(&client)).or_insert(holdings.len());
+            if number == holdings.len() {
+                holdings.push(Holding { client, line, passages: Vec::new() });
+            }
+            holdings[number].passages.extend(held.insert((number, text)).then_some(passage));
+        }
+        if results.is_empty() {
+            let message = "it has no row; give each a query, client, document, text and score";
+            return Err(Error::at(path, None, message));
+        }
+        let ranked = |(query, scored): &mut (Query, Vec<(f64, Digest)>)| {
+            // The sort is stable, so ties keep the search system's own order.
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let mut seen = HashSet::new();
+            let texts = scored.iter().map(|&(_, text)| text).filter(|&text| seen.insert(text));
+            (query.query.clone(), texts.collect())
+        };
+        let rankings = Rankings(results.iter_mut().map(ranked).collect());
+        let queries = results.into_iter().map(|(query, _)| query).collect();
+        Ok(Self { path: path.to_owned(), holdings, rankings, queries })
+    }
+
+    /// Its own queries, for a market that lists none.
+    pub(crate) fn queries(&self) -> Queries {
+        Queries { used: self.queries.clone(), ..Queries::default() }
+    }
+
+    /// Gives listed queries the weights and slices that only the export has. Warns of those that it
+    /// lacks, which nothing is retrieved for.
+    pub(crate) fn complete(&self, listed: &mut Queries, path: &Path) -> Result<Option<String>> {
+        let own: HashMap<&str, &Query> = self.queries.iter().map(|it| (&*it.query, it)).collect();
+        let mut absent = Vec::new();
+        for query in &mut listed.used {
+            match own.get(&*query.query) {
+                Some(own) => {
+                    query.weight = query.weight.or(own.weight);
+                    query.slice = query.slice.take().or_else(|| own.slice.clone());
+                }
+                None => absent.push(as_line(&query.query)),
+            }
+        }
+        let Some(first) = absent.first() else { return Ok(None) };
+        let (count, all, export) = (absent.len(), listed.used.len(), self.path.display());
+        let message = format!(
+            "{count} of {all} queries have no candidates in {export}, such as “{first:.60}”; give \
+             a query the same text in both files"
+        );
+        let fault = Error::at(path, None, message);
+        if count == all { Err(fault) } else { Ok(Some(fault.to_string())) }
+    }
+}
+
+impl Query {
+    /// Takes in another row of the same query.
+    fn absorb(&mut self, other: Self) -> Result<(), String> {
+        fn agree<T: PartialEq>(known: &mut Option<T>, new: Option<T>) -> bool {
+            new.is_none_or(|new| match known {
+                Some(known) => *known == new,
+                None => known.replace(new).is_none(),
+            })
+        }
+        let fields = [
+            ("weight", agree(&mut self.weight, other.weight)),
+            ("slice", agree(&mut self.slice, other.slice)),
+        ];
+        fields.iter().find(|(_, agrees)| !agrees).map_or(Ok(()), |(name, _)| {
+            Err(format!("an earlier row gives this query another `{name}`; give it one"))
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! The operator's queries.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use files::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::normalise;
+
+/// A query and the texts that answer it, all normalised.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Query {
+    pub(crate) query: String,
+    #[serde(default)]
+    pub(crate) evidence: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) slice: Option<String>,
+    /// Answers known to be wrong. Only hidden probes use them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) wrong: Vec<String>,
+    /// How much it counts, such as how often it was asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) weight: Option<f64>,
+    /// Only where answers are graded.
+    #[serde(default, rename = "graded_wording", skip_serializing_if = "Option::is_none")]
+    pub(crate) wording: Option<Wording>,
+}
+
+/// A query as a reader and a grader see it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Wording {
+    pub(crate) text: String,
+    /// Any of these is a right answer.
+    pub(crate) references: Vec<String>,
+}
+
+impl Wording {
+    pub(super) fn new(text: &str, references: Vec<String>) -> Self {
+        let references = references.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+        let text = text.trim().replace("\r\n", "\n");
+        Self { text, references: references.map(str::to_owned).collect() }
+    }
+}
+
+#[derive(Deserialize)]
+struct References {
+    #[serde(alias = "answers", alias = "reference")]
+    answer: Option<Vec<String>>,
+    label: Option<Vec<String>>,
+}
+
+impl Query {
+    pub(crate) fn normalised(self) -> Self {
+        let [evidence, wrong] = [self.evidence, self.wrong].map(|pieces| {
+            pieces.iter().map(|piece| normalise(piece)).filter(|piece| !piece.is_empty()).collect()
+        });
+        let slice = self.slice.map(|name| normalise(&name)).filter(|name| !name.is_empty());
+        Self { query: normalise(&self.query), evidence, slice, wrong, ..self }
+    }
+
+    pub(crate) fn weight(&self) -> f64 {
+        self.weight.unwrap_or(1.0)
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        self.wording.as_ref().map_or(&self.query, |wording| &wording.text)
+    }
+
+    pub(crate) fn references(&self) -> &[String] {
+        self.wording.as_ref().map_or(&[], |wording| &wording.references)
+    }
+}
+
+pub(super) fn check_weight(weight: Option<f64>) -> Result<(), String> {
+    match weight.is_none_or(|weight| (1e-12..=1e12).contains(&weight)) {
+        true => Ok(()),
+        false => Err("`weight` must be from 1e-12 to 1e12; remove a query that counts for nothing"
+            .to_owned()),
+    }
+}
+
+/// What a query must have to be scored.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Evidence,
+    /// Something else is scored, so it is no fault if none has evidence.
+    Optional,
+    /// A reference answer.
+    Reference,
+    /// Nothing: its answers are graded with or without a reference.
+    Wording,
+}
+
+/// The queries of one file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Queries {
+    /// Those that can be scored.
+    pub(crate) used: Vec<Query>,
+    /// Those with wrong answers.
+    #[serde(default)]
+    pub(crate) traps: Vec<Query>,
+    pub(crate) without_evidence: usize,
+}
+
+impl Queries {
+    pub(crate) fn read(path: &Path, need: Need) -> Result<Self> {
+        let is_graded = matches!(need, Need::Reference | Need::Wording);
+        let references = is_graded.then(|| files::read_records::<References>(path)).transpose()?;
+        let mut references = references.into_iter().flatten().map(|record| record.value);
+        let mut queries = Self::default();
+        for files::Record { line, value: mut query, .. } in files::read_records::<Query>(path)? {
+            query.wording = references.next().map(|References { answer, label }| {
+                Wording::new(&query.query, answer.or(label).unwrap_or_default())
+            });
+            let query = query.normalised();
+            if query.query.is_empty() {
+                let message = "`query` is empty; write the question, or remove the record";
+                return Err(Error::at(path, Some(line), message));
+            }
+            check_weight(query.weight).map_err(|message| Error::at(path, Some(line), message))?;
+            queries.traps.extend((!query.wrong.is_empty()).then(|| query.clone()));
+            let is_scored = match need {
+                Need::Evidence | Need::Optional => !query.evidence.is_empty(),
+                Need::Reference => !query.references().is_empty(),
+                Need::Wording => true,
+            };
+            queries.without_evidence += usize::from(!is_scored);
+            queries.used.extend(is_scored.then_some(query));
+        }
+        let message = match need {
+            _ if !queries.used.is_empty() => return Ok(queries),
+            Need::Optional => return Ok(queries),
+            Need::Evidence => {
+                "no query has evidence; give records a `query`, and as `evidence` a list of the \
+                 passages that answer it"
+            }
+            Need::Reference => "no query has an `answer` to compare with; add them, or use a judge",
+            Need::Wording => "it has no query; give each record a `query`",
+        };
+        Err(Error::at(path, None, message))
+    }
+
+    /// Makes one of the records of a log that repeat a query, with the sum of their weights.
+    pub(crate) fn merge_repeats(&mut self) {
+        let mut numbers = HashMap::new();
+        for query in std::mem::take(&mut self.used) {
+            let key = (query.query.clone(), query.slice.clone(), query.references().to_vec());
+            let number = *numbers.entry(key).or_insert(self.used.len());
+            match self.used.get_mut(number) {
+                Some(first) => first.weight = Some(first.weight() + query.weight()),
+                None => self.used.push(query),
+            }
+        }
+    }
+}

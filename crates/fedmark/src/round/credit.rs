@@ -1,0 +1,133 @@
+//! From each query's values to each client's, with the error of having only a sample of queries.
+
+use std::collections::BTreeMap;
+
+use crate::retrieval::Query;
+use crate::settlement::PassageValue;
+
+/// What one client adds, as a weighted mean over the queries.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Credit {
+    /// With each layer valued after those before it. This is what is paid for.
+    pub(super) ordered: f64,
+    /// The plain Shapley value, where it costs no further calls.
+    pub(super) unordered: Option<f64>,
+    /// The standard error of `ordered` on these queries, which is 0 unless coalitions are sampled.
+    pub(super) sampling: f64,
+    /// Of `ordered`, if the queries are a sample.
+    pub(super) std_error: f64,
+    /// `ordered`, with each query weighted by the shortage of its slice.
+    pub(super) scarce: f64,
+    /// The parts of `ordered` that come from named slices.
+    pub(super) slices: Vec<(String, f64)>,
+}
+
+pub(super) struct Values {
+    pub(super) clients: Vec<Credit>,
+    /// Empty unless values are traced to passages.
+    pub(super) passages: Vec<PassageValue>,
+}
+
+/// What an account adds to one query.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Gain {
+    pub(super) ordered: f64,
+    pub(super) unordered: f64,
+    /// Of `ordered`, from sampling coalitions.
+    pub(super) variance: f64,
+}
+
+/// Sums over some queries, for each account. Below, w is a query's weight and g a gain.
+pub(super) struct Sums<'a> {
+    /// Of 1, w and w².
+    queries: [f64; 3],
+    /// Of wg, w × the unordered gain, wg × shortage, w²g, w²g² and w² × variance.
+    accounts: Vec<[f64; 6]>,
+    /// Of wg.
+    slices: BTreeMap<(usize, &'a str), f64>,
+}
+
+impl<'a> Sums<'a> {
+    pub(super) fn new(accounts: usize) -> Self {
+        Self { queries: [0.0; 3], accounts: vec![[0.0; 6]; accounts], slices: BTreeMap::new() }
+    }
+
+    /// Takes one query's `gains`, and leaves them zero.
+    pub(super) fn add(&mut self, query: &'a Query, shortage: f64, gains: &mut [Gain]) {
+        let w = query.weight();
+        add(&mut self.queries, [1.0, w, w * w]);
+        for (account, gain) in gains.iter_mut().enumerate().filter(|it| *it.1 != Gain::default()) {
+            let Gain { ordered, unordered, variance } = std::mem::take(gain);
+            let wg = w * ordered;
+            let terms = [wg, w * unordered, wg * shortage, w * wg, wg * wg, w * w * variance];
+            add(&mut self.accounts[account], terms);
+            if let Some(slice) = &query.slice {
+                *self.slices.entry((account, slice)).or_default() += wg;
+            }
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        add(&mut self.queries, other.queries);
+        self.accounts.iter_mut().zip(other.accounts).for_each(|(own, other)| add(own, other));
+        other.slices.into_iter().for_each(|(key, sum)| *self.slices.entry(key).or_default() += sum);
+    }
+
+    /// The sum of the weights, or 1 if there is no query.
+    pub(super) fn weight(&self) -> f64 {
+        if self.queries[0] > 0.0 { self.queries[1] } else { 1.0 }
+    }
+
+    /// Of whoever has this `part` of an account.
+    ///
+    /// The variance over queries is a ratio estimator's, n/(n − 1) · Σ w²(g − mean)² / (Σ w)². Sampled
+    /// gains bring their own noise into it, so the two errors are not added.
+    pub(super) fn credit(&self, account: usize, part: f64) -> Credit {
+        let ([count, _, squares], weight) = (self.queries, self.weight());
+        let [ordered, unordered, scarce, cross, square, noise] = self.accounts[account];
+        let mean = ordered / weight;
+        let spread = (square - 2.0 * mean * cross + mean * mean * squares).max(0.0);
+        let spread = spread * count / (count - 1.0).max(1.0);
+        let scaled = |sum: f64| part * (sum / weight);
+        let slices = self.slices.range((account, "")..(account + 1, ""));
+        Credit {
+            ordered: scaled(ordered),
+            unordered: Some(scaled(unordered)),
+            sampling: scaled(noise.sqrt()),
+            std_error: scaled(spread.max(noise).sqrt()),
+            scarce: scaled(scarce),
+            slices: slices.map(|(&(_, name), &sum)| (name.to_owned(), scaled(sum))).collect(),
+        }
+    }
+}
+
+fn add<const N: usize>(sums: &mut [f64; N], terms: [f64; N]) {
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+}
+
+#[cfg(test)]
+mod tests {
+    use core_compute::Seed;
+    use rand::RngExt;
+
+    use super::*;
+
+    #[test]
+    fn intervals_over_weighted_queries_cover_the_mean_of_those_to_come() {
+        // Weights are 1 or 4, evenly, and gains uniform up to 1 or 1/2: the mean is 1.5 / 5.
+        let queries = [1.0, 4.0].map(|weight| Query { weight: Some(weight), ..Query::default() });
+        let mut random = Seed::new(1).stream();
+        let covers = |_: &usize| {
+            let mut sums = Sums::new(1);
+            for _ in 0..200 {
+                let query = &queries[random.random_range(0..2)];
+                let ordered = random.random::<f64>() / query.weight().sqrt();
+                sums.add(query, 0.0, &mut [Gain { ordered, ..Gain::default() }]);
+            }
+            let Credit { ordered, std_error, .. } = sums.credit(0, 1.0);
+            (ordered - 0.3).abs() < 1.96 * std_error
+        };
+        // Three standard errors either side of 95%.
+        assert!((1870..=1930).contains(&(0..2000).filter(covers).count()));
+    }
+}

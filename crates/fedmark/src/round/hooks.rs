@@ -1,0 +1,43 @@
+//! The operator's own servers and commands, which a round may call.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::grading::{Access, Grading};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hooks {
+    pub(crate) grading: Option<Grading>,
+    pub(crate) access: Access,
+    /// A whole pipeline, which gives each coalition's utility.
+    pub(crate) command: Option<String>,
+    /// Where commands run.
+    pub(crate) folder: PathBuf,
+    pub(crate) stop: Stop,
+}
+
+/// What the card says of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outside {
+    Answers(Box<Grading>),
+    Command { calls: Option<usize> },
+}
+
+/// Clones share it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub(crate) fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.0.load(Ordering::Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,23 @@
+"""Shapley values of costly functions, data markets, and multi-turn RL for language-model agents.
+
+Bad input raises `ValueError`, and any other failure `RuntimeError`. An exception in your own
+function or environment comes back as it was raised.
+"""
+
+from ._market import Round, Verification, plan_market, run_market, verify
+from ._train import Env, Training, questions, train
+from ._value import Valuation, value
+
+__all__ = [
+    "Env",
+    "Round",
+    "Training",
+    "Valuation",
+    "Verification",
+    "plan_market",
+    "questions",
+    "run_market",
+    "train",
+    "value",
+    "verify",
+]

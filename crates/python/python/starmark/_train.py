@@ -1,0 +1,171 @@
+"""Training on an environment, or a reward function, that is written in Python."""
+
+import json
+import math
+import os
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, SupportsFloat, TypeVar
+
+from . import _starmark
+from ._settings import Settings, StrPath, overrides
+
+Row = TypeVar("Row", bound=str | Mapping[str, Any])
+_Step = tuple[str, float, bool, bool]
+
+_FIRST_TRAINING_SEED = 2**31
+# Without validation rows, one prompt in this many is held out.
+_HELD_OUT = 8
+
+
+class Env(Protocol):
+    """One episode. It may also have `instructions`, and `actions`, a list of those allowed."""
+
+    def reset(self, seed: int, /) -> str:
+        """Poses the problem of `seed`, and gives the first observation.
+
+        Validation's seeds count from 0, and training's lie from 2³¹ to 2³².
+        """
+
+    def step(self, action: str, /) -> tuple[str, float, bool] | _Step:
+        """Gives the observation, the reward, whether the episode is over, and optionally whether
+        it succeeded. By default it did if its last reward is 1 or more."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """Shares of the validation episodes that succeed: now, before training, and by random play.
+
+    `collapsed_at` is the step at which the monitor stopped the run, if it did.
+    """
+
+    success: float
+    before: float | None
+    random: float | None
+    episodes: int
+    collapsed_at: int | None
+    out: Path
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """A record for each step, as in the run's `metrics.jsonl`."""
+        with (self.out / "metrics.jsonl").open(encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
+
+
+def train(
+    env: Callable[[], Env],
+    out: StrPath,
+    settings: Settings | None = None,
+    *,
+    preset: StrPath = "sokoban-tiny",
+    resume: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    quiet: bool = False,
+) -> Training:
+    """Trains a policy, and leaves an ordinary run folder in `out`.
+
+    Args:
+        env: A class, or any function that makes one `Env` for each episode.
+        out: A new folder, unless `resume` is set.
+        settings: What to change in `preset`, such as `{"steps": 100, "rollout.turns": 3}`.
+        preset: A built-in preset or a settings file, whose environments `env` replaces. The
+            default trains a small model from scratch, and needs `actions`.
+        resume: Go on from the last checkpoint. Ctrl-C leaves one.
+        device: As `ragen --device`.
+        threads: By default, one for each core.
+        quiet: Print no validations or warnings.
+    """
+
+    def start(seed: int) -> tuple[Callable[[str], _Step], str, str, list[str] | None]:
+        episode = env()
+        observation = _text(episode.reset(seed), "`reset` must give the first observation")
+        instructions = _text(getattr(episode, "instructions", ""), "`instructions` are the rules")
+        actions = getattr(episode, "actions", None)
+        names = None if actions is None else [_text(it, "name each action") for it in actions]
+        return lambda action: _checked(episode.step(action)), instructions, observation, names
+
+    def say(line: str) -> None:
+        if not quiet:
+            print(line, file=sys.stderr)
+
+    options = {
+        "preset": os.fspath(preset),
+        "overrides": overrides(settings),
+        "out": out,
+        "resume": resume,
+        "device": device,
+        "threads": threads or 0,
+    }
+    found = json.loads(_starmark.train(start, say, options))
+    shares = {it: found["validation"].get(it) for it in ["success", "before", "random", "episodes"]}
+    return Training(**shares, collapsed_at=found["collapsed_at"], out=Path(out))
+
+
+def questions(
+    rows: Iterable[Row],
+    reward: Callable[[Row, str], float],
+    *,
+    validation: Iterable[Row] | None = None,
+    instructions: str = "",
+    actions: Sequence[str] | None = None,
+) -> Callable[[], Env]:
+    """The environment of one answer to one prompt, which `reward(row, answer)` scores.
+
+    A row is a prompt, or a mapping that has one as `prompt`. A reward of 1 or more is a success.
+    Without `validation` rows, one prompt in eight is held out. `actions` lists the possible answers.
+    """
+    training = list(rows)
+    if validation is None:
+        validation = [it for it in training if zlib.crc32(_prompt(it).encode()) % _HELD_OUT == 0]
+    held_out = list(validation)
+    unseen = {_prompt(row) for row in held_out}
+    training = [row for row in training if _prompt(row) not in unseen]
+    if not training or not held_out:
+        raise ValueError("there are too few distinct prompts to hold some out; pass `validation`")
+    return lambda: _Question(training, held_out, reward, instructions, actions)
+
+
+@dataclass
+class _Question:
+    training: list[Any]
+    held_out: list[Any]
+    reward: Callable[[Any, str], float]
+    instructions: str
+    actions: Sequence[str] | None
+    row: Any = field(init=False)
+
+    def reset(self, seed: int) -> str:
+        rows = self.training if seed >= _FIRST_TRAINING_SEED else self.held_out
+        self.row = rows[seed % len(rows)]
+        return _prompt(self.row)
+
+    def step(self, action: str) -> tuple[str, float, bool]:
+        return "", self.reward(self.row, action), True
+
+
+def _prompt(row: str | Mapping[str, Any]) -> str:
+    prompt = row.get("prompt") if isinstance(row, Mapping) else row
+    return _text(prompt, "a row is a prompt, or has one as `prompt`")
+
+
+def _text(found: object, rule: str) -> str:
+    if not isinstance(found, str):
+        raise TypeError(f"{rule}, as text, not {found!r:.200}")
+    return found
+
+
+def _checked(step: object) -> _Step:
+    match step:
+        case (str(observation), SupportsFloat() as reward, done, *rest) if len(rest) <= 1:
+            success = rest[0] if rest else float(reward) >= 1
+            # Gym's last item is a mapping, which is no verdict.
+            if math.isfinite(reward) and not isinstance(success, Mapping):
+                return observation, float(reward), bool(done), bool(success)
+    raise ValueError(
+        "`step` must give (observation, reward, done) or (observation, reward, done, success), "
+        f"with text and a finite reward, not {step!r:.200}"
+    )

@@ -1,0 +1,134 @@
+//! Training on an environment that is written in Python.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use envs::{Env, Instance, Seed, Step, Task};
+use pyo3::prelude::*;
+use ragen_rl::{Error, Event, Job, Settings};
+use serde_json::json;
+
+use crate::{exception, interruptible, open_device};
+
+/// The environment's name in the settings and the results.
+const NAME: &str = "python";
+/// Validation's seeds count from 0. Training's lie from here to 2³², which every library takes.
+const FIRST_TRAINING_SEED: u64 = 1 << 31;
+
+/// An exception in the user's code is a bug to show, not a fault to count: the first ends the job.
+#[derive(Default)]
+struct Alarm {
+    stop: AtomicBool,
+    first: OnceLock<PyErr>,
+}
+
+impl Alarm {
+    fn call<T>(&self, body: impl FnOnce(Python) -> PyResult<T>) -> Result<T, envs::Error> {
+        Python::attach(body).map_err(|error| {
+            let _ = self.first.set(error);
+            self.stop.store(true, Ordering::Relaxed);
+            envs::Error::new("it raised an exception")
+        })
+    }
+}
+
+struct Factory {
+    /// From a seed to an episode's `step`, instructions, first observation and actions.
+    start: Py<PyAny>,
+    alarm: Arc<Alarm>,
+}
+
+struct Episode {
+    step: Py<PyAny>,
+    instructions: String,
+    observation: String,
+    actions: Option<Vec<String>>,
+    alarm: Arc<Alarm>,
+}
+
+impl Task for Factory {
+    fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, envs::Error> {
+        let seed = match instance {
+            Instance::Train(seed) => FIRST_TRAINING_SEED + seed.bits() % FIRST_TRAINING_SEED,
+            Instance::Validation(index) => index as u64,
+        };
+        let (step, instructions, observation, actions) =
+            self.alarm.call(|py| self.start.bind(py).call1((seed,))?.extract())?;
+        Ok(Box::new(Episode {
+            step,
+            instructions,
+            observation,
+            actions,
+            alarm: self.alarm.clone(),
+        }))
+    }
+}
+
+impl Env for Episode {
+    fn instructions(&self) -> String {
+        self.instructions.clone()
+    }
+
+    fn observation(&self) -> String {
+        self.observation.clone()
+    }
+
+    fn actions(&self) -> Option<Vec<String>> {
+        self.actions.clone()
+    }
+
+    fn step(&mut self, action: &str) -> Result<Step, envs::Error> {
+        let (observation, reward, done, success): (String, f64, bool, bool) =
+            self.alarm.call(|py| self.step.bind(py).call1((action,))?.extract())?;
+        let effective = std::mem::replace(&mut self.observation, observation) != self.observation;
+        Ok(if done { Step::ended(reward, success) } else { Step::running(reward, effective) })
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Options {
+    preset: String,
+    overrides: Vec<String>,
+    out: PathBuf,
+    resume: bool,
+    device: String,
+    threads: usize,
+}
+
+/// `start` makes episodes, in place of the preset's environments, and `say` is told each note.
+#[pyfunction]
+pub(crate) fn train(
+    py: Python,
+    start: Py<PyAny>,
+    say: Py<PyAny>,
+    options: Options,
+) -> PyResult<String> {
+    let Options { preset, mut overrides, out, resume, device, threads } = options;
+    let raised = |error: Error| exception(matches!(error, Error::Input(_)), error);
+    overrides.insert(0, format!("env={{ {NAME} = {{ kind = 'rust' }} }}"));
+    let (settings, device) =
+        (Settings::load(&preset, &overrides).map_err(raised)?, open_device(&device)?);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    let (pool, alarm) = (pool.map_err(|error| exception(false, error))?, Arc::<Alarm>::default());
+    let run = || {
+        let listener = |event: Event| {
+            if let Event::Note(line) = event {
+                let _ = alarm.call(|py| say.call1(py, (line,)));
+            }
+        };
+        let mut job = Job::new(device).with_task(NAME, Factory { start, alarm: alarm.clone() });
+        (job.listener, job.stop) = (&listener, &alarm.stop);
+        ragen_rl::train(&job, &settings, &out, resume)
+    };
+    // Inside the pool, so that no short parallel loop waits for a worker to wake.
+    let result =
+        interruptible(py, || pool.install(run), || alarm.stop.store(true, Ordering::Relaxed))?;
+    if let Some(error) = alarm.first.get() {
+        return Err(error.clone_ref(py));
+    }
+    let outcome = result.map_err(raised)?;
+    Ok(json!({ "validation": outcome.validation[NAME], "collapsed_at": outcome.collapsed_at })
+        .to_string())
+}

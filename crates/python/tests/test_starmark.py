@@ -1,0 +1,183 @@
+"""The installed package, as its users meet it."""
+
+import json
+import os
+import runpy
+import signal
+import threading
+import time
+from decimal import Decimal
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import pytest
+import starmark
+
+EXAMPLES = Path(__file__).parents[3] / "examples/python"
+VOTES = {"France": 4, "Germany": 4, "Italy": 4, "Belgium": 2, "Netherlands": 2, "$Luxembourg_$": 1}
+QUICK = {"steps": 2, "validation.episodes": 8}
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def carries(members):
+    return sum(VOTES[name] for name in members) >= 12
+
+
+def volume(members):
+    return np.sqrt(sum(members))
+
+
+def interrupt():
+    os.kill(os.getpid(), signal.SIGINT)
+
+
+def test_a_small_game_is_exact_and_comes_as_arrays_a_table_and_a_plot():
+    result = starmark.value(carries, VOTES)
+    assert (result.method, result.calls) == ("exact", 64)
+    np.testing.assert_allclose(result.values * 60, [14, 14, 14, 9, 9, 0], atol=1e-9)
+    assert result.to_pandas().loc["Belgium", "upper"] == pytest.approx(0.15)
+    axes = result.plot()
+    axes.figure.savefig("plot.png")
+    assert [label.get_text() for label in axes.get_yticklabels()] == result.ranking()
+    assert result.ranking()[-1] == "$Luxembourg_$" and "Belgium" in repr(result)
+
+
+def test_batches_give_the_same_values_and_no_set_is_asked_for_twice():
+    batches = []
+
+    def many(sets):
+        batches.append(sets)
+        return np.array([volume(members) for members in sets])
+
+    result = starmark.value(many, 40, calls=500, batch=64)
+    asked = [tuple(members) for batch in batches for members in batch]
+    assert max(map(len, batches)) == 64 and len(set(asked)) == len(asked) == result.calls <= 500
+    assert np.array_equal(result.values, starmark.value(volume, 40, calls=500).values)
+    assert result.values.sum() == pytest.approx(result.full - result.empty)
+
+
+@pytest.mark.parametrize("error", [KeyError("mine"), StopIteration(), KeyboardInterrupt()])
+def test_an_exception_comes_back_as_it_was_and_a_cache_keeps_the_work(error):
+    cache, asked = {}, []
+
+    def failing(members):
+        if len(asked) == 70 and "raised" not in error.__dict__:
+            error.raised = True
+            raise error
+        asked.append(members)
+        return volume(members)
+
+    with pytest.raises(type(error)) as caught:
+        starmark.value(failing, 20, calls=200, cache=cache)
+    assert caught.value is error and len(cache) == 70
+    assert starmark.value(failing, 20, calls=200, cache=cache).calls == len(asked)
+
+
+def test_ctrl_c_ends_a_valuation_whose_function_runs_no_python():
+    threading.Timer(0.2, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        starmark.value(len, 1000, calls=1_000_000)
+
+
+@pytest.mark.parametrize(
+    ("fn", "players", "options", "cause"),
+    [
+        (lambda _: float("nan"), 3, {}, "gave nan for"),
+        (lambda _: None, 3, {}, "`empty_value`"),
+        (lambda _: [1.0], 3, {"batch": 4}, "a utility for each"),
+        (len, ["a", "a"], {}, "a label twice"),
+        (len, 0, {}, "`players`"),
+        (len, 30, {"calls": 5}, "raise `calls`"),
+        (len, 3, {"calls": -1}, "negative"),
+        (len, 3, {"method": "best"}, "choose one of"),
+    ],
+)
+def test_bad_input_names_its_cause(fn, players, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        starmark.value(fn, players, **options)
+
+
+def test_the_sources_with_shuffled_labels_rank_last():
+    result = runpy.run_path(str(EXAMPLES / "sources.py"))["result"]
+    assert sorted(result.ranking()[-3:]) == [0, 1, 2]
+
+
+def test_a_market_runs_verifies_and_shows_a_changed_payment():
+    settings = {"budget": Decimal("99.99"), "payment": {"mode": "royalty"}}
+    assert starmark.plan_market("sample", settings)["sellers"] == 6
+    result = starmark.run_market("sample", Path("l"), settings)
+    assert result.new and result.paid == result.to_pandas().payment.sum() == Decimal("99.99")
+    found = starmark.verify("l", key="l/operator.pub", market="sample", settings=settings)
+    assert found and found.data["rounds"][0]["replayed"]
+
+    payments = Path("l/payments.csv")
+    payments.write_text(payments.read_text().replace(str(result.payments["bakery"]), "77.00"))
+    assert not starmark.verify("l") and "`bakery`" in starmark.verify("l").faults[0]
+    with pytest.raises(ValueError, match="budget"):
+        starmark.run_market("sample", "m", {"budgte": 1})
+
+
+def test_ctrl_c_ends_a_market_before_anything_is_paid():
+    Path("slow.py").write_text(
+        "import json, os, signal, sys, time\n"
+        "for line in sys.stdin:\n"
+        f"    os.kill({os.getpid()}, signal.SIGINT)\n"
+        "    time.sleep(0.5)\n"
+        "    print(json.dumps({'utilities': [len(it) for it in json.loads(line)['coalitions']]}))\n"
+    )
+    rows = "".join(f"[[artifacts]]\nclient = '{name}'\ncost = 0\n" for name in "abc")
+    Path("market.toml").write_text(f"budget = 9\ntask.command = 'python3 slow.py'\n{rows}")
+    with pytest.raises(KeyboardInterrupt):
+        starmark.run_market("market.toml", "l")
+    assert not Path("l/payments.csv").exists()
+
+
+def test_the_corridor_is_learned():
+    result = runpy.run_path(str(EXAMPLES / "corridor.py"))["result"]
+    assert result.success > 0.95 and result.before < 0.7 and result.random < 0.7
+    assert len(result.metrics()) >= 100 and (result.out / "report.html").exists()
+
+
+def test_a_reward_function_is_learned_and_validated_on_prompts_never_trained_on():
+    rows = [{"prompt": f"{n:03}", "answer": ["even", "odd"][n % 2]} for n in range(1000)]
+    env = starmark.questions(rows, lambda row, it: it == row["answer"], actions=["even", "odd"])
+    trained = {env().reset(2**31 + n) for n in range(1000)}
+    assert trained.isdisjoint(env().reset(n) for n in range(1000))
+    settings = {"steps": 150, "reward.scale": 1, "validation.episodes": 100}
+    assert starmark.train(env, "run", settings, quiet=True).success > 0.95
+
+
+def test_an_environment_s_exception_or_nonsense_ends_training():
+    def answering(reward):
+        return starmark.questions(map(str, range(99)), reward, actions=["a", "b"])
+
+    with pytest.raises(ZeroDivisionError):
+        starmark.train(answering(lambda *_: 1 / 0), "one", QUICK)
+    with pytest.raises(ValueError, match="a finite reward"):
+        starmark.train(answering(lambda *_: float("nan")), "two", QUICK)
+    with pytest.raises(ValueError, match="steps"):
+        starmark.train(answering(lambda *_: 0), "three", {"stpes": 1})
+
+
+def test_ctrl_c_leaves_a_run_that_resumes():
+    log, sent = Path("run/metrics.jsonl"), threading.Lock()
+
+    def reward(*_):
+        if log.exists() and log.read_text().count("\n") >= 2 and sent.acquire(blocking=False):
+            interrupt()
+            time.sleep(0.2)
+        return 1
+
+    env = starmark.questions(map(str, range(99)), reward, actions=["a", "b"])
+    with pytest.raises(KeyboardInterrupt):
+        starmark.train(env, "run", QUICK | {"steps": 50}, quiet=True)
+    assert json.loads(log.read_text().splitlines()[-1])["step"] < 50
+    result = starmark.train(env, "run", QUICK | {"steps": 50}, resume=True, quiet=True)
+    assert result.metrics()[-1]["step"] == 50
