@@ -45,11 +45,15 @@ fn proof(page: &str) -> String {
 fn an_export_is_valued_by_its_own_ranks_and_weights() {
     let desk = exported();
     // The ferry counts three times: half of it goes to the gold, and comes from what outranks it.
+    // The bread is the earlier seller's.
     let result = desk.json("run . --out l");
     assert_eq!(column(&result["clients"], "id"), ["beta", "alpha"]);
-    assert_close(&values(&result["clients"]), &[-0.375, 0.625], 1e-12);
+    assert_close(&values(&result["clients"]), &[-0.125, 0.375], 1e-12);
     assert_eq!([&result["calls"], &result["quality"]["all"]], [&json!(0), &json!(0.25)]);
-    assert_eq!(result["quality"]["selected"], 1.0);
+    desk.write("order.csv", "client\nalpha\nbeta\n");
+    let listed = desk.json("run . artifacts=order.csv");
+    assert_close(&values(&listed["clients"]), &[0.625, -0.375], 1e-12);
+    assert_eq!(listed["quality"]["selected"], 1.0);
     assert!(result["quality"]["queries"]["shallow"].is_null());
     assert_eq!(desk.json("verify l --market .")["rounds"][0]["replayed"], true);
 
@@ -117,14 +121,15 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
     desk.json(&format!("{run} budget=200 --round 2"));
     assert_eq!(desk.json("statement l")["statements"].as_array().unwrap().len(), 3);
 
-    // From 87.5% to 75% of 100 as the ferry is asked less, and then twice the pool.
+    // From 87.5% to 75% of 100 as the ferry is asked less, and then twice the pool, of which the
+    // minimum leaves 189.99.
     let (name, page) =
         ("l/statements/round-2-alpha.html", desk.read("l/statements/round-2-alpha.html"));
     let text: String = page.split('<').filter_map(|it| Some(it.split_once('>')?.1)).collect();
     let text = text.replace('\n', "");
     for row in [
         "Round 178.74Queries moved among the slices-12.50The pool changed+75.00",
-        "fitting the pool+8.76Round 2150.00",
+        "fitting the pool+1.25Round 2142.49",
         "Timetable0.500100.00&lt;Bakery&gt; shared0.25050.00",
         "travel50.0%0.500100.00food50.0%0.25050.00",
     ] {
@@ -140,13 +145,13 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
 
     assert_eq!(
         desk.json(&format!("verify {name} --key operator.pub"))["account"]["payment"],
-        "150.00"
+        "142.49"
     );
     assert_eq!(desk.json(&format!("verify l --checkpoint {name}"))["ok"], true);
     assert_eq!(desk.faults(&format!("{name} --key other.pub")), ["forged"]);
     desk.write("mailed.html", page.replace('\n', "\r\n"));
     assert_eq!(desk.json("verify mailed.html")["page_compared"], true);
-    desk.edit("mailed.html", "150.00", "950.00");
+    desk.edit("mailed.html", "142.49", "942.49");
     assert_eq!(desk.faults("mailed.html"), ["changed"]);
     let forged = |old: &str, new: &str| {
         assert!(proof(&page).contains(old));
@@ -159,7 +164,7 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
         desk.faults("forged.html")
     };
     assert_eq!(
-        [forged("150.00", "950.00"), forged("Timetable", "Menu")],
+        [forged("142.49", "942.49"), forged("Timetable", "Menu")],
         [["changed"], ["changed"]]
     );
 
