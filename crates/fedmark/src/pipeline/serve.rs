@@ -98,8 +98,8 @@ impl<'a> Pipeline<'a> {
         Ok(Self { stack, index, texts, written, top_k, lots, examples, templates, rows, fitted })
     }
 
-    /// Tries each template on `exam` with the passages of `supply`. A coalition is then served by the
-    /// best that it has. Gives how many trials that took.
+    /// Tries each template on `exam` with the passages and demonstrations of `supply`. A coalition is
+    /// then served by the best that it has. Gives how many trials that took.
     pub(crate) fn rank_templates(&mut self, exam: &Exam, supply: &Supply) -> Result<usize> {
         let offered: Vec<usize> = self.present(supply, Kind::Prompt).collect();
         if offered.is_empty() {
@@ -107,7 +107,8 @@ impl<'a> Pipeline<'a> {
         }
         let mut scored = Vec::new();
         for lot in [None].into_iter().chain(offered.iter().copied().map(Some)) {
-            let lots = (0..self.lots.len()).map(|other| Some(other) == lot).collect();
+            let mut lots = vec![false; self.lots.len()];
+            self.present(supply, Kind::Demonstrations).chain(lot).for_each(|it| lots[it] = true);
             let supply = Supply { lots, ..supply.clone() };
             self.templates = Vec::from_iter(lot);
             scored.push((self.run(exam, &supply)?.total(&self.stack.recipe.utility, &supply), lot));

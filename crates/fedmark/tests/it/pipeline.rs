@@ -75,6 +75,11 @@ fn passages_a_template_and_demonstrations_earn_the_answers_that_they_bring() {
     let unordered = desk.json("run m pipeline.ordered=false");
     assert_close(&values(&unordered["clients"]), &[0.375, 0.0, 0.25, 0.375, 0.0], 1e-9);
 
+    // A template that only makes room for demonstrations shares what they bring.
+    desk.edit("m/market.toml", "{examples}", "");
+    desk.edit("m/careful.txt", "Carefully: ", "");
+    assert_close(&values(&desk.json("run m")["clients"]), &[0.5, 0.0, 0.125, 0.125, 0.0], 1e-9);
+
     desk.fails("run m pipeline.calls=3", 2, "`pipeline.calls`");
     drop(server);
     desk.fails("run m --out failed", 1, "the reader failed");
