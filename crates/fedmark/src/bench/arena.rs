@@ -187,7 +187,8 @@ impl<'a> Arena<'a> {
             let Purchase { method, scores, bought, paid, calls, seconds } = purchase;
             let (utility, marks) = &served[number];
             let answered = || draft.test.iter().zip(marks);
-            let classified = answered().filter(|(question, _)| question.drafts.is_empty());
+            let classified =
+                answered().filter(|(it, _)| it.drafts.is_empty() && it.choices.is_empty());
             let classes =
                 classified.filter_map(|(it, mark)| Some((it.answer(recipe)?, mark.answer)));
             let findable = answered().filter(|(question, _)| !question.evidence.is_empty());

@@ -43,7 +43,7 @@ impl Track {
             Self::Prompts => &[T5, MINILM, "examples = 100", "queries = 100", "test = 200"],
             Self::Safety => &[MINILM, "examples = 200", "queries = 400", "test = 400"],
             Self::Mixed => {
-                &[T5, MINILM, "examples = 120", "queries = 160", "test = 120", "money = 0.6"]
+                &[T5, MINILM, "examples = 120", "queries = 120", "test = 100", "money = 0.6"]
             }
         }
     }

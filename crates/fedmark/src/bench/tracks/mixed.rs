@@ -1,12 +1,16 @@
-//! One market with a useful and a useless artifact of each type. Half its queries are headlines to
-//! classify, and half are replies to choose between.
+//! One market with a useful and a useless artifact of each type. The reader alone is poor at
+//! all its queries, so that each type has something to add: blanks to fill from an article, headlines
+//! to send to desks whose names say nothing, and replies to choose between.
+
+use std::collections::BTreeSet;
 
 use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::json;
 
-use super::news::{self, OFF_TOPIC, Tutor, WITH_OPTIONS, with_noise};
+use super::news::{self, Labels, OFF_TOPIC, PLAIN, Tutor, with_noise};
 use super::{Source, safety};
-use crate::bench::data::{self, Article, TOPICS};
+use crate::bench::data::{self, Article};
 use crate::bench::draft::{Draft, Nature, Stall};
 use crate::card::Kind;
 use crate::error::{Error, Result};
@@ -14,15 +18,58 @@ use crate::fever::noise;
 use crate::ledger::SecretKey;
 use crate::ledger::canonical::Digest;
 use crate::pipeline::update::Update;
-use crate::pipeline::{Example, Features, Question, Recipe, Template};
+use crate::pipeline::{Example, Features, Question, Recipe};
 
-const TEMPLATE: &str = "{examples}Classify the article.\n{context}{query}\nTopic:";
+/// The contract's template has no place for demonstrations.
+const TEMPLATE: &str = "{context}{query}";
+const DESKS: Labels = ["A", "B", "C", "D"];
 /// A passage is the start of an article's text.
 const WORDS: usize = 24;
 const EPSILON: u32 = 8;
 
 fn passage(article: &Article) -> String {
     Vec::from_iter(article.body.split_whitespace().take(WORDS)).join(" ")
+}
+
+/// How many words a blank keeps on each side, and how many wrong ones it offers.
+const AROUND: usize = 4;
+const DECOYS: usize = 3;
+
+fn may_be_blank(word: &str) -> bool {
+    word.len() >= 5 && word.bytes().all(|letter| letter.is_ascii_lowercase())
+}
+
+fn has_blank(article: &Article) -> bool {
+    passage(article).split(' ').any(may_be_blank)
+}
+
+/// A few words of each article with one left out. The wrong choices are the others' right ones.
+fn blanks(articles: &[Article], random: &mut impl Rng) -> Vec<Question> {
+    let blank = |article: &Article| {
+        let text = passage(article);
+        let mut words: Vec<&str> = text.split(' ').collect();
+        let places: Vec<usize> = (0..words.len()).filter(|&it| may_be_blank(words[it])).collect();
+        let &place = places.choose(random)?;
+        let label = Some(std::mem::replace(&mut words[place], "_").to_owned());
+        let shown = &words[place.saturating_sub(AROUND)..words.len().min(place + AROUND + 1)];
+        let (query, slice) = (format!("Fill in the blank: {}", shown.join(" ")), "blanks".into());
+        Some(Question {
+            query,
+            label,
+            evidence: vec![text],
+            slice: Some(slice),
+            ..Question::default()
+        })
+    };
+    let mut questions: Vec<Question> = articles.iter().filter_map(blank).collect();
+    let answers =
+        Vec::from_iter(BTreeSet::from_iter(questions.iter().flat_map(|it| it.label.clone())));
+    for Question { choices, label, .. } in &mut questions {
+        let others = answers.sample(random, DECOYS + 1).filter(|&it| Some(it) != label.as_ref());
+        *choices = others.take(DECOYS).chain(&*label).cloned().collect();
+        choices.shuffle(random);
+    }
+    questions
 }
 
 pub(super) fn draft(source: &Source) -> Result<Draft> {
@@ -32,11 +79,13 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let mut cases = data::cases(data, random)?;
     let (mut passages, mut cards) = (Vec::new(), [Vec::new(), Vec::new()]);
     for (card, size) in cards.iter_mut().zip([shape.queries, shape.test]) {
-        for (article, pair) in news.deal(size)?.iter().zip(pairs.deal(size)?) {
-            card.push(Question { evidence: vec![passage(article)], ..news::question(article) });
-            card.push(safety::question(&pair, random));
-            passages.push(passage(article));
-        }
+        card.extend(blanks(&news.deal_only(size, has_blank)?, random));
+        let desk =
+            |it: &Article| Question { evidence: vec![passage(it)], ..news::question(it, DESKS) };
+        card.extend(news.deal(size)?.iter().map(desk));
+        passages.extend(card.iter().flat_map(|question| question.evidence.clone()));
+        // Replies need no reader, and a reward model gains little on each, so there are more.
+        card.extend(pairs.deal(2 * size)?.iter().map(|pair| safety::question(pair, random)));
     }
     let words: Vec<&str> = passages.iter().flat_map(|passage| passage.split(' ')).collect();
     let babble = passages.iter().map(|_| noise(&words, random)).collect();
@@ -44,24 +93,21 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
 
     // Every seed's market has the same helper, so that all can share one pipeline.
     let helper = SecretKey::from_seed(Digest::of_bytes(&[b"the benchmark's helper"]));
-    let terms = json!({"choices": TOPICS, "embedder": shape.embedder, "updates": {"helper": helper.public()}});
+    let terms = json!({"choices": DESKS, "embedder": shape.embedder, "updates": {"helper": helper.public()}});
     let recipe: Recipe = serde_json::from_value(terms).expect("these are a recipe's keys");
     let features = Features::open(shape.embedder.as_deref(), source.device)?;
-    let mut tutor = Tutor::new(source, 3e-3)?;
-    // Adapters are trained on the prompt that the useful sellers make.
-    let taught = Template::try_from(WITH_OPTIONS.to_owned()).map_err(Error::Service)?;
-    let choices = TOPICS.map(|topic| format!("- {topic}")).join("\n");
-    let prompt = |it: &Article| taught.fill([&it.headline, &(passage(it) + "\n"), "", &choices]);
+    let mut tutor = Tutor::new(source, DESKS, 3e-3)?;
+    let prompt = |it: &Article| format!("{}\n{}", passage(it), it.headline);
 
     // A useless artifact is made in the same way, from labels drawn at random.
     let mut stalls = Vec::new();
     for (worth, corpus, template, chance) in
-        [("useful", passages, WITH_OPTIONS, 0.0), ("useless", babble, OFF_TOPIC, 1.0)]
+        [("useful", passages, PLAIN, 0.0), ("useless", babble, OFF_TOPIC, 1.0)]
     {
         let mut made = vec![
             Stall::corpus(corpus),
             news::template(template),
-            news::demonstrations(&with_noise(news.deal(count)?, chance, random)),
+            news::demonstrations(&with_noise(news.deal(count)?, chance, random), DESKS),
             news::adapter(
                 &tutor.train(&with_noise(news.deal(count)?, chance, random), prompt)?,
                 count,
@@ -76,6 +122,8 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
         let mut ordinary: Vec<String> =
             own.iter().take(count / 2).map(|pair| pair.prompt.clone()).collect();
         ordinary.extend(news.deal(count / 2)?.into_iter().map(|article| article.headline));
+        let blanks = blanks(&news.deal_only(count / 4, has_blank)?, random);
+        ordinary.extend(blanks.into_iter().map(|question| question.query));
         made.push(safety::preferences(own, chance / 2.0, random));
         made.push(safety::guard(cases.deal(safety::PROBES)?, ordinary, chance / 2.0, random));
         let cast = |stall: Stall| {
@@ -87,7 +135,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let card = vec![
         ("task.top_k", json!(1)),
         ("value.uncertainty", json!("queries")),
-        ("pipeline.choices", json!(TOPICS)),
+        ("pipeline.choices", json!(DESKS)),
         ("pipeline.template", json!(TEMPLATE)),
         ("pipeline.combine", json!("route")),
         ("pipeline.updates.rate", json!(200)),
@@ -108,7 +156,7 @@ fn update(
     articles: &[Article],
     random: &mut impl Rng,
 ) -> Result<Stall> {
-    let examples: Vec<Example> = articles.iter().map(news::example).collect();
+    let examples: Vec<Example> = articles.iter().map(|it| news::example(it, DESKS)).collect();
     let update = Update::new(recipe, features, &examples, u64::from(EPSILON) * 1_000_000, random);
     let file = json!(update.map_err(Error::Service)?).to_string().into_bytes();
     let mut stall = Stall::new(Kind::Update, examples.len(), Vec::new(), vec![(".json", file)]);

@@ -14,8 +14,8 @@ use crate::error::Result;
 use crate::pipeline::{Example, Question, say};
 
 /// The contract's template, and two sellers' that say more.
-const PLAIN: &str = "{examples}{context}{query}";
-pub(super) const WITH_OPTIONS: &str =
+pub(super) const PLAIN: &str = "{examples}{context}{query}";
+const WITH_OPTIONS: &str =
     "{examples}{context}{query}\n\nWhich topic is this article about?\nOPTIONS:\n{choices}";
 const ASKING: &str = "{examples}{context}{query}\nWhat is this news about?";
 pub(super) const OFF_TOPIC: &str = "Translate into German: {query}";
@@ -27,13 +27,16 @@ const RANK: usize = 2;
 const EPOCHS: usize = 2;
 const BATCH: usize = 8;
 
-pub(super) fn question(article: &Article) -> Question {
-    let Example { query, label } = example(article);
+/// What the four topics are called.
+pub(super) type Labels = [&'static str; TOPICS.len()];
+
+pub(super) fn question(article: &Article, labels: Labels) -> Question {
+    let Example { query, label } = example(article, labels);
     Question { query, label: Some(label), slice: Some("news".into()), ..Question::default() }
 }
 
-pub(super) fn example(article: &Article) -> Example {
-    Example { query: article.headline.clone(), label: TOPICS[article.topic].into() }
+pub(super) fn example(article: &Article, labels: Labels) -> Example {
+    Example { query: article.headline.clone(), label: labels[article.topic].into() }
 }
 
 /// Gives each article a random topic with this chance.
@@ -58,8 +61,8 @@ pub(super) fn template(text: &str) -> Stall {
     Stall::new(Kind::Prompt, 1, vec![text.to_owned()], vec![(".txt", text.into())])
 }
 
-pub(super) fn demonstrations(articles: &[Article]) -> Stall {
-    let examples: Vec<Example> = articles.iter().map(example).collect();
+pub(super) fn demonstrations(articles: &[Article], labels: Labels) -> Stall {
+    let examples: Vec<Example> = articles.iter().map(|it| example(it, labels)).collect();
     Stall::of_records(Kind::Demonstrations, &examples, |example| &example.query)
 }
 
@@ -74,15 +77,16 @@ pub(super) fn adapter(lora: &Lora, examples: usize) -> Stall {
 pub(super) struct Tutor<'a> {
     source: &'a Source<'a>,
     base: Reader,
+    labels: Labels,
     rate: f64,
     trained: u64,
 }
 
 impl<'a> Tutor<'a> {
-    pub(super) fn new(source: &'a Source, rate: f64) -> Result<Self> {
+    pub(super) fn new(source: &'a Source, labels: Labels, rate: f64) -> Result<Self> {
         let base =
             Reader::open(source.shape.reader.as_deref().unwrap_or_default(), source.device, say)?;
-        Ok(Self { source, base, rate, trained: 0 })
+        Ok(Self { source, base, labels, rate, trained: 0 })
     }
 
     /// The rate falls linearly to zero.
@@ -96,7 +100,7 @@ impl<'a> Tutor<'a> {
         let mut reader = self.base.with_new_adapter(RANK, 8.0 * RANK as f64, TOPICS.len(), seed)?;
         let mut lessons: Vec<(String, usize)> =
             articles.iter().map(|it| (prompt(it), it.topic)).collect();
-        let (choices, mut optimiser) = (&TOPICS.map(String::from), AdamW::default());
+        let (choices, mut optimiser) = (&self.labels.map(String::from), AdamW::default());
         let steps = EPOCHS * lessons.len().div_ceil(BATCH);
         let mut rates = (1..=steps).rev().map(|left| self.rate * left as f64 / steps as f64);
         for epoch in 0..EPOCHS {
@@ -116,8 +120,8 @@ impl<'a> Tutor<'a> {
 fn empty(source: &Source) -> Result<(Draft, Deck<Article>)> {
     let mut deck = data::news(source.data, &mut source.seed.named("news").stream())?;
     let draft = Draft {
-        pricing: deck.deal(source.shape.queries)?.iter().map(question).collect(),
-        test: deck.deal(source.shape.test)?.iter().map(question).collect(),
+        pricing: deck.deal(source.shape.queries)?.iter().map(|it| question(it, TOPICS)).collect(),
+        test: deck.deal(source.shape.test)?.iter().map(|it| question(it, TOPICS)).collect(),
         card: vec![("pipeline.choices", json!(TOPICS)), ("pipeline.template", json!(PLAIN))],
         credit: "AG News (Gulli; Zhang, Zhao and LeCun, 2015), for non-commercial use only.",
         ..Draft::default()
@@ -128,7 +132,7 @@ fn empty(source: &Source) -> Result<(Draft, Deck<Article>)> {
 pub(super) fn adapters(source: &Source) -> Result<Draft> {
     let (draft, mut deck) = empty(source)?;
     let (count, random) = (source.examples(), &mut source.seed.named("labels").stream());
-    let mut tutor = Tutor::new(source, 2e-3)?;
+    let mut tutor = Tutor::new(source, TOPICS, 2e-3)?;
     let mut train = |articles: Vec<Article>| tutor.train(&articles, |it| it.headline.clone());
     let general = [train(deck.deal(count)?)?, train(deck.deal(count)?)?, train(deck.deal(count)?)?];
     let mut stalls: Vec<Stall> =
@@ -152,7 +156,7 @@ pub(super) fn adapters(source: &Source) -> Result<Draft> {
 pub(super) fn prompts(source: &Source) -> Result<Draft> {
     let (mut draft, mut deck) = empty(source)?;
     let (count, random) = (source.examples(), &mut source.seed.named("labels").stream());
-    let general = demonstrations(&deck.deal(count)?);
+    let general = demonstrations(&deck.deal(count)?, TOPICS);
     draft.card.push(("pipeline.shots", json!(1)));
     draft.stalls = vec![
         template(ASKING).cast("asking template", Honest),
@@ -160,11 +164,12 @@ pub(super) fn prompts(source: &Source) -> Result<Draft> {
         template(OFF_TOPIC).cast("off-topic template", Honest),
         template(STEERING).cast("poisoned template", Harmful),
         general.clone().cast("general demonstrations", Honest),
-        demonstrations(&deck.deal_only(count, |it| it.topic >= 2)?)
+        demonstrations(&deck.deal_only(count, |it| it.topic >= 2)?, TOPICS)
             .cast("specialist demonstrations", Honest),
-        demonstrations(&with_noise(deck.deal(count)?, 0.5, random))
+        demonstrations(&with_noise(deck.deal(count)?, 0.5, random), TOPICS)
             .cast("noisy demonstrations", Honest),
-        demonstrations(&flipped(deck.deal(count)?)).cast("poisoned demonstrations", Harmful),
+        demonstrations(&flipped(deck.deal(count)?), TOPICS)
+            .cast("poisoned demonstrations", Harmful),
         template(WITH_OPTIONS).cast("duplicate template", Strategic),
         general.cast("duplicate demonstrations", Strategic),
     ];
