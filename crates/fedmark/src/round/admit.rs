@@ -106,6 +106,13 @@ pub(crate) fn admit(
         paths.push(path);
     }
     let promised = admitted.minimums.values().fold(0, |sum, &it| i64::saturating_add(sum, it));
+    if let (Listings::File(_), Some((place, last))) = (&registry.listings, listings.last())
+        && admitted.is_total(last, promised, export.as_ref())
+    {
+        let message = "it is the sum of those above, and its client has nothing to sell; remove this \
+                       row if it is a total, or else move it up";
+        return Err(fault(*place, "minimum", message.to_owned()).into());
+    }
     if promised > pricing.payment.budget {
         let promised = pricing.currency.money(promised);
         let message = format!("the sellers' minimums come to {promised}; raise it to that or more");
@@ -175,6 +182,15 @@ impl Admitted {
             return Ok(());
         };
         Err(fault.to_owned())
+    }
+
+    /// Whether a row looks like a spreadsheet's total, which would be paid as a seller's minimum.
+    fn is_total(&self, row: &Listing, promised: i64, export: Option<&Export>) -> bool {
+        let is_its = |client: &str| normalise(client) == normalise(&row.client);
+        let sells = export.map_or(row.path.is_some(), |export| {
+            export.holdings.iter().any(|holding| is_its(&holding.client))
+        });
+        !sells && self.minimums.iter().any(|(client, &own)| is_its(client) && own == promised - own)
     }
 
     /// Gives each client's first offer that is not rejected all that the export has of that client's.
