@@ -106,7 +106,7 @@ pub(crate) fn admit(
         paths.push(path);
     }
     let promised = admitted.minimums.values().fold(0, |sum, &it| i64::saturating_add(sum, it));
-    if let (Listings::File(_), Some((place, last))) = (&registry.listings, listings.last())
+    if let (Listings::File(_), [_, _, .., (place, last)]) = (&registry.listings, &listings[..])
         && admitted.is_total(last, promised, export.as_ref())
     {
         let message = "it is the sum of those above, and its client has nothing to sell; remove this \

@@ -211,6 +211,11 @@ fn a_whole_pipeline_as_a_command_still_gets_risk_payment_and_a_ledger() {
     assert_eq!(result["calls"], desk.read("m/asked").lines().count());
     assert_eq!(desk.json("verify l --market m")["rounds"][0]["replayed"], true);
 
+    // The second of two equal minimums is no total, though neither seller has a file.
+    desk.write("m/two.csv", "client,minimum\none,10\ntwo,10\n");
+    let two = desk.json("run m artifacts=m/two.csv payment.mode=royalty");
+    assert_eq!(payments(&two), [4500, 4500]);
+
     desk.fails("run m task.calls=4", 2, "`task.calls`");
     desk.edit("m/pipeline.sh", "2 * ", "2000 * ");
     desk.fails("run m", 1, "scale larger ones down");
