@@ -2,12 +2,10 @@
 //! all its queries, so that each type has something to add: blanks to fill from an article, headlines
 //! to send to desks whose names say nothing, and replies to choose between.
 
-use std::collections::BTreeSet;
-
 use rand::Rng;
-use rand::seq::{IndexedRandom, SliceRandom};
 use serde_json::json;
 
+use super::blanks::{self, passage};
 use super::news::{self, Labels, OFF_TOPIC, PLAIN, Tutor, with_noise};
 use super::{Source, safety};
 use crate::bench::data::{self, Article};
@@ -18,59 +16,12 @@ use crate::fever::noise;
 use crate::ledger::SecretKey;
 use crate::ledger::canonical::Digest;
 use crate::pipeline::update::Update;
-use crate::pipeline::{Example, Features, Question, Recipe};
+use crate::pipeline::{Example, Features, Question, Recipe, Template};
 
 /// The contract's template has no place for demonstrations.
 const TEMPLATE: &str = "{context}{query}";
 const DESKS: Labels = ["A", "B", "C", "D"];
-/// A passage is the start of an article's text.
-const WORDS: usize = 24;
 const EPSILON: u32 = 8;
-
-fn passage(article: &Article) -> String {
-    Vec::from_iter(article.body.split_whitespace().take(WORDS)).join(" ")
-}
-
-/// How many words a blank keeps on each side, and how many wrong ones it offers.
-const AROUND: usize = 4;
-const DECOYS: usize = 3;
-
-fn may_be_blank(word: &str) -> bool {
-    word.len() >= 5 && word.bytes().all(|letter| letter.is_ascii_lowercase())
-}
-
-fn has_blank(article: &Article) -> bool {
-    passage(article).split(' ').any(may_be_blank)
-}
-
-/// A few words of each article with one left out. The wrong choices are the others' right ones.
-fn blanks(articles: &[Article], random: &mut impl Rng) -> Vec<Question> {
-    let blank = |article: &Article| {
-        let text = passage(article);
-        let mut words: Vec<&str> = text.split(' ').collect();
-        let places: Vec<usize> = (0..words.len()).filter(|&it| may_be_blank(words[it])).collect();
-        let &place = places.choose(random)?;
-        let label = Some(std::mem::replace(&mut words[place], "_").to_owned());
-        let shown = &words[place.saturating_sub(AROUND)..words.len().min(place + AROUND + 1)];
-        let (query, slice) = (format!("Fill in the blank: {}", shown.join(" ")), "blanks".into());
-        Some(Question {
-            query,
-            label,
-            evidence: vec![text],
-            slice: Some(slice),
-            ..Question::default()
-        })
-    };
-    let mut questions: Vec<Question> = articles.iter().filter_map(blank).collect();
-    let answers =
-        Vec::from_iter(BTreeSet::from_iter(questions.iter().flat_map(|it| it.label.clone())));
-    for Question { choices, label, .. } in &mut questions {
-        let others = answers.sample(random, DECOYS + 1).filter(|&it| Some(it) != label.as_ref());
-        *choices = others.take(DECOYS).chain(&*label).cloned().collect();
-        choices.shuffle(random);
-    }
-    questions
-}
 
 pub(super) fn draft(source: &Source) -> Result<Draft> {
     let Source { shape, data, seed, .. } = *source;
@@ -79,7 +30,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let mut cases = data::cases(data, random)?;
     let (mut passages, mut cards) = (Vec::new(), [Vec::new(), Vec::new()]);
     for (card, size) in cards.iter_mut().zip([shape.queries, shape.test]) {
-        card.extend(blanks(&news.deal_only(size, has_blank)?, random));
+        card.extend(blanks::deal(&mut news, size, random)?);
         let desk =
             |it: &Article| Question { evidence: vec![passage(it)], ..news::question(it, DESKS) };
         card.extend(news.deal(size)?.iter().map(desk));
@@ -97,7 +48,8 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let recipe: Recipe = serde_json::from_value(terms).expect("these are a recipe's keys");
     let features = Features::open(shape.embedder.as_deref(), source.device)?;
     let mut tutor = Tutor::new(source, DESKS, 3e-3)?;
-    let prompt = |it: &Article| format!("{}\n{}", passage(it), it.headline);
+    let taught = Template::try_from(TEMPLATE.to_owned()).map_err(Error::Service)?;
+    let prompt = |it: &Article| taught.fill([&it.headline, &(passage(it) + "\n"), "", ""]);
 
     // A useless artifact is made in the same way, from labels drawn at random.
     let mut stalls = Vec::new();
@@ -122,7 +74,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
         let mut ordinary: Vec<String> =
             own.iter().take(count / 2).map(|pair| pair.prompt.clone()).collect();
         ordinary.extend(news.deal(count / 2)?.into_iter().map(|article| article.headline));
-        let blanks = blanks(&news.deal_only(count / 4, has_blank)?, random);
+        let blanks = blanks::deal(&mut news, count / 4, random)?;
         ordinary.extend(blanks.into_iter().map(|question| question.query));
         made.push(safety::preferences(own, chance / 2.0, random));
         made.push(safety::guard(cases.deal(safety::PROBES)?, ordinary, chance / 2.0, random));

@@ -1,6 +1,7 @@
 //! Each track's market. Nothing that prices a round reads these files.
 
 mod attacks;
+mod blanks;
 mod corpora;
 mod mixed;
 mod news;

@@ -1,0 +1,58 @@
+//! Questions that only an article's own passage answers: a few of its words, with one left out.
+
+use std::collections::BTreeSet;
+
+use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use crate::bench::data::{Article, Deck};
+use crate::error::Result;
+use crate::pipeline::Question;
+
+/// A passage is the start of an article's text.
+const WORDS: usize = 24;
+/// How many words a blank keeps on each side, and how many wrong ones it offers.
+const AROUND: usize = 4;
+const DECOYS: usize = 3;
+
+pub(super) fn passage(article: &Article) -> String {
+    Vec::from_iter(article.body.split_whitespace().take(WORDS)).join(" ")
+}
+
+fn may_be_blank(word: &str) -> bool {
+    word.len() >= 5 && word.bytes().all(|letter| letter.is_ascii_lowercase())
+}
+
+/// One from each of `count` articles. The wrong choices are the others' right ones.
+pub(super) fn deal(
+    news: &mut Deck<Article>,
+    count: usize,
+    random: &mut impl Rng,
+) -> Result<Vec<Question>> {
+    let articles = news.deal_only(count, |it| passage(it).split(' ').any(may_be_blank))?;
+    let blank = |article: &Article| {
+        let text = passage(article);
+        let mut words: Vec<&str> = text.split(' ').collect();
+        let places: Vec<usize> = (0..words.len()).filter(|&it| may_be_blank(words[it])).collect();
+        let &place = places.choose(random)?;
+        let label = Some(std::mem::replace(&mut words[place], "_").to_owned());
+        let shown = &words[place.saturating_sub(AROUND)..words.len().min(place + AROUND + 1)];
+        let (query, slice) = (format!("Fill in the blank: {}", shown.join(" ")), "blanks".into());
+        Some(Question {
+            query,
+            label,
+            evidence: vec![text],
+            slice: Some(slice),
+            ..Question::default()
+        })
+    };
+    let mut questions: Vec<Question> = articles.iter().filter_map(blank).collect();
+    let answers =
+        Vec::from_iter(BTreeSet::from_iter(questions.iter().flat_map(|it| it.label.clone())));
+    for Question { choices, label, .. } in &mut questions {
+        let others = answers.sample(random, DECOYS + 1).filter(|&it| Some(it) != label.as_ref());
+        *choices = others.take(DECOYS).chain(&*label).cloned().collect();
+        choices.shuffle(random);
+    }
+    Ok(questions)
+}
