@@ -20,6 +20,7 @@
 //! assert!(page.render().contains("&lt;baseline&gt;"));
 //! ```
 
+mod margin;
 mod page;
 mod plot;
 mod table;
@@ -27,6 +28,7 @@ mod table;
 mod tests;
 mod text;
 
+pub use margin::margin;
 pub use page::{Page, Section};
 pub use plot::{IntervalPlot, LinePlot, Series};
 pub use table::Table;

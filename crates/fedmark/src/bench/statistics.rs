@@ -1,7 +1,6 @@
 //! The leaderboard's formulas. Each gives `None` where it is undefined.
 
 use serde::Serialize;
-use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// One measure over the seeds.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -17,10 +16,7 @@ pub struct Estimate {
 
 impl Estimate {
     pub(super) fn new(values: Vec<f64>) -> Self {
-        let (mean, count) = (mean(&values), values.len() as f64);
-        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        let t = StudentsT::new(0.0, 1.0, count - 1.0).ok().map(|t| t.inverse_cdf(0.975));
-        Self { mean, half_width: t.map(|t| t * (squares / (count - 1.0) / count).sqrt()), values }
+        Self { mean: mean(&values), half_width: report::margin(&values), values }
     }
 }
 

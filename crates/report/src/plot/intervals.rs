@@ -28,6 +28,7 @@ struct Row {
     value: f64,
     lower: f64,
     upper: f64,
+    references: Vec<f64>,
 }
 
 impl IntervalPlot {
@@ -45,7 +46,14 @@ impl IntervalPlot {
     /// Appends a row. An unbounded end is infinite, and is drawn as an arrow.
     #[must_use]
     pub fn row(mut self, name: impl Into<String>, value: f64, lower: f64, upper: f64) -> Self {
-        self.rows.push(Row { name: name.into(), value, lower, upper });
+        self.rows.push(Row { name: name.into(), value, lower, upper, references: Vec::new() });
+        self
+    }
+
+    /// Marks a value on the latest row alone, such as that row's own baseline.
+    #[must_use]
+    pub fn row_reference(mut self, value: f64) -> Self {
+        self.rows.last_mut().into_iter().for_each(|row| row.references.push(value));
         self
     }
 
@@ -65,6 +73,7 @@ impl IntervalPlot {
         let names_end = CHARACTER * (longest.min(NAME_LENGTH) + 1) as f64;
         let left = names_end + 28.0;
         let values = self.rows.iter().flat_map(|row| [row.value, row.lower, row.upper]);
+        let values = values.chain(self.rows.iter().flat_map(|row| row.references.iter().copied()));
         let values = values.chain(self.references.iter().map(|reference| reference.1));
         let axis = Axis::new(Scale::Linear, values, (left, RIGHT))?.rounded();
         let bottom = TOP + ROW * self.rows.len() as f64;
@@ -96,7 +105,9 @@ impl IntervalPlot {
 
 impl Row {
     fn marks(&self, axis: &Axis, y: f64) -> String {
-        let mut html = String::new();
+        let references = self.references.iter().filter(|value| value.is_finite());
+        let ticks = references.map(|&value| format!("M{:.1} {}v16", axis.position(value), y - 8.0));
+        let mut html = path("tick", &ticks.collect::<String>());
         if !self.lower.is_nan() && !self.upper.is_nan() {
             let (from, to) = (axis.position(self.lower), axis.position(self.upper));
             let mut bar = format!("M{from:.1} {y}H{to:.1}");
