@@ -29,17 +29,19 @@ pub struct Scratch {
     pub mlp: usize,
     /// The rope base. A small one lets a few short heads tell nearby cells of a grid apart.
     pub rope_base: f64,
+    /// ASCII strings that get a token each, such as the phrases of a thought.
+    pub words: Vec<String>,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self { layers: 2, width: 64, heads: 4, mlp: 128, rope_base: 10.0 }
+        Self { layers: 2, width: 64, heads: 4, mlp: 128, rope_base: 10.0, words: Vec::new() }
     }
 }
 
 impl Scratch {
     /// `config.json`, `tokenizer.json` and `tokenizer_config.json`. Every byte is a token, and so
-    /// is each of `words`.
+    /// is each of `words` and of our own.
     pub(crate) fn files(&self, words: &[String]) -> [Value; 3] {
         let mut bytes: Vec<char> = ByteLevel::alphabet().into_iter().collect();
         bytes.sort_unstable();
@@ -47,7 +49,8 @@ impl Scratch {
             bytes.iter().zip(0..).map(|(byte, id)| (byte.to_string(), json!(id))).collect();
         let mut added = vec![END];
         // The decoder reads other letters as byte codes, so words with them stay spelled out.
-        for word in words.iter().filter(|word| word.len() > 1 && word.is_ascii()) {
+        for word in words.iter().chain(&self.words).filter(|word| word.len() > 1 && word.is_ascii())
+        {
             if !added.contains(&word.as_str()) {
                 added.push(word);
             }

@@ -92,7 +92,7 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     }
 }
 
-fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 15] {
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 16] {
     let by_turn = c.advantage.turn_rewards && c.advantage.estimator == Estimator::Gae
         || c.advantage.estimator == Estimator::BiLevelGae;
     let alone = c.rollout.group_size == 1;
@@ -117,6 +117,11 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 15] {
             "model",
             c.model == SCRATCH && c.is_adapted(),
             "a model from scratch cannot have an adapter",
+        ),
+        (
+            "scratch.words",
+            c.scratch.words.len() > 10_000 || !c.scratch.words.iter().all(|word| word.is_ascii()),
+            "may hold up to 10,000 words, in ASCII; remove the others, which are then spelled out",
         ),
         (
             "lora.rank",
