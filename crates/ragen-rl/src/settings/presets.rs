@@ -12,6 +12,7 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "bandit-transfer-rev",
     "sokoban-tiny",
     "sokoban-small",
+    "sokoban-smollm2",
     "sokoban-vanilla",
     "sokoban-vanilla-grpo",
     "sokoban-starpo-s",
