@@ -23,9 +23,6 @@ pub(crate) fn of_rollouts(rollouts: &Rollouts, tasks: &Tasks) -> StepRecord {
     let turns = || rollouts.scored().flat_map(|rollout| &rollout.episode.turns);
     let per_episode =
         |figure: fn(&Rollout) -> f64| mean(rollouts.scored().map(figure)).unwrap_or_default();
-    let claims = turns().filter_map(|turn| turn.claims);
-    let (right, made) =
-        claims.fold((0, 0), |(right, made), c| (right + c.right, made + c.right + c.wrong));
     let mut faults = BTreeMap::new();
     for end in rollouts.all.iter().map(|rollout| &rollout.episode.end) {
         if end.is_fault() || *end == End::TooLong {
@@ -46,14 +43,25 @@ pub(crate) fn of_rollouts(rollouts: &Rollouts, tasks: &Tasks) -> StepRecord {
         kept_reward_std: mean(rollouts.kept_groups.iter().map(|&group| rollouts.stds[group])),
         groups_kept: rollouts.kept_groups.len(),
         reply_tokens: per_episode(|rollout| rollout.episode.turns.iter().map(reply_tokens).sum()),
-        thought_length: mean(
-            turns().filter_map(|turn| Some(turn.thought.as_ref()?.chars().count() as f64)),
-        ),
-        true_claims: (made > 0).then(|| right as f64 / made as f64),
+        thought_length: thought_length(turns()),
+        true_claims: true_claims(turns()),
         envs: tasks.all.iter().enumerate().filter_map(of_env).collect(),
         faults,
         ..StepRecord::default()
     }
+}
+
+/// Characters for each turn that had a thought.
+pub(crate) fn thought_length<'a>(turns: impl Iterator<Item = &'a Turn>) -> Option<f64> {
+    mean(turns.filter_map(|turn| Some(turn.thought.as_ref()?.chars().count() as f64)))
+}
+
+/// The share of the checked claims that held.
+pub(crate) fn true_claims<'a>(turns: impl Iterator<Item = &'a Turn>) -> Option<f64> {
+    let claims = turns.filter_map(|turn| turn.claims);
+    let (right, made) =
+        claims.fold((0, 0), |(right, made), c| (right + c.right, made + c.right + c.wrong));
+    (made > 0).then(|| right as f64 / made as f64)
 }
 
 fn reply_tokens(turn: &Turn) -> f64 {

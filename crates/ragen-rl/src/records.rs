@@ -114,11 +114,20 @@ pub struct Validation {
     /// By the policy before training.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<f64>,
+    /// By the policy after its warm start, if it had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warmed: Option<f64>,
     /// By random actions, where the environment offers them.
     pub random: Option<f64>,
     /// By the solver, where there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub optimal: Option<f64>,
+    /// Characters of thought per turn, when the model is asked to think.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thought_length: Option<f64>,
+    /// The share of checkable claims in thoughts that were true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub true_claims: Option<f64>,
     /// The environment's own figures about the policy's episodes, as means.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,

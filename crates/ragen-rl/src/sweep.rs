@@ -46,6 +46,10 @@ pub struct SweepRun {
     pub validation: Validations,
     /// The step at which the monitor stopped it, if it did.
     pub collapsed_at: Option<usize>,
+    /// The first step at which validation was clearly under half of its best so far.
+    pub fell_at: Option<u64>,
+    /// The step of the monitor's first warning.
+    pub first_warning: Option<u64>,
 }
 
 /// Trains every run of the sweep in `file` under `out`, and writes `report.html` there. Runs that
@@ -92,8 +96,10 @@ pub fn sweep(
         let name = format!("{cell}, seed {seed}");
         job.note(&format!("run {} of {count}: {name}", results.len() + 1));
         let crate::Outcome { validation, collapsed_at } = train(job, &settings, &folder, true)?;
-        results.push(SweepRun { cell: cell.clone(), seed, validation, collapsed_at });
-        pages.push(Run::open(&folder)?.page(name, Some(cell.clone()))?);
+        let page = Run::open(&folder)?.page(name, Some(cell.clone()))?;
+        let (cell, fell_at, first_warning) = (cell.clone(), page.fell_at(), page.first_warning());
+        results.push(SweepRun { cell, seed, validation, collapsed_at, fell_at, first_warning });
+        pages.push(page);
         files::write_atomic(out.join(REPORT), page::render(&out.display().to_string(), &pages))?;
     }
     Ok(results)

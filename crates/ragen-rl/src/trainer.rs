@@ -9,7 +9,7 @@ use crate::algorithm::loss::{KlForm, adapted_kl_coefficient};
 use crate::judge::Judge;
 use crate::learner::{self, Learner};
 use crate::monitor::{Monitor, OnCollapse};
-use crate::records::StepRecord;
+use crate::records::{StepRecord, Validation};
 use crate::rollouts::{Rollout, Rollouts};
 use crate::run::checkpoint::State;
 use crate::run::folder::{REPORT, Run};
@@ -81,12 +81,20 @@ pub(crate) fn train_on(
         }
         None => {
             let lessons = warm_start::lessons(job, config, tasks, source.tokenizer())?;
-            let before = validator.model(job, &policy)?;
-            before.iter().for_each(|(name, result)| job.note(&format!("step 0: {name} {result}")));
-            let before = before.into_iter().map(|(name, result)| (name, result.success)).collect();
+            let measure = |when: &str, policy: &Model| {
+                let noted = |(name, result): (String, Validation)| {
+                    job.note(&format!("{when}: {name} {result}"));
+                    (name, result.success)
+                };
+                validator.model(job, policy).map(|all| all.into_iter().map(noted).collect())
+            };
+            let mut state = State { kl_coefficient: config.kl.coefficient, ..State::default() };
+            state.before = measure("step 0", &policy)?;
             let lock = run.claim(config, resume, latest)?;
             let policy = warm_start::train(job, config, policy, &lessons)?;
-            let state = State { before, kl_coefficient: config.kl.coefficient, ..State::default() };
+            if config.warm_start.steps > 0 {
+                state.warmed = measure("after the warm start", &policy)?;
+            }
             (lock, Learner::new(policy, config), state)
         }
     };
@@ -299,9 +307,10 @@ impl Trainer<'_> {
     fn validate(&self) -> Result<Validations, Error> {
         let steady = Job { listener: self.job.listener, ..Job::new(self.job.device.clone()) };
         let mut results = self.validator.model(&steady, &self.learner.policy.model)?;
-        results
-            .iter_mut()
-            .for_each(|(name, result)| result.before = self.state.before.get(name).copied());
+        for (name, result) in &mut results {
+            result.before = self.state.before.get(name).copied();
+            result.warmed = self.state.warmed.get(name).copied();
+        }
         Ok(results)
     }
 

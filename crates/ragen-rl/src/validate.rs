@@ -10,7 +10,7 @@ use crate::algorithm::mean;
 use crate::run::folder::Run;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, Job, Settings, Validation, judge, leaks, learner};
+use crate::{Error, Job, Settings, Validation, judge, leaks, learner, metrics};
 
 /// Random play is cheap, so it meets each instance several times: the floor that a result is held
 /// against should not be lucky or unlucky itself.
@@ -116,8 +116,14 @@ impl<'a> Validator<'a> {
             let success =
                 episodes.iter().filter(|e| e.success()).count() as f64 / episodes.len() as f64;
             let result = self.baselines[name].beside(Score { success, episodes: episodes.len() });
-            let metrics = tasks::metrics(episodes.iter());
-            results.insert(name.clone(), Validation { metrics, ..result });
+            let turns = || episodes.iter().flat_map(|episode| &episode.turns);
+            let result = Validation {
+                thought_length: metrics::thought_length(turns()),
+                true_claims: metrics::true_claims(turns()),
+                metrics: tasks::metrics(episodes.iter()),
+                ..result
+            };
+            results.insert(name.clone(), result);
         }
         Ok(results)
     }
@@ -189,7 +195,13 @@ fn baseline(
 impl std::fmt::Display for Validation {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "{:.1}% of {} episodes", 100.0 * self.success, self.episodes)?;
-        let beside = [("before", self.before), ("random", self.random), ("optimal", self.optimal)];
+        let beside = [
+            ("before", self.before),
+            ("warm start", self.warmed),
+            ("random", self.random),
+            ("optimal", self.optimal),
+            ("true claims", self.true_claims),
+        ];
         let beside = beside
             .iter()
             .filter_map(|(name, share)| Some(format!("{name} {:.1}%", 100.0 * (*share)?)));

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 
 use report::{LinePlot, Mark, Section, Series, Table, Text};
 
-use super::summary::baselines;
-use super::{Run, mean, split, validated_envs, wilson};
+use super::held_out::{self, CROWD};
+use super::{Run, mean, split, validated_envs};
 use crate::records::{EnvRecord, StepRecord};
 
 /// A noisy metric is averaged over stretches of steps, down to about this many points.
 const POINTS: usize = 120;
 const POINTS_IN_A_CROWD: usize = 40;
-/// More runs than this are a crowd, whose intervals would hide each other.
-const CROWD: usize = 4;
 const MAX_WARNINGS: usize = 100;
 const MAX_WARNING_LENGTH: usize = 500;
 const MAX_MARKS: usize = 20;
@@ -21,7 +19,7 @@ type Metric = fn(&StepRecord) -> Option<f64>;
 
 pub(super) fn success(section: &mut Section, runs: &[Run]) {
     for env in validated_envs(runs) {
-        section.plot(&validation(runs, env));
+        section.plot(&held_out::curves(runs, env));
     }
     let success = plot("Training success").percent().include(0.0).include(1.0);
     add_averaged(section, runs, success, "Before filtering.", |it| Some(it.success));
@@ -129,26 +127,6 @@ fn list_warnings(section: &mut Section, warnings: &[(&Run, u64, &String)], name_
         ..=6 => list(section),
         count => _ = section.details(format!("{count} warnings"), list),
     }
-}
-
-fn validation(runs: &[Run], env: &str) -> LinePlot {
-    let has_bands = runs.len() <= CROWD;
-    let mut plot =
-        plot(&format!("Validation success on {env}")).percent().include(0.0).include(1.0);
-    plot =
-        plot.note(if has_bands { "With Wilson's 95% interval." } else { "A line for each run." });
-    for run in runs {
-        let start = run.result(env).and_then(|last| Some((0.0, last.before?, last.episodes)));
-        let later = run.validations(env).map(|(step, it)| (step as f64, it.success, it.episodes));
-        let points: Vec<_> = start.into_iter().chain(later).collect();
-        let band = points.iter().filter(|_| has_bands).map(|&(step, success, episodes)| {
-            let (lower, upper) = wilson(success, episodes);
-            (step, lower, upper)
-        });
-        let line = points.iter().map(|&(step, success, _)| (step, success));
-        plot = plot.series(Series::new(run.label(), line).band(band));
-    }
-    baselines(runs, env).fold(plot, |plot, (name, share)| plot.reference(name, share))
 }
 
 fn plot(title: &str) -> LinePlot {

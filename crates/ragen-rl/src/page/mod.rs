@@ -1,6 +1,8 @@
 //! `report.html`: one run, several side by side, or a sweep.
 
 mod curves;
+mod falls;
+mod held_out;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -32,7 +34,9 @@ pub(crate) fn render(title: &str, runs: &[Run]) -> String {
     }
     summary::table(page.section("Summary"), runs);
     curves::success(page.section("Success"), runs);
-    curves::collapse_signs(page.section("Collapse signs"), runs);
+    let signs = page.section("Collapse signs");
+    falls::table(signs, runs);
+    curves::collapse_signs(signs, runs);
     curves::training(page.section("Training"), runs);
     transcripts::sample(page.section("Transcripts"), runs);
 
@@ -59,6 +63,20 @@ impl Run {
         self.steps
             .iter()
             .filter_map(move |record| Some((record.step, record.validation.get(env)?.clone())))
+    }
+
+    /// (Step, success, episodes) of each validation, from the policy that reinforcement began with.
+    fn curve(&self, env: &str) -> Vec<(u64, f64, usize)> {
+        let start =
+            self.result(env).and_then(|it| Some((0, it.warmed.or(it.before)?, it.episodes)));
+        let later = self.validations(env).map(|(step, it)| (step, it.success, it.episodes));
+        start.into_iter().chain(later).collect()
+    }
+
+    /// Training episodes played. A step that reuses a rollout repeats its figures, and plays none.
+    fn episodes(&self) -> usize {
+        let fresh = self.steps.iter().filter(|record| record.phases.contains_key("rollout"));
+        fresh.flat_map(|record| record.envs.values()).map(|env| env.episodes).sum()
     }
 
     /// The last validation, with `before` taken from whichever one has it.

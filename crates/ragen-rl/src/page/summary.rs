@@ -1,8 +1,9 @@
 //! Where each run ended.
 
-use report::{IntervalPlot, Mark, Section, Table, Text};
+use report::{Mark, Section, Table, Text, margin};
 
-use super::{Run, groups, mean, validated_envs, wilson};
+use super::held_out::{self, Estimate};
+use super::{Run, groups, mean, validated_envs};
 use crate::records::Validation;
 
 pub(super) fn headline(section: &mut Section, run: &Run) {
@@ -14,11 +15,10 @@ pub(super) fn headline(section: &mut Section, run: &Run) {
             Text::from(percent(Some(result.success))).then(Mark::Muted, before.unwrap_or_default());
         figures.push((format!("Validation success, {env}"), value));
     }
-    let episodes = run.steps.iter().flat_map(|it| it.envs.values()).map(|env| env.episodes);
     let seconds = run.steps.iter().fold(0.0, |sum, record| sum + record.seconds);
     figures.extend([
         ("Steps".into(), run.last_step().to_string().into()),
-        ("Training episodes".into(), episodes.sum::<usize>().to_string().into()),
+        ("Training episodes".into(), run.episodes().to_string().into()),
         ("Time".into(), duration(seconds).into()),
     ]);
     section.figures(figures);
@@ -26,65 +26,53 @@ pub(super) fn headline(section: &mut Section, run: &Run) {
 
 pub(super) fn table(section: &mut Section, runs: &[Run]) {
     let groups = groups(runs);
-    let has_seeds = groups.iter().any(|group| group.len() > 1);
-    let spread = if has_seeds { "Each seed" } else { "95% interval" };
-    let headings = [
-        "Run",
-        "Environment",
-        "Steps",
-        "Before",
-        "Success",
-        spread,
-        "Random",
-        "Optimal",
-        "Monitor",
-    ];
-    let mut table = Table::new(headings).align_right(2..);
+    let has_seeds = groups.len() < runs.len();
+    let mut rows = Vec::new();
     for group in &groups {
         let envs = validated_envs(group.iter().copied());
-        for env in if envs.is_empty() { vec!["not validated yet"] } else { envs } {
-            table.row(row(group, env, has_seeds));
-        }
+        let envs = if envs.is_empty() { vec!["not validated yet"] } else { envs };
+        rows.extend(envs.into_iter().map(|env| row(group, env, has_seeds)));
     }
-    section.table(&table);
-    let note = if has_seeds {
-        "Success is at each run's last validation: the mean over seeds ± their standard deviation."
-    } else {
-        "Success is at the last validation, with Wilson's interval over its episodes."
-    };
-    section.paragraph(Text::marked(Mark::Muted, note));
+    // A column that no run has a figure for is left out.
+    let headings = rows.first().into_iter().flatten().map(|(heading, _)| *heading).enumerate();
+    let is_used = |&(column, _): &(usize, &str)| rows.iter().any(|row| row[column].1.is_some());
+    let (columns, headings): (Vec<_>, Vec<_>) = headings.filter(is_used).unzip();
+    let mut table = Table::new(headings).align_right(2..);
+    for row in &rows {
+        table.row(columns.iter().map(|&column| row[column].1.clone().unwrap_or("–".into())));
+    }
+    let note = format!("Figures are from each run's last validation. {}", held_out::method(runs));
+    section.table(&table).paragraph(Text::marked(Mark::Muted, note));
 
     for env in validated_envs(runs).into_iter().filter(|_| runs.len() > 1) {
-        section.intervals(&intervals(&groups.concat(), env));
+        section.intervals(&held_out::intervals(runs, env));
     }
 }
 
-fn row(group: &[&Run], env: &str, has_seeds: bool) -> [Text; 9] {
+/// Each column's heading, and this group's entry if it has one.
+fn row(group: &[&Run], env: &str, has_seeds: bool) -> [(&'static str, Option<Text>); 13] {
     let results: Vec<Validation> = group.iter().filter_map(|run| run.result(env)).collect();
-    let over_seeds = |field: fn(&Validation) -> Option<f64>| mean(results.iter().filter_map(field));
-
-    let average = over_seeds(|result| Some(result.success));
-    let mut success = Text::marked(Mark::Strong, percent(average));
-    if let (Some(average), [_, _, ..]) = (average, &results[..]) {
-        let squares: f64 = results.iter().map(|result| (result.success - average).powi(2)).sum();
-        let std = (squares / (results.len() - 1) as f64).sqrt();
-        success = success.then(Mark::Plain, format!(" ± {:.1}", 100.0 * std));
-    }
-    let spread = match &results[..] {
-        _ if has_seeds => {
-            let each = group.iter().map(|run| percent(run.result(env).map(|it| it.success)));
-            each.collect::<Vec<_>>().join(", ").replace('%', "")
-        }
-        [result] => {
-            let (lower, upper) = wilson(result.success, result.episodes);
-            format!("{:.1} to {:.1}%", 100.0 * lower, 100.0 * upper)
-        }
-        _ => percent(None),
+    let over_seeds = |mark: Mark, unit: &str, field: fn(&Validation) -> Option<f64>| {
+        let scale = if unit == "%" { 100.0 } else { 1.0 };
+        let each: Vec<f64> = results.iter().filter_map(field).map(|it| scale * it).collect();
+        let text = Text::marked(mark, format!("{:.1}{unit}", mean(each.iter().copied())?));
+        let margin = margin(&each).filter(|&margin| margin >= 0.05);
+        Some(text.then(Mark::Muted, margin.map_or(String::new(), |it| format!(" ± {it:.1}"))))
     };
-    let lengths = group.iter().map(|run| run.last_step());
-    let steps = match (lengths.clone().min().unwrap_or(0), lengths.max().unwrap_or(0)) {
-        (least, most) if least == most => most.to_string(),
-        (least, most) => format!("{least} to {most}"),
+    let share = |field| over_seeds(Mark::Plain, "%", field);
+    let spread = if has_seeds {
+        let each = group.iter().map(|run| percent(run.result(env).map(|it| it.success)));
+        ("Each seed", Some(each.collect::<Vec<_>>().join(", ").replace('%', "").into()))
+    } else {
+        let ends = |it: Estimate| format!("{:.1} to {:.1}%", 100.0 * it.lower, 100.0 * it.upper);
+        ("95% interval", Estimate::last(group, env).map(|it| ends(it).into()))
+    };
+    let range = |count: fn(&Run) -> u64| {
+        let counts = group.iter().map(|run| count(run));
+        Some(match (counts.clone().min()?, counts.max()?) {
+            (least, most) if least == most => most.to_string().into(),
+            (least, most) => format!("{least} to {most}").into(),
+        })
     };
     let monitor = match group.iter().flat_map(|run| &run.steps).flat_map(|it| &it.warnings).count()
     {
@@ -93,40 +81,20 @@ fn row(group: &[&Run], env: &str, has_seeds: bool) -> [Text; 9] {
         count => Text::marked(Mark::Bad, format!("{count} warnings")),
     };
     [
-        group[0].label().into(),
-        env.into(),
-        steps.into(),
-        percent(over_seeds(|result| result.before)).into(),
-        success,
-        spread.into(),
-        percent(over_seeds(|result| result.random)).into(),
-        percent(over_seeds(|result| result.optimal)).into(),
-        monitor,
+        ("Run", Some(group[0].label().into())),
+        ("Environment", Some(env.into())),
+        ("Steps", range(Run::last_step)),
+        ("Episodes", range(|run| run.episodes() as u64)),
+        ("Before", share(|it| it.before)),
+        ("Warm start", share(|it| it.warmed)),
+        ("Success", over_seeds(Mark::Strong, "%", |it| Some(it.success))),
+        spread,
+        ("Random", share(|it| it.random)),
+        ("Optimal", share(|it| it.optimal)),
+        ("Thought length", over_seeds(Mark::Plain, "", |it| it.thought_length)),
+        ("True claims", share(|it| it.true_claims)),
+        ("Monitor", Some(monitor)),
     ]
-}
-
-fn intervals(runs: &[&Run], env: &str) -> IntervalPlot {
-    let mut plot = IntervalPlot::new(format!("Last validation success on {env}, %"))
-        .note("With Wilson's 95% interval over the episodes.");
-    for run in runs {
-        let Some(result) = run.result(env) else { continue };
-        let (lower, upper) = wilson(result.success, result.episodes);
-        plot = plot.row(&run.name, 100.0 * result.success, 100.0 * lower, 100.0 * upper);
-    }
-    let baselines = baselines(runs.iter().copied(), env);
-    baselines.fold(plot, |plot, (name, share)| plot.reference(name, 100.0 * share))
-}
-
-/// Random and optimal play, averaged over the runs that measured them.
-pub(super) fn baselines<'a>(
-    runs: impl IntoIterator<Item = &'a Run>,
-    env: &str,
-) -> impl Iterator<Item = (&'static str, f64)> {
-    let results: Vec<_> = runs.into_iter().filter_map(|run| run.result(env)).collect();
-    let random = mean(results.iter().filter_map(|result| result.random));
-    let optimal = mean(results.iter().filter_map(|result| result.optimal));
-    let named = [("random play", random), ("optimal play", optimal)];
-    named.into_iter().filter_map(|(name, share)| Some((name, share?)))
 }
 
 fn percent(share: Option<f64>) -> String {

@@ -100,7 +100,31 @@ fn one_run_shows_its_result_baselines_warnings_and_trained_tokens() {
 #[test]
 fn a_group_shows_each_seed_with_their_mean_and_spread() {
     let html = render("Sweep", &sweep(20)[..3]);
-    assert!(html.contains("<b>50.0%</b> ± 10.0") && html.contains("40.0, 50.0, 60.0"));
+    assert!(html.contains("40.0, 50.0, 60.0") && !html.contains("Warm start"));
+    // Student's t for two degrees of freedom is 4.303, and the standard error is 10 / √3.
+    assert!(html.contains("<b>50.0%</b><span class=\"muted\"> ± 24.8</span>"));
+}
+
+#[test]
+fn cells_with_other_budgets_are_each_held_against_their_own_random_play() {
+    let mut runs = sweep(20)[..6].to_vec();
+    assert!(!render("Sweep", &runs).contains("class=\"tick\""));
+    let results = runs[3..].iter_mut().flat_map(|run| &mut run.steps);
+    results.flat_map(|it| it.validation.values_mut()).for_each(|it| it.random = Some(0.3));
+    let html = render("Sweep", &runs);
+    assert_eq!(html.matches("class=\"tick\"").count(), 2);
+    assert!(html.contains("14.0%") && html.contains("30.0%") && !html.contains("22.0%"));
+}
+
+#[test]
+fn falls_are_listed_with_the_monitor_s_lead_and_its_needless_warnings() {
+    let mut runs = sweep(100)[..3].to_vec();
+    assert!(!render("Sweep", &runs).contains("Steps of warning"));
+    runs[0].steps[69].validation.get_mut("sokoban").unwrap().success = 0.05;
+    runs[0].steps[52].warnings.push("Early.".into());
+    runs[1].steps[10].warnings.push("Needless.".into());
+    let cells = render("Sweep", &runs).replace(" class=\"r\"", "");
+    assert!(cells.contains("<td>1 of 3</td><td>70</td><td>17</td><td>1 of 2</td>"), "{cells}");
 }
 
 #[test]

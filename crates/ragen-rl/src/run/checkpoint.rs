@@ -24,6 +24,9 @@ pub(crate) struct State {
     pub kl_coefficient: f64,
     /// Validation success before training, by environment.
     pub before: BTreeMap<String, f64>,
+    /// The same after the warm start, if there was one.
+    #[serde(default)]
+    pub warmed: BTreeMap<String, f64>,
     /// The latest checkpoint taken while the monitor saw no sign of collapse.
     pub last_good: Option<usize>,
     /// The steps at which the run went back to a good checkpoint.

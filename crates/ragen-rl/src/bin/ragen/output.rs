@@ -33,21 +33,22 @@ impl Output {
         let mut cells = std::collections::BTreeMap::<_, Vec<_>>::new();
         for run in runs {
             for (env, result) in &run.validation {
-                cells.entry((&run.cell, env)).or_default().push(result);
+                cells.entry((&run.cell, env)).or_default().push((result, run.fell_at));
             }
         }
         let width = runs.iter().map(|run| run.cell.chars().count()).max().unwrap_or(0);
         let lines = cells.iter().map(|((cell, env), results)| {
-            let seeds: Vec<_> =
-                results.iter().map(|r| format!("{:.1}", 100.0 * r.success)).collect();
-            let mean =
-                100.0 * results.iter().map(|r| r.success).sum::<f64>() / results.len() as f64;
-            let random = results[0].random.map(|share| format!("; random {:.1}%", 100.0 * share));
-            format!(
-                "{cell:width$}  {env}: {mean:.1}% (seeds {}{})\n",
-                seeds.join(", "),
-                random.unwrap_or_default()
-            )
+            let each: Vec<_> = results.iter().map(|(result, _)| 100.0 * result.success).collect();
+            let mean = each.iter().sum::<f64>() / each.len() as f64;
+            let seeds = Vec::from_iter(each.iter().map(|share| format!("{share:.1}"))).join(", ");
+            let fell = results.iter().filter(|(_, fell_at)| fell_at.is_some()).count();
+            let [margin, random, fell] = [
+                report::margin(&each).map(|margin| format!(" ± {margin:.1}")),
+                results[0].0.random.map(|share| format!("; random {:.1}%", 100.0 * share)),
+                (fell > 0).then(|| format!("; {fell} fell")),
+            ]
+            .map(Option::unwrap_or_default);
+            format!("{cell:width$}  {env}: {mean:.1}{margin}% (seeds {seeds}{random}{fell})\n")
         });
         Self { text: lines.collect(), json: json!({"runs": runs}) }
     }
