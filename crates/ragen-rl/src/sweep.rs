@@ -130,6 +130,7 @@ impl Plan {
         };
         let mut cells: Vec<(String, Vec<String>)> =
             self.arms.iter().map(|(name, table)| arm(name, table)).collect();
+        cells.sort_by_cached_key(|(name, _)| counting_order(name));
         if cells.is_empty() {
             cells.push(arm(if self.grid.is_empty() { "base" } else { "" }, &self.set));
         }
@@ -158,6 +159,12 @@ impl Plan {
     }
 }
 
+/// A key under which `every-5` sorts before `every-10`.
+fn counting_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let parts = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
+    parts.map(|part| (part.len(), part.to_vec())).collect()
+}
+
 /// An empty table changes nothing, except that `[env.NAME]` adds that environment.
 fn argument((key, value): (String, Value)) -> Option<String> {
     if !value.is_table() {
@@ -175,4 +182,35 @@ fn folder_name(cell: &str) -> String {
         && plain.starts_with(char::is_alphanumeric);
     let mark = core_compute::Seed::new(0).named(cell).bits() as u32;
     if faithful { plain } else { format!("{mark:08x}-{}", &plain[..plain.len().min(120)]) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shipped(name: &str) -> std::path::PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("sweeps").join(name)
+    }
+
+    #[test]
+    fn every_shipped_sweep_has_valid_settings_and_three_seeds() {
+        let files = Vec::from_iter(shipped("").read_dir().unwrap().map(|it| it.unwrap().path()));
+        assert!(!files.is_empty());
+        for file in files {
+            let plan = Plan::read(&file).unwrap();
+            assert!(plan.seeds.len() >= 3, "{file:?}");
+            for (cell, arguments) in plan.cells(&file).unwrap() {
+                let config = Settings::load(&plan.base, &arguments).unwrap().0;
+                assert!(config.validation.episodes >= 1000, "{file:?}, {cell}");
+            }
+        }
+    }
+
+    #[test]
+    fn arms_are_in_the_order_of_the_numbers_in_their_names() {
+        let file = shipped("freshness.toml");
+        let cells = Plan::read(&file).unwrap().cells(&file).unwrap();
+        let names = Vec::from_iter(cells.iter().map(|(name, _)| name.as_str()));
+        assert_eq!(names, ["every-1", "every-2", "every-5", "every-10", "every-40", "reuse-5"]);
+    }
 }

@@ -276,6 +276,48 @@ mod tests {
         assert_near(&of("estimator=dr_grpo normalise_over=batch")[3..5], &[-4.975, -4.975]);
     }
 
+    /// The expected push on the logit of Bandit's risky arm, which is the better one, from a group
+    /// of 16 that pulls it with this chance. Exact: every group is listed with its probability.
+    fn push_to_the_risky_arm(estimator: &str, chance: f64, shared_luck: bool) -> f64 {
+        const SIZE: usize = 16;
+        let binomial = |n: usize, k: usize, p: f64| {
+            let ways: f64 = (0..k).map(|i| (n - i) as f64 / (i + 1) as f64).product();
+            ways * p.powi(k as i32) * (1.0 - p).powi((n - k) as i32)
+        };
+        let (mut traces, mut weights) = (Vec::new(), Vec::new());
+        let groups = (1..SIZE).flat_map(|pulls| (0..=pulls).map(move |wins| (pulls, wins)));
+        for (group, (pulls, wins)) in groups.enumerate() {
+            let luck = match shared_luck {
+                false => binomial(pulls, wins, 0.25),
+                true if wins == pulls => 0.25,
+                true if wins == 0 => 0.75,
+                true => 0.0,
+            };
+            for member in 0..SIZE {
+                let is_risky = member < pulls;
+                let reward = if is_risky { f64::from(member < wins) } else { 0.15 };
+                traces.push(trace(group, &[("arms", reward, 1)]));
+                weights.push(binomial(SIZE, pulls, chance) * luck * (f64::from(is_risky) - chance));
+            }
+        }
+        let advantages = run(&format!("estimator={estimator}"), &traces, &[], 0.0).advantages;
+        weights.iter().zip(advantages).map(|(weight, it)| weight * f64::from(it)).sum()
+    }
+
+    #[test]
+    fn dividing_by_the_std_favours_the_worse_arm_until_the_better_is_pulled_often() {
+        for chance in [0.02, 0.1, 0.38, 0.4, 0.7, 0.98] {
+            // Without the std, it is the true gradient times one less than the group's size.
+            let true_push = 15.0 * chance * (1.0 - chance) * (0.25 - 0.15);
+            for shared_luck in [false, true] {
+                let push = push_to_the_risky_arm("dr_grpo", chance, shared_luck);
+                assert!((push - true_push).abs() < 1e-5, "{chance}: {push}");
+            }
+            assert_eq!(push_to_the_risky_arm("grpo", chance, false) > 0.0, chance > 0.39);
+            assert!(push_to_the_risky_arm("grpo", chance, true) < 0.0);
+        }
+    }
+
     #[test]
     fn gigpo_compares_turns_that_met_the_same_state() {
         let traces = [

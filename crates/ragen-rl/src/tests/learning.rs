@@ -96,7 +96,9 @@ fn a_warm_start_learns_from_a_solver_and_from_transcripts() {
         );
         let result = &outcome.unwrap().validation["bandit"];
         assert!(
-            result.success == success && (0.2..0.8).contains(&result.before.unwrap()),
+            result.success == success
+                && result.warmed == Some(success)
+                && (0.2..0.8).contains(&result.before.unwrap()),
             "{result}"
         );
     }
@@ -144,4 +146,24 @@ fn template_collapse_is_measured_on_real_rollouts() {
             && information.conditional_entropy > 1.0
     );
     assert_eq!(records[1].information, None);
+}
+
+#[test]
+fn a_scratch_model_s_own_words_are_one_token_each() {
+    let tokens = |words: &[&str]| {
+        let mut config = tiny("").0;
+        config.scratch.words = words.iter().map(|&word| word.into()).collect();
+        let model = learner(&config, &Tasks::build(&job(), &config).unwrap()).policy.model;
+        model.source().tokenizer().encode("Up || Left").unwrap().len()
+    };
+    assert_eq!((tokens(&[]), tokens(&[" || Left"])), (6, 2));
+    let error = load("sokoban-tiny", "scratch.words=[\"é\"]").unwrap_err().to_string();
+    assert!(error.contains("scratch.words") && error.contains("ASCII"), "{error}");
+}
+
+#[test]
+fn a_report_counts_a_reused_rollout_s_episodes_once() {
+    let out = trained(&tiny("steps=6 rollout.reuse=3"));
+    let page = std::fs::read_to_string(out.path().join("report.html")).unwrap();
+    assert!(page.contains(">32<") && !page.contains(">96<"));
 }

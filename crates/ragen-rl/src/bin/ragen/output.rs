@@ -32,12 +32,13 @@ impl Output {
     pub(crate) fn sweep(runs: &[SweepRun]) -> Self {
         let mut cells = std::collections::BTreeMap::<_, Vec<_>>::new();
         for run in runs {
+            let place = runs.iter().position(|first| first.cell == run.cell);
             for (env, result) in &run.validation {
-                cells.entry((&run.cell, env)).or_default().push((result, run.fell_at));
+                cells.entry((place, &run.cell, env)).or_default().push((result, run.fell_at));
             }
         }
         let width = runs.iter().map(|run| run.cell.chars().count()).max().unwrap_or(0);
-        let lines = cells.iter().map(|((cell, env), results)| {
+        let lines = cells.iter().map(|((_, cell, env), results)| {
             let each: Vec<_> = results.iter().map(|(result, _)| 100.0 * result.success).collect();
             let mean = each.iter().sum::<f64>() / each.len() as f64;
             let seeds = Vec::from_iter(each.iter().map(|share| format!("{share:.1}"))).join(", ");
