@@ -211,6 +211,6 @@ mod tests {
         let file = shipped("freshness.toml");
         let cells = Plan::read(&file).unwrap().cells(&file).unwrap();
         let names = Vec::from_iter(cells.iter().map(|(name, _)| name.as_str()));
-        assert_eq!(names, ["every-1", "every-2", "every-5", "every-10", "every-40", "reuse-5"]);
+        assert_eq!(names, ["every-1", "every-5", "every-10", "every-40", "reuse-5"]);
     }
 }
