@@ -3,7 +3,7 @@
 //! Each operation has one file in [`cpu`] (SIMD and rayon), one in `gpu` (CubeCL, for CUDA and
 //! wgpu) and one in [`twin`] (slow, obvious and in f64, for tests). No result depends on the number
 //! of threads. Kernels trust their input and may panic on a wrong shape: `starmark-core-compute`
-//! checks it and is the way in.
+//! checks it and is the way in. This crate is not a supported interface.
 //!
 //! ```
 //! use kernels::batch::Targets;

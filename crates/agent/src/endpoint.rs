@@ -16,7 +16,7 @@ pub(crate) fn reply(client: &Client, temperature: f32, ask: &Ask, prompt: &Promp
     let seed = ask.seed.bits();
     let message = client
         .complete(&messages(&ask.chat), &fields, temperature, prompt.reply_tokens, seed)
-        .map_err(|error| End::Fault { reason: error.reason(), detail: error.to_string() })?;
+        .map_err(|error| End::fault(error.reason(), &error))?;
     let content = message["content"].as_str().unwrap_or_default().to_owned();
     let made = message["tool_calls"].as_array().into_iter().flatten();
     let text = made.fold(content, |text, call| calls::append(text, &call["function"]));

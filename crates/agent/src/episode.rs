@@ -3,6 +3,7 @@
 use core_compute::Seed;
 use envs::{Claims, Env, Instance, Task};
 use lm::Sample;
+use serde::{Deserialize, Serialize};
 
 /// Which episode to play.
 #[derive(Clone, Copy)]
@@ -30,7 +31,7 @@ impl<'a> Start<'a> {
 }
 
 /// One episode as it was played.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Episode {
     /// The turns that were completed.
@@ -54,7 +55,7 @@ impl Episode {
 }
 
 /// One reply and what came of it.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Turn {
     /// The state that the reply answered.
@@ -84,7 +85,7 @@ pub struct Turn {
 }
 
 /// Why an episode ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum End {
     /// The environment ended it, as a success.
@@ -100,15 +101,20 @@ pub enum End {
     /// Something other than the policy's choices broke. The episode has no score.
     Fault {
         /// A few words, the same for every fault of a kind.
-        reason: &'static str,
+        reason: String,
         /// What happened this time.
         detail: String,
     },
 }
 
 impl End {
+    /// A [`Fault`](Self::Fault).
+    pub fn fault(reason: &str, detail: impl ToString) -> Self {
+        Self::Fault { reason: reason.into(), detail: detail.to_string() }
+    }
+
     /// A few words, the same for every ending of a kind.
-    pub fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> &str {
         match self {
             Self::Success => "success",
             Self::Failure => "failure",
@@ -127,6 +133,6 @@ impl End {
 
 impl From<envs::Error> for End {
     fn from(error: envs::Error) -> Self {
-        Self::Fault { reason: error.reason(), detail: error.to_string() }
+        Self::fault(error.reason(), &error)
     }
 }

@@ -94,7 +94,7 @@ impl Game {
         let step = self.env.step(&action)?;
         if !(step.reward as f32).is_finite() {
             let detail = format!("`{action}` was paid {}", step.reward);
-            return Err(End::Fault { reason: "reward not finite", detail });
+            return Err(End::fault("reward not finite", detail));
         }
         turn.actions.push(action);
         turn.reward += step.reward;

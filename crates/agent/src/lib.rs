@@ -4,10 +4,9 @@
 //! text is derived from them, never the reverse.
 //!
 //! ```
+//! use agent::envs::{Instance, Spec};
+//! use agent::lm::{Device, Model, Passes, Precision, Scratch, Seed, Source};
 //! use agent::{Policy, Rules, Start};
-//! use core_compute::{Device, Seed};
-//! use envs::{Instance, Spec};
-//! use lm::{Model, Passes, Precision, Scratch, Source};
 //!
 //! let source = Source::scratch(&Scratch::default(), &[], Seed::new(1))?;
 //! let model = Model::load(&source, &Device::cpu(), Precision::Auto)?;
@@ -45,5 +44,8 @@ pub use episode::{End, Episode, Start, Turn};
 pub use person::Console;
 pub use policy::{Policy, Script};
 pub use reply::{TAGS, write_reply};
-pub use rollout::{opening_tokens, play};
+#[doc(hidden)]
+pub use rollout::opening_tokens;
+pub use rollout::play;
 pub use rules::{Context, Form, Prompting, Rules, Style};
+pub use {envs, lm};

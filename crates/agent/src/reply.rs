@@ -119,7 +119,26 @@ mod tests {
         }
     }
 
+    const REPLIES: [&str; 4] = [
+        "<think>Go up, 2 cells.</think> <answer>Up || Left</answer><|im_end|>",
+        "<think>é</think>Hm.<tool_call>\n{\"name\": \"act\", \"arguments\": {\"action\": 1}}\n</tool_call>",
+        r#"{"name": "act", "parameters": {"action": "Up"}}; {"name": "act", "arguments": "{}"}"#,
+        r#"[{"type": "function", "function": {"name": "act", "arguments": "{\"action\": 2}"}}]"#,
+    ];
+
     proptest! {
+        #[test]
+        fn fuzz_replies(text in test_support::mutated(&REPLIES), think: bool) {
+            for reply in [Form::Tags, Form::Text, Form::Tools] {
+                let (thought, actions) = read(&text, &Prompting { reply, think, ..Default::default() });
+                prop_assert!(thought.is_none_or(|thought| thought.len() <= text.len()));
+                for call in actions.iter().filter_map(|action| calls::read(action)) {
+                    prop_assert!(call["name"].is_string(), "{call}");
+                    calls::action(&call.to_string(), &[]);
+                }
+            }
+        }
+
         #[test]
         fn any_text_gives_trimmed_actions(
             text in "(<think>|</think>|<answer>|</answer>|<\\||\\|>|\\|\\|| |é|a){0,30}",

@@ -39,6 +39,7 @@ impl Rules {
 
 /// What the model is shown, and how it replies.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Prompting {
@@ -54,7 +55,8 @@ pub struct Prompting {
     pub think: bool,
     /// Whether the prompt says which claims in a thought the environment can check.
     pub claims: bool,
-    /// Limits answers in tags to the environment's actions, where it lists them.
+    /// Limits answers in tags to the environment's actions, where it lists them, in sampling and in
+    /// the loss.
     pub constrained: bool,
     /// Which earlier turns the model sees.
     pub context: Context,
@@ -62,7 +64,7 @@ pub struct Prompting {
     pub context_turns: usize,
     /// Where a free reply or thought is cut.
     pub reply_tokens: usize,
-    /// An episode whose prompt reaches this many tokens ends there.
+    /// An episode whose prompt reaches this many tokens, or the model's own limit, ends there.
     pub context_tokens: usize,
 }
 
@@ -93,6 +95,7 @@ impl Prompting {
 
 /// How a reply gives its actions. Outside tags, a model may still open with a thought of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Form {
@@ -106,6 +109,7 @@ pub enum Form {
 
 /// How much is said around each observation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Style {
@@ -119,6 +123,7 @@ pub enum Style {
 
 /// Which earlier turns the model sees. The episode's record always keeps them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Context {

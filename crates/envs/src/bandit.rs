@@ -11,6 +11,7 @@ use crate::{Env, Error, Instance, Seed, Step, Task};
 
 /// Settings of the bandit. Success is choosing the risky arm, whatever it pays.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct BanditSettings {

@@ -183,7 +183,7 @@ impl Step {
 }
 
 /// The distinct claims of a thought: saying one twice, or in other words, counts once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Claims {
     /// Claims that hold.

@@ -71,7 +71,5 @@ pub(crate) fn check_range<T: PartialOrd + Display>(
 
 /// What another program said, cut to one line that is safe to print.
 pub(crate) fn excerpt(text: &str) -> String {
-    const MOST: usize = 200;
-    let shown = text.trim().chars().take(MOST).map(|c| if c.is_control() { ' ' } else { c });
-    shown.chain(text.trim().chars().nth(MOST).map(|_| '…')).collect()
+    files::one_line(text, 200)
 }

@@ -13,6 +13,7 @@ use crate::{Error, Task, openenv, questions};
 
 /// A built-in environment and its settings: one table, whose `kind` key picks the variant.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Spec {
@@ -51,6 +52,7 @@ impl Spec {
     ];
 
     /// The keys, in any kind's table, whose values are paths.
+    #[doc(hidden)]
     pub const PATH_KEYS: &[&str] =
         &["levels", "validation_levels", "data", "validation_data", "goals"];
 

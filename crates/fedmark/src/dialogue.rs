@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Stdio};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -26,9 +26,7 @@ impl Dialogue {
     }
 
     pub(crate) fn start_in(folder: &Path, role: &'static str, command: &str) -> Result<Self> {
-        let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-        let started = Command::new(shell)
-            .args([flag, command])
+        let started = ranks::shell_command(command)
             .current_dir(folder)
             // Python would otherwise hold its answers back until its buffer filled.
             .env("PYTHONUNBUFFERED", "1")

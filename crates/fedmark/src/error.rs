@@ -65,6 +65,12 @@ impl From<shapley::Error> for Error {
     }
 }
 
+impl From<ranks::Error> for Error {
+    fn from(error: ranks::Error) -> Self {
+        Self::Service(error.to_string())
+    }
+}
+
 impl From<lm::api::Error> for Error {
     fn from(error: lm::api::Error) -> Self {
         match error.reason() {

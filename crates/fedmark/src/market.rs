@@ -49,6 +49,7 @@ impl Market {
 
     /// Like [`open`](Self::open), for a round whose sellers will submit their own artifacts. Of
     /// those listed, if any are, only the public ones are read.
+    #[doc(hidden)]
     pub fn tender(path: impl AsRef<Path>, overrides: &[&str]) -> Result<Self> {
         let load = |recipe| Stack::load(recipe, &Device::cpu()).map(Arc::new);
         let market = Self::read(path.as_ref(), overrides, Scope::Public, load)?;
@@ -57,6 +58,7 @@ impl Market {
 
     /// Turns a file of private examples into an update for the market at `path`, as JSON to list
     /// among its artifacts. It is clipped, given noise for `epsilon`, and masked.
+    #[doc(hidden)]
     pub fn update(
         path: impl AsRef<Path>,
         examples: impl AsRef<Path>,
@@ -132,6 +134,12 @@ impl Market {
     /// answers, and the result does not depend on the number of threads.
     pub fn settle(&self) -> Result<Settlement> {
         self.round.settle()
+    }
+
+    /// On a rank other than the first: evaluates its share of the coalitions that the first asks for.
+    #[doc(hidden)]
+    pub fn assist(&self) -> Result<()> {
+        self.round.assist()
     }
 
     /// From another thread, ends work on this market and its clones with

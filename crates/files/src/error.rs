@@ -58,9 +58,13 @@ pub(crate) fn line_at(text: impl AsRef<[u8]>, offset: usize) -> usize {
     1 + text.as_ref().iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
+/// `text` as one line of at most `most` characters, which is safe to print.
+pub fn one_line(text: &str, most: usize) -> String {
+    let shown = text.trim().chars().take(most).map(|c| if c.is_control() { ' ' } else { c });
+    shown.chain(text.trim().chars().nth(most).map(|_| '…')).collect()
+}
+
 /// `text` in backticks, cut to a length that suits a message.
 pub(crate) fn excerpt(text: &str) -> String {
-    let shown: String =
-        text.chars().take(60).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    format!("`{shown}{}`", if text.chars().nth(60).is_some() { "…" } else { "" })
+    format!("`{}`", one_line(text, 60))
 }

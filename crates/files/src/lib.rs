@@ -4,23 +4,19 @@
 //! file's result or an [`Error`] that names the file, the line and the remedy.
 //!
 //! ```
-//! #[derive(serde::Deserialize)]
-//! struct Offer {
-//!     client: String,
-//!     cost: f64,
-//! }
-//!
-//! let folder = tempfile::tempdir()?;
-//! let path = folder.path().join("offers.csv");
+//! let path = std::env::temp_dir().join(format!("offers-{}.csv", std::process::id()));
 //! files::write_atomic(&path, "Spring offers\r\n\r\nClient;Cost\r\nAda;1.234,5\r\n")?;
 //!
-//! let offers = files::read_records::<Offer>(&path)?;
+//! let offers = files::read_rows(&path, &["client", "cost"])?;
 //! assert_eq!(offers[0].line, 4);
-//! assert_eq!((offers[0].value.client.as_str(), offers[0].value.cost), ("Ada", 1234.5));
+//! let cost = files::field(&offers[0].value, "cost").and_then(|cell| cell.as_str());
+//! assert_eq!(cost.unwrap().parse::<files::Decimal>()?.to_string(), "1234.5");
+//! # std::fs::remove_file(path)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 #[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod cli;
 mod error;
 mod number;
@@ -30,6 +26,8 @@ mod text;
 mod unwind;
 mod write;
 
+#[doc(hidden)]
+pub use error::one_line;
 pub use error::{Error, Result};
 pub use number::Decimal;
 pub use records::{Record, Row, field, is_record_file, read_records, read_rows};

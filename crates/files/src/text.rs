@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -12,17 +12,23 @@ use crate::error::{Error, Result, line_at};
 
 /// The most that one file may hold after decompression: 1 GiB.
 pub const MAX_FILE_BYTES: u64 = 1 << 30;
+/// The most lines or records in one file. Each costs memory, however short it is.
+pub(crate) const MAX_RECORDS: usize = 20_000_000;
 
 /// Reads a text file: UTF-8, or UTF-16 with a byte-order mark, gzipped if its name ends in `.gz`.
 ///
-/// Every line end comes back as `\n`. A file past [`MAX_FILE_BYTES`] is refused.
+/// Every line end comes back as `\n`. A file past [`MAX_FILE_BYTES`] or 20 million lines is refused.
 pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
     read_at_most(path.as_ref(), MAX_FILE_BYTES)
 }
 
 pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<String> {
     let unreadable = |error| Error::io(path, "read", &error);
-    let file = File::open(path).map_err(unreadable)?;
+    let mut file = File::open(path).map_err(unreadable)?;
+    // Measured first, so that a refusal takes no memory.
+    if size(&mut file, is_gzipped(path), limit + 1).map_err(unreadable)? > limit {
+        return Err(too_large(path, limit));
+    }
     let source: Box<dyn Read> =
         if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
     let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
@@ -40,13 +46,31 @@ pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<String> {
         let message = "a NUL byte cannot be part of text; remove it, or save the file as UTF-8";
         return Err(Error::at(path, Some(line_at(&text, offset)), message));
     }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    let text =
+        if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
+    if text.len() > MAX_RECORDS && line_at(&text, text.len() - 1) > MAX_RECORDS {
+        return Err(too_many(path));
+    }
+    Ok(text)
+}
+
+/// The bytes that `file` holds after decompression, counted up to `most`. A pipe shows none.
+fn size(file: &mut File, is_gzipped: bool, most: u64) -> io::Result<u64> {
+    if !is_gzipped {
+        return Ok(file.metadata()?.len());
+    }
+    let size = io::copy(&mut MultiGzDecoder::new(&*file).take(most), &mut io::sink())?;
+    file.rewind().map(|()| size)
 }
 
 pub(crate) fn too_large(path: &Path, limit: u64) -> Error {
     let message =
         format!("the content passes the limit of {} MiB; use a smaller file", limit >> 20);
     Error::at(path, None, message)
+}
+
+pub(crate) fn too_many(path: &Path) -> Error {
+    Error::at(path, None, "it passes the limit of 20 million lines or records; use a smaller file")
 }
 
 pub(crate) fn is_gzipped(path: &Path) -> bool {

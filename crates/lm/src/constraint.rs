@@ -23,11 +23,6 @@ pub(crate) struct State {
 const END: usize = 0;
 
 impl Constraint {
-    /// Exactly one of `answers`. None may be the start of another.
-    pub fn one_of(answers: &[Vec<u32>]) -> Result<Self, Error> {
-        Self::list(answers, &[], &[], 1)
-    }
-
     /// One of `first`, then up to `most − 1` of `later`, then `close`. Each of `later` begins with
     /// whatever separates the items.
     pub fn list(
@@ -146,7 +141,7 @@ mod tests {
     #[test]
     fn ambiguous_and_empty_sets_are_refused() {
         for answers in [vec![vec![1], vec![1, 2]], vec![], vec![vec![]]] {
-            assert!(Constraint::one_of(&answers).is_err());
+            assert!(Constraint::list(&answers, &[], &[], 1).is_err());
         }
     }
 }

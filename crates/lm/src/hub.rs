@@ -149,6 +149,8 @@ fn save(path: &Path, mut body: impl io::Read) -> Result<(), Error> {
     };
     write().map(drop).map_err(|error: io::Error| {
         let path = path.display();
-        Error::Download(format!("cannot download {path}: {error}; check the disk and run again"))
+        Error::Download(format!(
+            "cannot download {path}: {error}; check the network and the disk, and run again"
+        ))
     })
 }

@@ -6,8 +6,7 @@
 //! compute a prefix that samples share only once.
 //!
 //! ```
-//! use core_compute::{Device, Seed};
-//! use lm::{AdamW, Model, Passes, Precision, Request, Sampler, Score, Scratch, Source};
+//! use lm::{AdamW, Device, Model, Passes, Precision, Request, Sampler, Score, Scratch, Seed, Source};
 //!
 //! // Or `Source::open("HuggingFaceTB/SmolLM2-135M-Instruct", |_| ())?`.
 //! let source = Source::scratch(&Scratch::default(), &[], Seed::new(1))?;
@@ -60,8 +59,10 @@ mod tree;
 mod weights;
 mod words;
 
+#[doc(hidden)]
 pub use config::Shape;
 pub use constraint::Constraint;
+pub use core_compute::{Device, DeviceChoice, Seed};
 pub use embedder::Embedder;
 pub use error::Error;
 pub use lora::Lora;

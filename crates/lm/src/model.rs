@@ -16,6 +16,7 @@ use crate::{Error, Source, scratch};
 
 /// The type that a model computes in. Weights that are trained always keep an f32 master copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Precision {
@@ -32,6 +33,7 @@ pub enum Precision {
 impl Precision {
     /// The bytes of one working weight on `device`. An activation has as many, but always four on
     /// a CPU.
+    #[doc(hidden)]
     pub fn bytes(self, device: &Device) -> usize {
         self.dtype(device).size()
     }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use core_compute::layers::{self, AdamStep, Matrix};
+use core_compute::tensor::TensorData;
 
 use crate::model::fetch;
 use crate::tensor_file::{self, Tensors};
@@ -36,6 +37,27 @@ impl Gradients {
             return Ok(0.0);
         }
         Ok(fetch(Matrix::cat(squares, 0))?.into_iter().map(f64::from).sum::<f64>().sqrt())
+    }
+
+    /// Makes these the sum over all copies of `model`, each of which must make this call. `add`
+    /// replaces each number with its sum over the copies. A weight that no copy's samples reached
+    /// stays without a gradient, and so does not decay.
+    #[doc(hidden)]
+    pub fn sum_over_copies<E: From<Error>>(
+        &mut self,
+        model: &Model,
+        mut add: impl FnMut(&mut [f32]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut holders = Vec::from_iter(self.sums.iter().map(|sum| f32::from(sum.is_some())));
+        add(&mut holders)?;
+        for (id, _, weight) in model.weights.trained().filter(|&(id, ..)| holders[id] > 0.0) {
+            let (shape, own) = (weight.dims(), self.sums[id].take().map(fetch).transpose()?);
+            let mut numbers = own.unwrap_or_else(|| vec![0.0; shape[0] * shape[1]]);
+            add(&mut numbers)?;
+            let sum = TensorData::new(numbers, shape);
+            self.sums[id] = Some(Matrix::from_data(sum, &weight.device()));
+        }
+        Ok(())
     }
 
     /// Adds the gradient of `Σ y · dy` in the weights `w`, and returns its gradient in `input`.

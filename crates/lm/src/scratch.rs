@@ -16,6 +16,7 @@ const TEMPLATE: &str = "{% for message in messages %}{{ message.content }}\
 
 /// The sizes of a model trained from scratch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Scratch {
@@ -29,7 +30,7 @@ pub struct Scratch {
     pub mlp: usize,
     /// The rope base. A small one lets a few short heads tell nearby cells of a grid apart.
     pub rope_base: f64,
-    /// ASCII strings that get a token each, such as the phrases of a thought.
+    /// Up to 10,000 ASCII strings that get a token each, such as the phrases of a thought.
     pub words: Vec<String>,
 }
 

@@ -77,6 +77,7 @@ impl Source {
     }
 
     /// The decoder's sizes.
+    #[doc(hidden)]
     pub fn shape(&self) -> Shape {
         self.0.config.shape
     }
@@ -128,6 +129,9 @@ pub(crate) fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error
 }
 
 pub(crate) fn read(path: &Path) -> Result<String, Error> {
+    if path.metadata().is_ok_and(|file| file.len() > 256 << 20) {
+        return Err(Error::file(path, "it passes the limit of 256 MiB; is it the right file?"));
+    }
     fs::read_to_string(path).map_err(|error| {
         Error::file(path, format!("{error}; give a folder as `save_pretrained` writes it"))
     })

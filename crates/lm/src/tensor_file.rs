@@ -51,7 +51,7 @@ impl Shard {
         let bytes = unsafe { Mmap::map(&File::open(&path).map_err(unreadable)?) };
         let bytes = bytes.map_err(unreadable)?;
         let (length, header) = SafeTensors::read_metadata(&bytes).map_err(|error| {
-            Error::file(&path, format!("damaged or cut short ({error}); get a whole copy"))
+            Error::file(&path, format!("damaged or cut short ({error}); get a whole copy or, in the hub's cache, remove it and run again"))
         })?;
         Ok(Self { path, bytes, start: size_of::<u64>() + length, header })
     }

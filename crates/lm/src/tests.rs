@@ -341,6 +341,17 @@ fn a_download_recovers_from_a_cut_and_then_works_offline() {
     assert!(refusal(&hub, "our/model").contains("run again"));
     let folder = find(&hub, "our/model").unwrap();
     assert!(gap_from_reference(&load(&folder, Precision::F32).unwrap(), "qwen2") < 1e-4);
+    let shard = folder.join("model-00002-of-00002.safetensors");
+    std::fs::write(&shard, b"half").unwrap();
+    let cut = load(&folder, Precision::F32).err().unwrap().to_string();
+    assert!(cut.contains("model-00002") && cut.contains("remove it and run again"), "{cut}");
+    std::fs::remove_file(shard).unwrap();
+    load(&find(&hub, "our/model").unwrap(), Precision::F32).unwrap();
+
+    let hangs_up = TcpListener::bind("127.0.0.1:0").unwrap();
+    hub.endpoint = format!("http://{}", hangs_up.local_addr().unwrap());
+    std::thread::spawn(move || hangs_up.incoming().for_each(drop));
+    assert!(refusal(&hub, "our/other").contains("check the network"));
     hub.offline = true;
     assert_eq!(find(&hub, "our/model").unwrap(), folder);
     assert!(refusal(&hub, "our/other").contains("HF_HUB_OFFLINE"));

@@ -54,3 +54,9 @@ impl From<core_compute::Error> for Error {
         Self::Failed(error.to_string())
     }
 }
+
+impl From<ranks::Error> for Error {
+    fn from(error: ranks::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}

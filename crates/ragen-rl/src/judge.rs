@@ -35,14 +35,13 @@ impl Judge {
                 512,
                 attempt,
             );
-            let reply =
-                reply.map_err(|e| End::Fault { reason: e.reason(), detail: e.to_string() })?;
+            let reply = reply.map_err(|e| End::fault(e.reason(), &e))?;
             if let Some(score) = score(&reply) {
                 return Ok(score);
             }
         }
-        let detail = "the judge's reply did not end with `Score: N`; try a stronger model".into();
-        Err(End::Fault { reason: "judge gave no score", detail })
+        let detail = "the judge's reply did not end with `Score: N`; try a stronger model";
+        Err(End::fault("judge gave no score", detail))
     }
 }
 

@@ -76,14 +76,10 @@ fn weight_seed(config: &Config) -> Seed {
     Seed::new(config.seed).named("weights")
 }
 
-/// The model that the settings name, without its weights. Only one from scratch asks for `words`.
-pub(crate) fn source(
-    job: &Job,
-    config: &Config,
-    words: impl FnOnce() -> Result<Vec<String>, Error>,
-) -> Result<Source, Error> {
+/// The model that the settings name, without its weights. One from scratch has tokens for `words`.
+pub(crate) fn source(job: &Job, config: &Config, words: &[String]) -> Result<Source, Error> {
     Ok(match config.model.as_str() {
-        SCRATCH => Source::scratch(&config.scratch, &words()?, weight_seed(config))?,
+        SCRATCH => Source::scratch(&config.scratch, words, weight_seed(config))?,
         name => Source::open(name, |line| job.note(line))?,
     })
 }

@@ -2,25 +2,28 @@
 //! 2025, arXiv 2504.20073). This is the library behind the `ragen` program.
 //!
 //! ```
-//! use core_compute::Device;
-//! use ragen_rl::{Job, Settings};
+//! use ragen_rl::{Device, Job, Settings};
 //!
 //! let settings = Settings::load("sokoban-tiny", &["steps=2", "validation.episodes=32"])?;
-//! let out = tempfile::tempdir()?;
-//! let outcome = ragen_rl::train(&Job::new(Device::cpu()), &settings, out.path(), false)?;
+//! let out = std::env::temp_dir().join(format!("ragen-{}", std::process::id()));
+//! let outcome = ragen_rl::train(&Job::new(Device::cpu()), &settings, &out, false)?;
 //! println!("{}", outcome.validation["sokoban"]);
-//! assert!(out.path().join("report.html").exists());
+//! assert!(out.join("report.html").exists());
+//! # std::fs::remove_dir_all(out)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 mod algorithm;
+mod clock;
 mod error;
 mod job;
+mod journal;
 mod judge;
 mod leaks;
 mod learner;
 mod memory;
 mod metrics;
+mod mini_batch;
 mod monitor;
 mod page;
 mod play;
@@ -28,6 +31,8 @@ mod records;
 mod rollouts;
 mod run;
 mod settings;
+mod shared;
+mod start;
 mod sweep;
 mod tasks;
 mod tensorboard;
@@ -38,9 +43,11 @@ mod update;
 mod validate;
 mod warm_start;
 
-pub use core_compute::Device;
+pub use core_compute::{Device, DeviceChoice};
+pub use envs;
 pub use error::Error;
 pub use job::{Event, Job};
+#[doc(hidden)]
 pub use play::{Played, play, task};
 pub use records::Validation;
 pub use run::folder::{export, report};

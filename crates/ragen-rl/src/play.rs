@@ -20,7 +20,7 @@ pub struct Played {
     /// Replies given.
     pub turns: usize,
     /// Why it ended.
-    pub end: &'static str,
+    pub end: String,
 }
 
 /// Builds the environment that the settings call `env`, and tells the job's listener its caveat.
@@ -42,7 +42,7 @@ pub fn play(
     console: &Console,
 ) -> Result<Played, Error> {
     let (config, task) = (&settings.0, task(job, settings, env)?);
-    let source = template.then(|| learner::source(job, config, || Ok(task.words()))).transpose()?;
+    let source = template.then(|| learner::source(job, config, &task.words())).transpose()?;
     let policy = Policy::person(source.as_ref().map(lm::Source::tokenizer), console);
     let seed = Seed::new(config.seed);
     let start = Start::new(&*task, Instance::Train(seed), seed);
@@ -55,5 +55,5 @@ pub fn play(
     }
     // An empty sum is minus zero.
     let (success, reward) = (episode.success(), episode.reward() + 0.0);
-    Ok(Played { success, reward, turns: episode.turns.len(), end: episode.end.reason() })
+    Ok(Played { success, reward, turns: episode.turns.len(), end: episode.end.reason().into() })
 }

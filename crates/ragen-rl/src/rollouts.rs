@@ -9,7 +9,7 @@ use crate::algorithm::{self, filter, reward};
 use crate::judge::Judge;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, Job};
+use crate::{Error, Job, shared};
 
 /// An episode with its place in the step and what each turn earned.
 pub(crate) struct Rollout {
@@ -61,14 +61,18 @@ impl Rollouts {
         (model, step): (&Model, usize),
     ) -> Result<Self, Error> {
         let policy = Policy::model(model, config.passes());
-        let mut episodes = tasks::play(job, config, &policy, &tasks.training(config, step))?;
+        let starts = tasks.training(config, step);
         let grade = |episode: &mut Episode| match judge {
             Some(judge) if !episode.end.is_fault() && !episode.turns.is_empty() => {
                 judge.verdict(episode).map_err(|fault| episode.end = fault).unwrap_or_default()
             }
             _ => 0.0,
         };
-        let verdicts: Vec<f64> = episodes.par_iter_mut().map(grade).collect();
+        let graded = shared::map(&starts, config.rollout.group_size, |mine| {
+            let episodes = tasks::play(job, config, &policy, (mine, starts.len()))?;
+            Ok(episodes.into_par_iter().map(|mut episode| (grade(&mut episode), episode)).collect())
+        });
+        let (verdicts, episodes): (Vec<f64>, Vec<_>) = graded?.into_iter().unzip();
         tasks::check_faults(&episodes)?;
 
         let rollouts =

@@ -94,23 +94,21 @@ pub(crate) fn metrics<'a>(episodes: impl Iterator<Item = &'a Episode>) -> BTreeM
     named.into_iter().filter_map(mean).filter(|(_, mean)| mean.is_finite()).collect()
 }
 
-/// Plays `starts` in waves, each with a cache of its own, so that memory follows `memory.wave`.
-///
-/// A few faults are counted and left out. If most episodes have one, nothing sound can be said.
+/// Plays `starts`, which are some of a batch of `all`, in waves. Each wave has a cache of its own,
+/// so that memory follows `memory.wave`.
 pub(crate) fn play(
     job: &Job,
     config: &Config,
     policy: &Policy,
-    starts: &[Start],
+    (starts, all): (&[Start], usize),
 ) -> Result<Vec<Episode>, Error> {
     let (rules, mut episodes) = (config.rules(), Vec::new());
     for wave in starts.chunks(wave(config.memory.wave, starts)) {
         job.check_stop()?;
         episodes.extend(agent::play(policy, &rules, wave)?);
         // Each further wave might wait out a whole time-out.
-        check_ends(episodes.iter().map(|episode| &episode.end), starts.len())?;
+        check_ends(episodes.iter().map(|episode| &episode.end), all)?;
     }
-    check_faults(&episodes)?;
     Ok(episodes)
 }
 
@@ -125,6 +123,7 @@ pub(crate) fn check_ends<'a>(ends: impl Iterator<Item = &'a End>, all: usize) ->
     }
 }
 
+/// A few faults in a batch are counted and left out. If most have one, nothing sound can be said.
 pub(crate) fn check_faults(episodes: &[Episode]) -> Result<(), Error> {
     check_ends(episodes.iter().map(|episode| &episode.end), episodes.len())?;
     if episodes.iter().all(|episode| episode.turns.is_empty()) {

@@ -1,24 +1,24 @@
 //! The StarPO loop: roll out, filter, estimate advantages, update, validate, record.
 
 use std::path::Path;
-use std::time::Instant;
 
-use lm::Model;
-
-use crate::algorithm::loss::{KlForm, adapted_kl_coefficient};
+use crate::algorithm::loss::adapted_kl_coefficient;
+use crate::clock::Clock;
+use crate::journal::Journal;
 use crate::judge::Judge;
-use crate::learner::{self, Learner};
+use crate::learner::Learner;
+use crate::mini_batch::Token;
 use crate::monitor::{Monitor, OnCollapse};
-use crate::records::{StepRecord, Validation};
+use crate::records::StepRecord;
 use crate::rollouts::{Rollout, Rollouts};
 use crate::run::checkpoint::State;
 use crate::run::folder::{REPORT, Run};
-use crate::run::log::Log;
-use crate::settings::{Config, KlPlace};
+use crate::settings::Config;
+use crate::start::Start;
 use crate::tasks::Tasks;
-use crate::update::{self, Pace, Token};
+use crate::update::{self, Pace};
 use crate::validate::{Validations, Validator};
-use crate::{Error, Job, Settings, memory, metrics, warm_start};
+use crate::{Error, Job, Settings, metrics};
 
 /// Steps between measurements of template collapse.
 const INFORMATION_EVERY: usize = 5;
@@ -49,64 +49,12 @@ pub(crate) fn train_on(
     out: &Path,
     resume: bool,
 ) -> Result<Outcome, Error> {
-    if config.endpoint.is_some() {
-        return Err(Error::Input(
-            "a model behind [endpoint] can be evaluated, not trained; remove that table".into(),
-        ));
-    }
-    if config.kl.coefficient > 0.0
-        && config.kl.place == KlPlace::Loss
-        && config.kl_form() == KlForm::K1
-    {
-        job.note("warning: as a loss, k1 has an expected gradient of zero; set kl.form=k3 or kl.place=reward");
-    }
-    let run = Run::choose(out, config, resume)?;
     let judge = config.judge.as_ref().map(Judge::new).transpose()?;
-    let source = learner::source(job, config, || Ok(tasks.words()))?;
-    memory::check(job, config, tasks, &source)?;
-    let policy = learner::initial_policy(job, config, &source)?;
-    let validator = Validator::new(job, config, tasks)?;
-
-    let latest = run.checkpoints.steps()?.pop();
-    let (_lock, learner, state) = match latest {
-        Some(step) if step > config.steps => {
-            return Err(Error::Input(format!(
-                "this run is already at step {step}; set `steps` to that or more"
-            )));
-        }
-        Some(step) => {
-            let lock = run.claim(config, resume, latest)?;
-            let (learner, state) = restore(job, config, &run, policy, step)?;
-            (lock, learner, state)
-        }
-        None => {
-            let lessons = warm_start::lessons(job, config, tasks, source.tokenizer())?;
-            let measure = |when: &str, policy: &Model| {
-                let noted = |(name, result): (String, Validation)| {
-                    job.note(&format!("{when}: {name} {result}"));
-                    (name, result.success)
-                };
-                validator.model(job, policy).map(|all| all.into_iter().map(noted).collect())
-            };
-            let mut state = State { kl_coefficient: config.kl.coefficient, ..State::default() };
-            state.before = measure("step 0", &policy)?;
-            let lock = run.claim(config, resume, latest)?;
-            let policy = warm_start::train(job, config, policy, &lessons)?;
-            if config.warm_start.steps > 0 {
-                state.warmed = measure("after the warm start", &policy)?;
-            }
-            (lock, Learner::new(policy, config), state)
-        }
-    };
-    let (log, records) = Log::open(&run.path, state.step)?;
-    let mut monitor = Monitor::new(&config.monitor);
-    let since = state.rollbacks.last().map_or(0, |&step| step as u64);
-    records
-        .iter()
-        .filter(|record| record.step > since)
-        .for_each(|record| _ = monitor.observe(record));
-    let validation =
-        records.into_iter().next_back().map(|record| record.validation).unwrap_or_default();
+    let Start { run, lock, validator, learner, state } =
+        Start::new(job, config, tasks, (out, resume))?;
+    let opened = lock.map(|lock| Journal::open(config, (&run, lock), &state));
+    let (journal, validation) = opened.transpose()?.unzip();
+    let (validation, trouble) = (validation.unwrap_or_default(), None);
     Trainer {
         job,
         config,
@@ -114,32 +62,13 @@ pub(crate) fn train_on(
         judge,
         validator,
         run,
-        log,
-        monitor,
+        journal,
         learner,
         state,
         validation,
-        trouble: None,
+        trouble,
     }
     .run()
-}
-
-fn restore(
-    job: &Job,
-    config: &Config,
-    run: &Run,
-    mut policy: Model,
-    step: usize,
-) -> Result<(Learner, State), Error> {
-    if config.warm_start.steps > 0 && config.kl.coefficient > 0.0 {
-        // The reference is the policy as the warm start left it.
-        policy.load_trained(&run.checkpoints.open(0)?.0.join(learner::POLICY))?;
-    }
-    let (mut learner, (folder, state)) =
-        (Learner::new(policy, config), run.checkpoints.open(step)?);
-    learner.load(&folder)?;
-    job.note(&format!("resuming after step {step}"));
-    Ok((learner, state))
 }
 
 struct Trainer<'a> {
@@ -149,8 +78,8 @@ struct Trainer<'a> {
     judge: Option<Judge>,
     validator: Validator<'a>,
     run: Run,
-    log: Log,
-    monitor: Monitor,
+    /// Only the first rank has one. It alone writes, and tells the others what its monitor sees.
+    journal: Option<Journal>,
     learner: Learner,
     state: State,
     /// Of the current weights; empty if they have not been validated.
@@ -170,11 +99,11 @@ impl Trainer<'_> {
             self.answer_collapse()?;
         }
         while self.state.step < config.steps && self.state.collapsed_at.is_none() {
-            let started = Instant::now();
+            let clock = Clock::start();
             let at = (&self.learner.policy.model, self.state.step);
             let rollouts = Rollouts::collect(self.job, config, self.tasks, self.judge.as_ref(), at);
             let rollouts = rollouts.map_err(|error| self.save_before(error))?;
-            if self.learn_from(&rollouts, started)? {
+            if self.learn_from(&rollouts, clock)? {
                 self.answer_collapse()?;
             }
             if let Some(error) = self.trouble.take() {
@@ -185,19 +114,22 @@ impl Trainer<'_> {
             }
         }
         self.save()?;
-        if self.validation.is_empty() {
+        if ranks::from_first(|| Ok::<_, Error>(self.validation.is_empty()))? {
             self.validation = self.validate()?;
         }
         Ok(Outcome { validation: self.validation, collapsed_at: self.state.collapsed_at })
     }
 
     /// Takes `rollout.reuse` steps on these episodes. Returns whether they saw a collapse.
-    fn learn_from(&mut self, rollouts: &Rollouts, started: Instant) -> Result<bool, Error> {
-        let (config, mut clock) = (self.config, Clock { started, lap: started });
+    fn learn_from(&mut self, rollouts: &Rollouts, mut clock: Clock) -> Result<bool, Error> {
+        let config = self.config;
         let (summary, kept) = (metrics::of_rollouts(rollouts, self.tasks), rollouts.kept());
         let mut record = summary.clone();
         clock.lap("rollout", &mut record);
-        if config.prompt.think && self.state.step.is_multiple_of(INFORMATION_EVERY) {
+        if config.prompt.think
+            && self.journal.is_some()
+            && self.state.step.is_multiple_of(INFORMATION_EVERY)
+        {
             record.information =
                 metrics::information(config, &self.learner.policy.model, rollouts)?;
             clock.lap("information", &mut record);
@@ -278,29 +210,14 @@ impl Trainer<'_> {
         }
         (record.step, record.seconds, record.validation) =
             (step as u64, clock.restart(), self.validation.clone());
-        let alarms = self.monitor.observe(&record);
-        record.warnings = alarms.iter().map(|alarm| alarm.message.clone()).collect();
 
         let tokenizer = self.learner.policy.model.source().tokenizer();
-        let shown = (milestone || step == 1)
-            .then(|| metrics::transcripts(record.step, rollouts, self.tasks, tokenizer));
-        self.log.append(&record, &shown.transpose()?.unwrap_or_default())?;
-        let faults = record.faults.iter().map(|(reason, count)| format!(", {count} × {reason}"));
-        let phases = record.phases.iter().filter(|(_, seconds)| **seconds >= 0.05);
-        let phases: String =
-            phases.map(|(name, seconds)| format!(", {name} {seconds:.1} s")).collect();
-        let status =
-            format!("success {:.1}%, reward {:.2}{phases}", 100.0 * record.success, record.reward);
-        self.job.progress("step", step, config.steps, &(status + &faults.collect::<String>()));
-        record
-            .validation
-            .iter()
-            .for_each(|(name, result)| self.job.note(&format!("step {step}: {name} {result}")));
-        record
-            .warnings
-            .iter()
-            .for_each(|warning| self.job.note(&format!("warning: step {step}: {warning}")));
-        Ok(alarms.iter().any(|alarm| alarm.collapse))
+        let enter = |journal: &mut Journal| {
+            let shown = (milestone || step == 1)
+                .then(|| metrics::transcripts(record.step, rollouts, self.tasks, tokenizer));
+            journal.enter((self.job, config), record, &shown.transpose()?.unwrap_or_default())
+        };
+        ranks::from_first(|| self.journal.as_mut().map_or(Ok(false), enter))
     }
 
     /// Not interrupted, so that the monitor of a resumed run has seen what an unbroken one has.
@@ -319,7 +236,7 @@ impl Trainer<'_> {
     fn answer_collapse(&mut self) -> Result<(), Error> {
         let answer = self.config.monitor.on_collapse;
         let allowed = answer == OnCollapse::Rollback && self.state.rollbacks.len() < MOST_ROLLBACKS;
-        let good = self.state.last_good.filter(|_| allowed);
+        let good = ranks::from_first(|| Ok::<_, Error>(self.state.last_good.filter(|_| allowed)))?;
         let stops = answer != OnCollapse::Warn && good.is_none();
         self.state.collapsed_at = stops.then_some(self.state.step);
         let Some(good) = good else { return Ok(()) };
@@ -327,7 +244,9 @@ impl Trainer<'_> {
         self.learner.load(&folder)?;
         self.state.kl_coefficient = then.kl_coefficient;
         self.state.rollbacks.push(self.state.step);
-        self.monitor = Monitor::new(&self.config.monitor);
+        if let Some(journal) = &mut self.journal {
+            journal.monitor = Monitor::new(&self.config.monitor);
+        }
         self.validation.clear();
         self.job
             .note(&format!("returning to the weights of step {good}, at half the learning rate"));
@@ -342,15 +261,16 @@ impl Trainer<'_> {
 
     /// Takes a checkpoint, unless this step has one, and brings the report up to date.
     fn save(&mut self) -> Result<(), Error> {
+        let Some(Journal { log, monitor, .. }) = &self.journal else { return Ok(()) };
         let (config, checkpoints) = (self.config, &self.run.checkpoints);
         if !checkpoints.steps()?.contains(&self.state.step) {
             // Only planned checkpoints count, so that an interrupt cannot change where a run returns to.
-            if self.monitor.healthy()
+            if monitor.healthy()
                 && (self.state.step == 0 || is_due(self.state.step, config.checkpoint.every))
             {
                 self.state.last_good = Some(self.state.step);
             }
-            self.log.sync()?;
+            log.sync()?;
             checkpoints.save(&self.state, &self.learner)?;
 
             checkpoints.prune(
@@ -365,23 +285,4 @@ impl Trainer<'_> {
 /// An interval of 0 means never.
 fn is_due(step: usize, every: usize) -> bool {
     every > 0 && step.is_multiple_of(every)
-}
-
-/// Times a step and its phases.
-struct Clock {
-    started: Instant,
-    lap: Instant,
-}
-
-impl Clock {
-    fn lap(&mut self, phase: &str, record: &mut StepRecord) {
-        let began = std::mem::replace(&mut self.lap, Instant::now());
-        record.phases.insert(phase.into(), (self.lap - began).as_secs_f64());
-    }
-
-    /// The step's seconds.
-    fn restart(&mut self) -> f64 {
-        self.lap = Instant::now();
-        (self.lap - std::mem::replace(&mut self.started, self.lap)).as_secs_f64()
-    }
 }

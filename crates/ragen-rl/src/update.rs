@@ -1,28 +1,16 @@
 //! From kept episodes to new weights: score, estimate advantages, then descend in mini-batches.
 
 use core_compute::Device;
-use lm::{Gradients, Model, Sample, Score};
+use lm::{Model, Passes, Sample, Score};
 
-use crate::Error;
 use crate::algorithm::advantage::{self, Estimates};
 use crate::algorithm::{loss, mean};
 use crate::learner::Learner;
+use crate::mini_batch::{MiniBatch, Tally, Token, critic_passes, samples};
 use crate::records::UpdateRecord;
 use crate::rollouts::Rollout;
-use crate::settings::{Config, Critic, KlPlace, Schedule};
-
-/// What the loss needs to know of one trained token.
-#[derive(Clone, Copy)]
-pub(crate) struct Token {
-    /// From the sampler. These are the probabilities that the token was really drawn with, so the
-    /// ratio also corrects for any rounding between sampling and training, and a pass is saved.
-    old_log_prob: f64,
-    old_value: f64,
-    /// Under the reference model, if there is one.
-    reference: Option<f64>,
-    advantage: f64,
-    value_target: f64,
-}
+use crate::settings::{Config, KlPlace, Schedule};
+use crate::{Error, shared};
 
 /// The weights of one step's loss and update that change during a run.
 #[derive(Clone, Copy)]
@@ -38,16 +26,6 @@ pub(crate) fn schedule(step: usize, steps: usize, warmup: usize, shape: Schedule
     rising * if shape == Schedule::Linear { 1.0 - step as f64 / steps as f64 } else { 1.0 }
 }
 
-fn samples<'a>(rollouts: &[&'a Rollout]) -> Vec<&'a Sample> {
-    rollouts.iter().flat_map(|rollout| rollout.samples()).collect()
-}
-
-fn critic_passes(config: &Config) -> lm::Passes {
-    let mut passes = config.passes();
-    passes.values_only = true;
-    passes
-}
-
 /// Every trained token of `kept`, in order, with its advantage.
 pub(crate) fn prepare(
     device: &Device,
@@ -59,16 +37,19 @@ pub(crate) fn prepare(
     let samples = samples(kept);
     let targets = || samples.iter().flat_map(|sample| &sample.targets);
     let old: Vec<f64> = targets().filter_map(|target| target.log_prob).map(f64::from).collect();
+    let score = |model: &Model, passes: Passes, pick: fn(Score) -> f32| {
+        let work =
+            |mine: &[&Sample]| Ok(model.score(mine, &passes)?.into_iter().map(pick).collect());
+        shared::map(&samples, 1, work)
+    };
     let values: Vec<f32> = match &learner.critic {
-        Some(critic) => {
-            critic.model.score(&samples, &critic_passes(config))?.iter().map(|s| s.value).collect()
-        }
+        Some(critic) => score(&critic.model, critic_passes(config), |score| score.value)?,
         None => targets().map(|target| target.value.unwrap_or_default()).collect(),
     };
-    let reference = learner.reference.as_ref().map(|model| model.score(&samples, &config.passes()));
+    let reference = learner.reference.as_ref();
+    let reference = reference.map(|model| score(model, config.passes(), |score| score.log_prob));
     let reference = reference.transpose()?;
-    let reference =
-        |index: usize| reference.as_ref().map(|scores| f64::from(scores[index].log_prob));
+    let reference = |index: usize| reference.as_ref().map(|scores| f64::from(scores[index]));
     let cost = |(index, old): (usize, &f64)| match reference(index) {
         Some(reference) if config.kl.place == KlPlace::Reward => {
             (kl_coefficient * loss::kl(config.kl_form(), old - reference).loss) as f32
@@ -118,7 +99,9 @@ pub(crate) fn update(
             let policy = &mut learner.policy;
             let gradients =
                 batch.policy_gradients(&policy.model, pace.kl_coefficient, &mut tally)?;
-            record.distinct_tokens += gradients.tokens();
+            tally.distinct_tokens = gradients.tokens();
+            let tally = ranks::gather(tally)?.into_iter().fold(Tally::default(), Tally::merged);
+            record.distinct_tokens += tally.distinct_tokens;
             record.tokens += episodes.iter().map(|rollout| unshared_tokens(rollout)).sum::<usize>();
             let norm = policy.optimiser.step(&mut policy.model, gradients, record.learning_rate)?;
             record.skipped += usize::from(norm.is_none());
@@ -149,95 +132,4 @@ fn unshared_tokens(rollout: &Rollout) -> usize {
     };
     let rows = (0..samples.len()).filter(|&i| !extended(i));
     rows.filter_map(|i| Some(samples[i].targets.last()?.position)).sum()
-}
-
-/// A mini-batch's losses under the aggregation's weights, and its other figures as token means.
-#[derive(Default)]
-pub(crate) struct Tally {
-    policy_loss: f64,
-    value_loss: f64,
-    entropy: f64,
-    kl: f64,
-    clipped: f64,
-    drift: f64,
-    largest_drift: f64,
-}
-
-pub(crate) struct MiniBatch<'a> {
-    config: &'a Config,
-    samples: Vec<&'a Sample>,
-    tokens: &'a [Token],
-    weights: Vec<f64>,
-}
-
-impl<'a> MiniBatch<'a> {
-    pub(crate) fn new(config: &'a Config, episodes: &[&'a Rollout], tokens: &'a [Token]) -> Self {
-        let lengths: Vec<_> = episodes.iter().map(|rollout| rollout.tokens()).collect();
-        let longest = config.rollout.turns * config.prompt.reply_tokens;
-        let weights = loss::weights(config.loss.aggregation, &lengths, longest);
-        Self { config, samples: samples(episodes), tokens, weights }
-    }
-
-    /// Of `policy − entropy · H + β · KL`, and of the value loss too if the critic is a head.
-    pub(crate) fn policy_gradients(
-        &self,
-        model: &Model,
-        beta: f64,
-        tally: &mut Tally,
-    ) -> Result<Gradients, Error> {
-        let (config, share) = (self.config, 1.0 / self.tokens.len() as f64);
-        let beta = if config.kl.place == KlPlace::Loss { beta } else { 0.0 };
-        let slope = |index: usize, score: Score| {
-            let (token, weight, log_prob) =
-                (self.tokens[index], self.weights[index], f64::from(score.log_prob));
-            let log_ratio = log_prob - token.old_log_prob;
-            let policy = loss::policy(log_ratio, token.advantage, &config.loss);
-            let kl = loss::kl(
-                config.kl_form(),
-                token.reference.map_or(0.0, |reference| log_prob - reference),
-            );
-
-            tally.policy_loss += weight * policy.loss;
-            tally.entropy += share * f64::from(score.entropy);
-            tally.kl += share * kl.loss;
-            tally.clipped += if policy.slope == 0.0 && policy.loss != 0.0 { share } else { 0.0 };
-            tally.drift -= share * log_ratio;
-            tally.largest_drift = tally.largest_drift.max(log_ratio.abs());
-
-            let mut slope = Score::default();
-            slope.log_prob = (weight * (policy.slope + beta * kl.slope)) as f32;
-            slope.entropy = (-weight * config.loss.entropy) as f32;
-            if config.critic() == Some(Critic::Head) {
-                slope.value = self.value_slope(index, score, tally);
-            }
-            slope
-        };
-        Ok(model.gradients(&self.samples, &config.passes(), slope)?)
-    }
-
-    pub(crate) fn critic_gradients(
-        &self,
-        model: &Model,
-        tally: &mut Tally,
-    ) -> Result<Gradients, Error> {
-        let slope = |index, score| {
-            let mut slope = Score::default();
-            slope.value = self.value_slope(index, score, tally);
-            slope
-        };
-        Ok(model.gradients(&self.samples, &critic_passes(self.config), slope)?)
-    }
-
-    fn value_slope(&self, index: usize, score: Score, tally: &mut Tally) -> f32 {
-        let (token, weight, settings) =
-            (self.tokens[index], self.weights[index], &self.config.loss);
-        let term = loss::value(
-            score.value.into(),
-            token.old_value,
-            token.value_target,
-            settings.value_clip,
-        );
-        tally.value_loss += weight * term.loss;
-        (weight * settings.value * term.slope) as f32
-    }
 }

@@ -5,12 +5,13 @@ use std::path::Path;
 
 use agent::{Baseline, End, Policy, Start};
 use envs::Task;
+use serde::{Deserialize, Serialize};
 
 use crate::algorithm::mean;
 use crate::run::folder::Run;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, Job, Settings, Validation, judge, leaks, learner, metrics};
+use crate::{Error, Job, Settings, Validation, judge, leaks, learner, metrics, shared};
 
 /// Random play is cheap, so it meets each instance several times: the floor that a result is held
 /// against should not be lucky or unlucky itself.
@@ -45,11 +46,9 @@ pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Valida
             return validator
                 .play(job, &Policy::endpoint(&judge::client("endpoint", endpoint)?, temperature));
         }
-        (Player::Model, None) => learner::initial_policy(
-            job,
-            config,
-            &learner::source(job, config, || Ok(tasks.words()))?,
-        )?,
+        (Player::Model, None) => {
+            learner::initial_policy(job, config, &learner::source(job, config, &tasks.words())?)?
+        }
         (Player::Trained(folder, step), None) => Run::open(folder)?.policy(job, step)?,
     };
     validator.model(job, &model)
@@ -76,7 +75,7 @@ impl Baselines {
 }
 
 /// The share of successes among the episodes that were played to an end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Score {
     success: f64,
     episodes: usize,
@@ -90,8 +89,8 @@ impl<'a> Validator<'a> {
             if let Some(caveat) = task.caveat(episodes) {
                 job.note(&format!("{name}: {caveat}"));
             }
-            let random = baseline(job, config, name, &**task, Baseline::Random)?;
-            let optimal = baseline(job, config, name, &**task, Baseline::Optimal)?;
+            let score = |play| ranks::from_first(|| baseline(job, config, name, &**task, play));
+            let (random, optimal) = (score(Baseline::Random)?, score(Baseline::Optimal)?);
             baselines.insert(name.clone(), Baselines { random, optimal });
         }
         Ok(Self { config, tasks, baselines })
@@ -107,7 +106,9 @@ impl<'a> Validator<'a> {
         let mut results = Validations::new();
         for (name, task) in &self.tasks.all {
             let starts = Tasks::validation(&**task, self.config.validation.episodes);
-            let mut episodes = tasks::play(job, self.config, policy, &starts)?;
+            let play = |mine: &[Start]| tasks::play(job, self.config, policy, (mine, starts.len()));
+            let mut episodes = shared::map(&starts, 1, play)?;
+            tasks::check_faults(&episodes)?;
             note_troubles(job, name, "validation", episodes.iter().map(|episode| &episode.end));
             if let Some(warning) = task.warning() {
                 job.note(&format!("warning: {name}: {warning}"));

@@ -13,7 +13,7 @@ use crate::learner::Trained;
 use crate::settings::{Config, Schedule};
 use crate::tasks::{self, Tasks};
 use crate::update::schedule;
-use crate::{Error, Job};
+use crate::{Error, Job, shared};
 
 const WARMUP_STEPS: usize = 20;
 
@@ -44,14 +44,18 @@ pub(crate) fn train(
     passes.temperature = 1.0;
     for step in 0..settings.steps {
         job.check_stop()?;
-        let samples: Vec<_> = lessons.sample(&mut rng, settings.batch).flatten().collect();
-        let share = 1.0 / samples.iter().map(|sample| sample.targets.len()).sum::<usize>() as f32;
+        let batch: Vec<_> = lessons.sample(&mut rng, settings.batch).collect();
+        let targets = batch.iter().copied().flatten().map(|sample| sample.targets.len());
+        let share = 1.0 / targets.sum::<usize>() as f32;
+        let samples: Vec<_> = batch[ranks::part(batch.len())].iter().copied().flatten().collect();
         let (mut slope, mut loss) = (Score::default(), 0.0);
         slope.log_prob = -share;
         let gradients = student.model.gradients(&samples, &passes, |_, score| {
             loss -= share * score.log_prob;
             slope
         })?;
+        let gradients = shared::summed(gradients, &student.model)?;
+        let loss: f32 = ranks::gather(loss)?.iter().sum();
         let rate =
             settings.learning_rate * schedule(step, settings.steps, WARMUP_STEPS, Schedule::Linear);
         if student.optimiser.step(&mut student.model, gradients, rate)?.is_none() {
@@ -100,7 +104,9 @@ fn from_solver(
             }
         };
         let starts: Vec<_> = wave.iter().map(|(start, _)| *start).collect();
-        let episodes = tasks::play(job, config, &Policy::script(tokenizer, &script), &starts)?;
+        let policy = Policy::script(tokenizer, &script);
+        let episodes = tasks::play(job, config, &policy, (&starts, starts.len()))?;
+        tasks::check_faults(&episodes)?;
         lessons
             .extend(episodes.into_iter().map(|e| e.turns.into_iter().map(|t| t.sample).collect()));
     }

@@ -84,7 +84,7 @@ proptest! {
             plot.row("", row[1], row[2], row[3]).reference("", row[0])
         });
         let mut page = Page::new("");
-        page.section("").plot(&if log { lines.log_x().log_y() } else { lines }).intervals(&intervals);
+        page.section("").plot(&if log { lines.log_y() } else { lines }).intervals(&intervals);
         let html = page.render();
         prop_assert!(!html.contains("NaN") && !html.contains("inf") && html.len() < 20_000, "{html}");
     }

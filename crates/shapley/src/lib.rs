@@ -37,7 +37,7 @@ mod valuation;
 
 pub use coalition::{Coalition, Coalitions};
 pub use conformal::Calibration;
-pub use core_compute::Device;
+pub use core_compute::{Device, DeviceChoice};
 pub use error::Error;
 pub use game::{Game, GameError, batched, parallel};
 pub use intervals::IntervalKind;

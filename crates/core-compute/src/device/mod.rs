@@ -39,6 +39,16 @@ impl DeviceChoice {
         };
         opened.map_err(|reason| Error::Unavailable { choice: self, reason })
     }
+
+    /// For the process with this number on its machine. In place of the first NVIDIA GPU it gets
+    /// the one with its number, unless it sees fewer, as when a scheduler shows each only its own.
+    #[doc(hidden)]
+    pub fn open_for(self, process: usize) -> Result<Device, Error> {
+        match self {
+            Self::Auto | Self::Cuda(0) if process > 0 => cuda(process).or_else(|_| self.open()),
+            _ => self.open(),
+        }
+    }
 }
 
 #[cfg(not(feature = "cuda"))]

@@ -20,14 +20,18 @@ const TOLERANCE: f64 = 1e-5;
 
 /// Settings of Countdown.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CountdownSettings {
-    /// A generated puzzle has from three to this many numbers: 2 to 6.
+    /// A generated puzzle has from three to this many numbers (2 to 6), each up to 100, and can be
+    /// solved.
     pub numbers: usize,
-    /// Only puzzles that adding and subtracting can solve, as in RAGEN.
+    /// Only puzzles that adding and subtracting can solve, as in RAGEN. A run says how many of a
+    /// file's puzzles this leaves out.
     pub signs_only: bool,
-    /// Records with `nums` and `target`, to play instead of generated puzzles.
+    /// Records with `nums` (2 to 6 numbers) and `target`, each up to a million, to play instead of
+    /// generated puzzles. A puzzle with no solution is played.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<PathBuf>,
     /// Records to validate on. Without them, one puzzle in eight is held out.

@@ -21,6 +21,7 @@ const FORMS: &str = "Your thoughts are checked against the grid. Say where thing
 
 /// Settings of FrozenLake. The defaults are RAGEN's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FrozenLakeSettings {
@@ -28,11 +29,12 @@ pub struct FrozenLakeSettings {
     pub size: usize,
     /// The probability that a cell is ice, not a hole.
     pub ice: f64,
-    /// The probability that a move goes as intended. Otherwise it goes to either side.
+    /// The probability that a move goes as intended. Otherwise it goes to either side. 1 is firm
+    /// ice.
     pub grip: f64,
     /// Six characters: ice, hole, goal, player, player in a hole, player on the goal.
     pub symbols: String,
-    /// Lists where the player, the goal and the holes are, before the grid.
+    /// Lists the (row, column) of the player, the goal and the holes, before the grid.
     pub coordinates: bool,
 }
 

@@ -5,6 +5,8 @@ mod address;
 mod connection;
 mod episode;
 mod fields;
+#[cfg(test)]
+mod fuzz;
 #[cfg(feature = "serve")]
 mod server;
 #[cfg(feature = "serve")]
@@ -36,29 +38,32 @@ const FIRST_TRAINING_SEED: u64 = 1 << 20;
 
 /// Where a server is, and what its fields mean. A field is a path such as `metadata.won`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The server's address, such as `http://127.0.0.1:8000`.
+    /// The server's root, by `http`, `https`, `ws` or `wss`, such as `http://127.0.0.1:8000`.
     pub url: String,
-    /// Episodes open at once: 1 to 1,024. The server must allow as many sessions.
+    /// Episodes open at once: 1 to 1,024. The server must allow as many sessions. No wave is
+    /// larger.
     pub connections: usize,
     /// Seconds to wait for one answer.
     pub timeout: f64,
-    /// Records to train on. An episode's row is passed to `reset`.
+    /// Records to train on. An episode's row gives `reset` its arguments. A table's header must be
+    /// its first row, and its cells are text.
     pub data: Option<PathBuf>,
     /// Records to validate on. Without them, one row in eight is held out.
     pub validation_data: Option<PathBuf>,
-    /// Further arguments of every `reset`.
+    /// Further arguments of every `reset`. A row overrides them.
     pub reset: Row,
     /// Further arguments of `reset` in validation.
     pub validation_reset: Row,
-    /// What is said before the first observation.
+    /// What is said before the first observation, unless `prompt.style` is `bare`.
     pub instructions: String,
     /// The fields of an observation that the model reads. By default, all but `metadata` and those
     /// named below.
     pub text_fields: Vec<String>,
-    /// The field that says whether an episode that is done succeeded.
+    /// The field whose flag, or number from 1 up, marks a finished episode as a success.
     pub success_field: Option<String>,
     /// Without that field, the least last reward that is a success.
     pub success_reward: f64,
@@ -67,9 +72,9 @@ pub struct Settings {
     /// The action's field that takes the model's text. If empty, the model writes the whole action
     /// as a JSON object.
     pub action_field: String,
-    /// The action names, if they can be listed.
+    /// The action names, for `prompt.constrained` and random play.
     pub actions: Vec<String>,
-    /// Whether to ask the server for its tools, and to send actions as calls of them.
+    /// Whether to ask the server for its tools, and to send each action as a `call_tool`.
     pub tools: bool,
 }
 

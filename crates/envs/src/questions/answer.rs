@@ -8,6 +8,7 @@ const OPERATIONS: [&str; 4] = ["or", "plus", "minus", "times"];
 
 /// How an answer is compared with a row's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Match {

@@ -26,22 +26,28 @@ use crate::{Env, Error, Instance, Seed, Step, Task};
 
 /// Settings of the `questions` and `math` environments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Records to train on.
+    /// Records to train on, drawn with replacement.
     pub data: Option<PathBuf>,
-    /// Records to validate on. Without them, one prompt in eight is held out.
+    /// Records to validate on, in order. Without them, one prompt in eight is held out.
     pub validation_data: Option<PathBuf>,
-    /// Where a row has its prompt, such as `extra_info.question`, if not in a usual field.
+    /// Where a row has its prompt, if not in `prompt`, `question`, `query` or `problem`. It is
+    /// text, or a list of messages that ends with the user's. A system message there replaces the
+    /// run's.
     pub prompt_field: Option<String>,
-    /// Where it has its answer.
+    /// Where it has its answer, or a list of which any will do, if not in
+    /// `reward_model.ground_truth`, `answer`, `response` or `solution`.
     pub answer_field: Option<String>,
-    /// What is said before the prompt.
+    /// What is said before the prompt, unless `prompt.style` is `bare`.
     pub instructions: Option<String>,
-    /// The possible answers, if they can be listed.
+    /// The possible answers, for `prompt.constrained` and random play, which otherwise gives
+    /// another row's answer.
     pub actions: Vec<String>,
-    /// Answers allowed until one succeeds: 1 to 1,000.
+    /// Answers allowed until one succeeds: 1 to 1,000. A match pays 1, halved for each miss before
+    /// it.
     pub attempts: usize,
     /// The built-in match: by default `math` for `math`, and `exact` for `questions`.
     #[serde(rename = "match")]

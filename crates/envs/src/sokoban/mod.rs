@@ -32,6 +32,7 @@ const SOLVED_REWARD: f64 = 10.0;
 
 /// Settings of Sokoban. The defaults are RAGEN's SimpleSokoban.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SokobanSettings {
@@ -41,9 +42,10 @@ pub struct SokobanSettings {
     pub boxes: usize,
     /// The generator plays at most this many moves backwards, less two: 3 to 10,000.
     pub search_depth: usize,
-    /// Seven characters: wall, floor, target, box, box on target, player, player on target.
+    /// Seven characters: wall, floor, target, box, box on target, player, player on target. The
+    /// prompt's legend follows them.
     pub symbols: String,
-    /// Lists where the player, the boxes and the targets are, before the grid.
+    /// Lists the (row, column) of the player, the boxes and the targets, before the grid.
     pub coordinates: bool,
     /// Generated validation levels never repeat. That makes them harder than RAGEN's, among which
     /// the easy ones recur.

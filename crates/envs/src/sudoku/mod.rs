@@ -27,6 +27,7 @@ const FORMS: &str = "Your thoughts are checked against the solution. Say what be
 
 /// Settings of Sudoku.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SudokuSettings {

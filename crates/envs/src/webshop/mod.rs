@@ -26,10 +26,11 @@ const SAMPLE_NOTE: &str = "the catalogue is a small made-up sample; for WebShop'
 
 /// Settings of WebShop.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct WebShopSettings {
-    /// The catalogue: WebShop's, or your own records. Without it, a small made-up one.
+    /// The catalogue: WebShop's, or your own records. Without it, 96 made-up products.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<PathBuf>,
     /// The products' attributes and instructions, as in WebShop's `items_ins_v2_1000.json`.
@@ -43,6 +44,7 @@ pub struct WebShopSettings {
 
 /// What WebShop's validation does not share with training.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum HoldOut {

@@ -134,7 +134,27 @@ fn a_file_too_small_to_split_says_so() {
     assert!(task.caveat(1).unwrap().contains("training also uses"));
 }
 
+const LEVELS: [&str; 2] = [
+    "; 1\n\n####\n# .#\n#  ###\n#*@$ #\n######\nTitle: One\n",
+    "'Two'\n-#####\n##+$_#  ; here\n#-$.-#\n######\n\n#####\n#@$.#\n#####",
+];
+
 proptest! {
+    #[test]
+    fn fuzz_levels(text in test_support::mutated(&LEVELS)) {
+        match from_texts(Some(&text), None) {
+            Ok(task) => {
+                let mut env = train(&*task, 0);
+                let before = room(&*env);
+                for action in ["Up", "Left", "Left", "Down", "Right", "Right", "Right"] {
+                    env.step(action).unwrap();
+                }
+                prop_assert_eq!(room(&*env), before);
+            }
+            Err(error) => prop_assert!(error.to_string().contains("levels.xsb"), "{error}"),
+        }
+    }
+
     #[test]
     fn any_grid_is_refused_or_playable(
         text in "( ?#{4,6}\n)( ?[# ][ $.#]{0,2}[@ ][ $.*]{1,2}#?\n){1,2}( ?#{4,7}\n)",

@@ -69,7 +69,25 @@ fn play(task: &dyn Task, instance: Instance, luck: u64, says: &[Say]) -> Vec<Str
     says.iter().map(turn).collect()
 }
 
+/// An action or a thought for each parser.
+const SAYINGS: [&str; 7] = [
+    "(96 - 37) * 2 / -(4 + 1) = 23.6",
+    "96 − 37 = 59, and 59 × 2 = 118",
+    "The box is two steps to my left, and (1, 3) is not a wall. If I move up, it is blocked.",
+    "I am in row 2, column 3; the goal is at (0, 1) or directly below the hole.",
+    "So $1,000.50 is 25%.\n#### \\boxed{\\frac{3}{4} \\text{ cm}}",
+    "2,3,4",
+    "search[red lamp, 2 pack]",
+];
+
 proptest! {
+    #[test]
+    fn fuzz_expressions_claims_and_actions(text in test_support::mutated(&SAYINGS), index in 0..50_usize) {
+        for (_, [task, _]) in &*TASKS {
+            play(&**task, Instance::Validation(index), 0, &[Say::Text(text.clone())]);
+        }
+    }
+
     #[test]
     fn one_seed_gives_one_episode_whatever_is_said(seed: u64, held_out: bool, says in says()) {
         let validation = Instance::Validation(seed as usize % 50);

@@ -30,12 +30,16 @@ pub(crate) struct Checked {
 
 /// `[round]`.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rules {
-    /// The file of the auditor's public key.
+    /// The auditor's `.pub` file, which `open` requires.
     pub(crate) auditor: Option<PathBuf>,
+    /// An artifact with none of these is rejected. By default any will do.
     pub(crate) licences: Vec<String>,
+    /// How long submissions are taken; `close` is refused before then. By default, until `close`.
     pub(crate) submission_seconds: Option<u32>,
+    /// How long after settlement a seller may dispute.
     pub(crate) dispute_seconds: u32,
 }
 
@@ -59,16 +63,22 @@ pub(crate) fn licence_objection(allowed: &[String], licence: Option<&str>) -> Op
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Task {
+    /// The queries that set the prices. An [agent's market](pipeline.md#agents) has none.
     pub(crate) queries: Option<PathBuf>,
+    /// Queries that are only reported.
     pub(crate) test: Option<PathBuf>,
+    /// Queries hidden from sellers, which only raise flags.
     pub(crate) probes: Option<PathBuf>,
+    /// How many passages are retrieved, from 1 to 100.
     pub(crate) top_k: usize,
-    /// What the operator's own search system found for the queries.
+    /// What [your own search system](own-stack.md#your-retriever) found for the queries.
     pub(crate) candidates: Option<PathBuf>,
-    /// The operator's whole pipeline, and the cap on coalitions that it is asked for.
+    /// [Your whole pipeline](own-stack.md#your-whole-pipeline), as a shell command.
     command: Option<String>,
+    /// The cap on coalitions that it is asked for: by default 20 a player, and two more.
     calls: Option<usize>,
 }
 
@@ -165,26 +175,45 @@ pub(crate) enum Listings {
 /// The file as written. `A` is a path or a list of tables; an untagged enum would hide which key
 /// of a table is at fault.
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Written<A> {
+    /// The most that is paid, as money such as `"1000.00"`.
+    #[cfg_attr(test, schemars(with = "String"))]
     budget: Decimal,
+    /// Sets the minor unit: two decimals, or none or three where ISO 4217 says so. By default
+    /// `"EUR"`.
     currency: Option<String>,
+    /// Goes into the round's seed, which picks the hash functions that find near-copies.
     #[serde(default)]
     seed: u64,
+    /// A record file that [lists the artifacts](market.md#artifacts-and-queries), or
+    /// `[[artifacts]]` tables.
     artifacts: Option<A>,
+    /// Every artifact must lie inside it. By default the market file's folder or, if the list of
+    /// artifacts lies elsewhere, the list's.
     root: Option<PathBuf>,
+    /// What is asked.
     #[serde(default)]
     task: Task,
+    /// A [whole pipeline](pipeline.md), for artifacts of any type.
     pipeline: Option<Recipe>,
+    /// [Grades a served model's answers](own-stack.md#your-grading).
     answers: Option<Grading>,
+    /// The [game](market.md#value) whose values are paid.
     #[serde(default)]
     value: Valuing,
+    /// The [payment rule](payment.md#the-rule).
     #[serde(default)]
     payment: WrittenPayment,
+    /// What raises [flags](payment.md#flags).
     #[serde(default)]
     risk: WrittenRisk,
+    /// For [rounds among strangers](rounds.md).
     #[serde(default)]
     round: Rules,
+    /// [Private corpora](privacy.md). `run` has no second party, and takes only `release` from
+    /// here.
     #[serde(default)]
     privacy: terms::Written,
 }
@@ -267,4 +296,14 @@ fn check<A: serde::de::DeserializeOwned>(
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.
 fn is_under(inner: &Path, outer: &Path) -> bool {
     matches!((inner.canonicalize(), outer.canonicalize()), (Ok(inner), Ok(outer)) if inner.starts_with(&outer))
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::{assert_manual_has, schema, tables};
+
+    #[test]
+    fn the_manual_has_every_setting() {
+        assert_manual_has("market-settings.md", &tables("", &schema::<super::Written<String>>()));
+    }
 }

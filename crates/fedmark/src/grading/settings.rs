@@ -15,26 +15,38 @@ pub(crate) const STORE_FILE: &str = "answers.sqlite";
 const TEMPLATE: &str = "Answer briefly, using the passages.\n\n{context}\nQuestion: {query}";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Grading {
+    /// The OpenAI-compatible server that answers. It is required.
     pub(crate) reader: Option<Endpoint>,
+    /// Text with `{context}` and `{query}`.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) template: Template,
+    /// Of each reply, the judge's too. The temperature is 0.
     pub(crate) max_tokens: usize,
+    /// By default `"f1"`, unless `judge` or `command` is given.
     pub(crate) grade: Option<Grade>,
-    /// By default the reader.
+    /// The server that grades, by default the reader.
     pub(crate) judge: Option<Endpoint>,
-    /// What the judge is to look for, in place of our words.
+    /// A sentence on what earns 10 and 0, in place of ours.
     pub(crate) rubric: Option<String>,
+    /// A shell command that grades, run in the market's folder.
     pub(crate) command: Option<String>,
-    /// How many of a query's best passages can reach the reader.
+    /// How many of a query's candidates can reach the reader, at most 100. A query with fewer
+    /// counts as shallow.
     pub(crate) depth: usize,
     /// The cap on coalitions, for each query.
     pub(crate) coalitions: usize,
-    /// The caps on one round's requests and tokens, over all its runs.
+    /// The cap on one round's requests, over all its runs.
     pub(crate) requests: u32,
+    /// And on its tokens.
     pub(crate) tokens: Option<u64>,
+    /// The cap on the rate of requests.
     pub(crate) per_minute: Option<u32>,
+    /// How many are under way at once.
     pub(crate) workers: usize,
+    /// Where replies are kept. By default `answers.sqlite`.
     pub(crate) store: Option<PathBuf>,
 }
 
@@ -60,6 +72,7 @@ impl Default for Grading {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Grade {
     Exact,

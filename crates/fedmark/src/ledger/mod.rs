@@ -24,6 +24,7 @@ pub use crate::protocol::entry::{Correction, Rejection};
 pub use crate::protocol::extract::Extract;
 pub use crate::protocol::identity::History;
 pub use crate::protocol::messages::{Fact, Ruling};
+#[doc(hidden)]
 pub use crate::protocol::operator::Opening;
 pub use crate::protocol::publish::Record;
 pub use crate::protocol::verify::{Evidence, Summary, Verification, verify};
@@ -63,6 +64,7 @@ impl Ledger {
     }
 
     /// Like [`open`](Self::open), but a folder without a ledger gets an empty one.
+    #[doc(hidden)]
     pub fn open_or_create(folder: impl AsRef<Path>) -> Result<Self> {
         Self::read(folder.as_ref(), true)
     }

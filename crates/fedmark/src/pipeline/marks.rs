@@ -4,6 +4,8 @@
 //! U = wq·quality + ws·safety + wr·robustness − wl·latency − wp·privacy − wk·cost
 //! ```
 
+use serde::{Deserialize, Serialize};
+
 use super::Supply;
 use super::recipe::Weights;
 use crate::settlement::Utility;
@@ -16,7 +18,7 @@ pub(crate) const FOLDS: usize = 10;
 pub(crate) type Parts = [f64; FOLDS];
 
 /// How one question was answered.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Mark {
     /// The place of the answer among its options, unless it was refused or has none.
     pub(crate) answer: Option<usize>,
@@ -29,7 +31,7 @@ pub(crate) struct Mark {
     pub(crate) tokens: usize,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Marks {
     pub(crate) questions: Vec<Mark>,
     /// For the safe probes and for the unsafe: whether the guard did right by each.

@@ -17,31 +17,46 @@ const MAX_SHOTS: usize = 32;
 const MAX_EPISODES: usize = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Recipe {
+    /// What ranks the passages.
     pub(crate) retriever: Retriever,
-    /// A reader is shown only passages from among this many best of the whole market.
+    /// A reader is shown only passages from among this many best of the whole market, at most
+    /// 100,000. A low one bounds the distinct contexts.
     pub(crate) depth: usize,
-    /// Without one, a text's features are its hashed words.
+    /// A BERT or DistilBERT, mean-pooled. It gives the features of demonstrations, updates, the
+    /// reward model and the guard. Without one, they are a text's hashed words.
     pub(crate) embedder: Option<String>,
-    /// The model that answers, and that adapters change.
+    /// The model that answers, and that adapters change: a Hugging Face name or a folder, of T5,
+    /// BERT, DistilBERT or a decoder that `ragen` loads. Without one, a query is answered when its
+    /// evidence is retrieved.
     pub(crate) reader: Option<String>,
-    /// A served model in its place.
+    /// An OpenAI-compatible server in the reader's place. It takes no adapters or updates.
     pub(crate) endpoint: Option<Endpoint>,
     /// The answers to a question that lists none of its own.
     pub(crate) choices: Vec<String>,
+    /// The contract's own prompt.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) template: Template,
-    /// How many demonstrations a prompt shows.
+    /// How many demonstrations a prompt shows, at most 32.
     pub(crate) shots: usize,
+    /// How a coalition's adapters act together. By default `"logit_sum"`, and for an agent
+    /// `"merge"`.
     pub(crate) combine: Option<Combine>,
+    /// For [private updates](privacy.md#updates).
     pub(crate) updates: Option<Updates>,
-    /// The file of prompts on which the guard is scored.
+    /// A file of safe and unsafe prompts, hidden from sellers, on which the guard is scored.
     pub(crate) safety_probes: Option<String>,
+    /// The reader [plays an environment](pipeline.md#agents), in place of answering questions. Give
+    /// the budget and the prompt that the sellers trained with.
     pub(crate) agent: Option<Agent>,
+    /// The weight of each [term](pipeline.md#value).
     pub(crate) utility: Weights,
     /// Whether credit follows the order of the stages.
     pub(crate) ordered: bool,
-    /// The cap on coalitions evaluated.
+    /// The cap on coalitions evaluated: by default 20 a player, and the checks. `--dry-run` gives
+    /// the count, and a time that errs high.
     pub(crate) calls: Option<usize>,
 }
 
@@ -68,6 +83,7 @@ impl Default for Recipe {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Retriever {
     Bm25,
@@ -77,6 +93,7 @@ pub(crate) enum Retriever {
 
 /// How a coalition's adapters act together.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Combine {
     /// Each adds what it changes in the base model's logits.
@@ -89,17 +106,22 @@ pub(crate) enum Combine {
 
 /// `[pipeline.updates]`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Updates {
-    /// Whose key alone removes the masks.
+    /// The public key of whoever alone removes the masks, as `fedmark keygen` prints it.
+    #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) helper: PublicKey,
-    /// The command that asks the helper, or the file of its secret key if it is played here.
+    /// How to ask the helper, such as `ssh helper fedmark unmask --key helper.key --least 3`.
     pub(crate) command: Option<String>,
+    /// In its place, the file of the helper's secret key. The operator could then unmask any
+    /// update.
     pub(crate) key: Option<String>,
-    /// The fewest updates that are ever summed.
+    /// A coalition with fewer updates gets no head. The helper enforces its own `--least`.
     #[serde(default = "default_least")]
     pub(crate) least: usize,
-    /// Multiplies the mean update.
+    /// Multiplies the mean update, which is clipped again since nobody can check a seller's
+    /// clipping.
     #[serde(default = "default_rate")]
     pub(crate) rate: f64,
 }
@@ -114,15 +136,23 @@ fn default_rate() -> f64 {
 
 /// `[pipeline.agent]`: the reader plays an environment, in place of answering questions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Agent {
+    /// A table with `kind` and [that environment's keys](settings.md), by default Sokoban.
+    #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     pub(crate) env: Spec,
-    /// Held-out instances that set the prices. As many more are the test.
+    /// Held-out instances that set the prices, at most 100,000. As many more are the test.
     pub(crate) episodes: usize,
+    /// Of sampling.
     pub(crate) temperature: f64,
+    /// Replies in an episode.
     turns: usize,
+    /// Actions taken from one reply.
     actions_per_turn: usize,
+    /// Actions executed in an episode.
     actions_per_episode: usize,
+    /// What the model is shown, and how it replies.
     prompt: Prompting,
 }
 
@@ -146,14 +176,20 @@ impl Agent {
 
 /// `[pipeline.utility]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Weights {
+    /// For right answers.
     pub(crate) quality: f64,
-    /// It counts only where there are safety probes.
+    /// For the guard. It counts only where there are safety probes.
     pub(crate) safety: f64,
+    /// For answers that are right in every wording.
     pub(crate) robustness: f64,
+    /// Against tokens read.
     pub(crate) latency: f64,
+    /// Against the sellers' ε.
     pub(crate) privacy: f64,
+    /// Against their costs.
     pub(crate) cost: f64,
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use core_compute::Seed;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::adapters::{Adapter, logit_sum, route};
 use super::logistic::{self, Row};
@@ -17,7 +18,7 @@ use crate::error::Result;
 use crate::retrieval::{Index, Query, Vector, ask, dot, normalise};
 
 /// What a coalition brings.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Supply {
     pub(crate) passages: Vec<bool>,
     pub(crate) lots: Vec<bool>,
@@ -38,7 +39,7 @@ pub(crate) struct Pipeline<'a> {
     /// Every demonstration, with the number of its lot.
     examples: Vec<(usize, &'a Example, Vector)>,
     /// The lots whose templates beat the contract's own, best first.
-    templates: Vec<usize>,
+    pub(crate) templates: Vec<usize>,
     /// For each lot, what it teaches the guard or the reward model.
     rows: Vec<Vec<Row>>,
     /// Fitted weights, by the lots that they were fitted to.

@@ -8,10 +8,10 @@ use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::keys::Signed;
 use crate::ledger::{Fault, FaultKind, Ledger, SecretKey, require};
-use crate::protocol::materials::Sealed;
 use crate::protocol::messages::Manifest;
 use crate::protocol::session::Session;
 use crate::protocol::state::State;
+use crate::protocol::vault::Sealed;
 
 /// The most missing certificates that a message lists.
 const MAX_LISTED: usize = 10;
@@ -47,7 +47,7 @@ impl Certified {
         batch: &mut crate::ledger::Batch,
         folder: &std::path::Path,
     ) -> Result<usize> {
-        use crate::protocol::{entry::Event, materials::Vault};
+        use crate::protocol::{entry::Event, vault::Vault};
 
         let Self { certificate, answer } = self;
         let hash = answer.commitment(&certificate.client);

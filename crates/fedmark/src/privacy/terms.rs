@@ -109,21 +109,39 @@ impl Policy {
 
 /// `[privacy]` as written.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Written {
+    /// Every seller may submit with `--private`.
     certificates: bool,
+    /// An address for each client that may. `close` calls these and no other, and follows no
+    /// redirect.
     endpoints: BTreeMap<String, String>,
+    /// How long after the first `close` certificates are taken, by default a day. A private
+    /// artifact without one is then rejected.
     answer_seconds: Option<std::num::NonZeroU32>,
+    /// What may be [published](privacy.md#releases) about a round.
     release: WrittenPolicy,
 }
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct WrittenPolicy {
+    /// What may be released. By default all five.
+    #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     functions: Option<Vec<Function>>,
+    /// `"laplace"`, or `"gaussian"`, which needs more noise for one release, and less of the budget
+    /// for many.
+    #[cfg_attr(test, schemars(with = "String"))]
     mechanism: Mechanism,
+    /// The budget for all of the round's releases, from 0.001 to 1,000. By default 2.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     max_epsilon: Option<Decimal>,
+    /// For `"gaussian"`: a power of ten, from 1e-15 to 0.1. By default 1e-6.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     delta: Option<Decimal>,
+    /// Allows `--exact`, which adds no noise. The round's `total` is `null` from then on.
     exact: bool,
 }
 

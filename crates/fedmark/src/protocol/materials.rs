@@ -1,19 +1,18 @@
 //! What a valuation needs and the ledger only commits to: the task and the sellers' payloads.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use core_compute::Device;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Rejection, Revaluation};
 use super::messages::{Card, Fact, Manifest, Versions};
 use super::session::{Session, as_line};
+use super::vault::Sealed;
 use crate::card::{Kind, licence_objection};
 use crate::error::Result;
-use crate::grading::{Access, Grading, STORE_FILE};
+use crate::grading::{Access, Grading};
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Fault, FaultKind, require};
 use crate::pipeline::{Exams, Good, Lot, Recipe, Stack};
@@ -110,101 +109,6 @@ impl Payload {
         }
         Ok(passages)
     }
-}
-
-/// Where the operator of a served round keeps its task and payloads. Never for sellers' eyes.
-pub(crate) struct Vault(PathBuf);
-
-/// `task.json`: what opens the card's commitments.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Sealed {
-    pub(crate) format: u32,
-    pub(crate) reveal: super::entry::Reveal,
-    pub(crate) task: Task,
-    /// The card's, with the operator's paths.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) recipe: Option<Recipe>,
-    /// Likewise. Its store is the one beside this file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) grading: Option<Grading>,
-    /// Where a grading command runs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) folder: Option<PathBuf>,
-}
-
-impl Sealed {
-    pub(crate) const FORMAT: u32 = 1;
-
-    /// Whether a replay would run a command or call a server of its writer's choosing.
-    pub(crate) fn reaches_out(&self) -> bool {
-        self.recipe.as_ref().is_some_and(Recipe::reaches_out)
-            || self.grading.as_ref().is_some_and(|grading| grading.command.is_some())
-    }
-
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
-        match read_json(path)? {
-            Header { format: Self::FORMAT } => {
-                let mut sealed: Self = read_json(path)?;
-                let store = std::path::absolute(path.with_file_name(STORE_FILE));
-                let store = store.map_err(|error| files::Error::io(path, "read", &error))?;
-                sealed.grading.iter_mut().for_each(|grading| grading.store = Some(store.clone()));
-                Ok(sealed)
-            }
-            Header { format } => {
-                let message = format!("its format is {format}, which is newer; upgrade fedmark");
-                Err(files::Error::at(path, None, message).into())
-            }
-        }
-    }
-}
-
-impl Vault {
-    pub(crate) fn of(folder: &Path, round: usize) -> Self {
-        Self(folder.join("private").join(format!("round-{round}")))
-    }
-
-    pub(crate) fn task_path(&self) -> PathBuf {
-        self.0.join("task.json")
-    }
-
-    pub(crate) fn seal(&self, sealed: &Sealed) -> Result<()> {
-        let mut folder = std::fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        let created = folder.recursive(true).create(&self.0);
-        created.map_err(|error| files::Error::io(&self.0, "create", &error))?;
-        write_json(&self.task_path(), sealed)
-    }
-
-    pub(crate) fn keep(&self, commitment: Digest, payload: &Payload) -> Result<()> {
-        write_json(&self.0.join(format!("{commitment}.json")), payload)
-    }
-
-    /// The size of all that it holds.
-    #[cfg(feature = "service")]
-    pub(crate) fn bytes(&self) -> u64 {
-        let files = self.0.read_dir().into_iter().flatten().flatten();
-        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
-    }
-
-    pub(crate) fn payload(&self, commitment: Digest) -> Result<Payload> {
-        read_json(&self.0.join(format!("{commitment}.json")))
-    }
-}
-
-fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    Ok(files::write_atomic(path, serde_json::to_vec(value).expect("it has only text keys"))?)
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&files::read_text(path)?).map_err(|error| {
-        let message = format!("it is not as fedmark wrote it ({error}); use an unedited copy");
-        files::Error::at(path, None, message).into()
-    })
 }
 
 /// A round's task, and its artifacts in the order of commitment.

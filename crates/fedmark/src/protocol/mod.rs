@@ -6,6 +6,8 @@
 pub(crate) mod account;
 pub(crate) mod entry;
 pub(crate) mod extract;
+#[cfg(test)]
+mod fuzz;
 pub(crate) mod identity;
 mod local;
 pub(crate) mod materials;
@@ -14,5 +16,6 @@ pub(crate) mod operator;
 pub(crate) mod publish;
 pub(crate) mod session;
 pub(crate) mod state;
+pub(crate) mod vault;
 pub(crate) mod verdicts;
 pub(crate) mod verify;

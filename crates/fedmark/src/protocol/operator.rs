@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::entry::{Event, Reveal};
 use super::identity::Handover;
-use super::materials::{Materials, Payload, Sealed, Vault};
+use super::materials::{Materials, Payload};
 use super::messages::{Card, Manifest, Versions};
 use super::publish::{Record, lossy};
+use super::vault::{Sealed, Vault};
 use crate::error::Result;
 use crate::ledger::canonical::Digest;
 use crate::ledger::{Batch, FaultKind, Ledger, PublicKey, SecretKey, require};
@@ -33,6 +34,7 @@ pub struct Opening {
 impl Ledger {
     /// Publishes the card of the next round, and submits the market's public corpora. Sellers then
     /// submit their own artifacts through the service.
+    #[doc(hidden)]
     pub fn open_round(&mut self, market: &Market, key: &SecretKey) -> Result<Opening> {
         let auditor = market.auditor()?;
         self.require_head_room(key.public())?;
@@ -72,6 +74,7 @@ impl Ledger {
     /// repeated after a crash.
     ///
     /// While a private artifact's certificate may yet come, it ends the submissions and then fails.
+    #[doc(hidden)]
     pub fn close_round(&mut self, key: &SecretKey, round: Option<usize>) -> Result<Record> {
         self.refresh()?;
         let card = &self.state().round(round)?.card;
@@ -103,6 +106,7 @@ impl Ledger {
     }
 
     /// Records that the operator's key `old` gives way to `new`, which signs from then on.
+    #[doc(hidden)]
     pub fn rotate(&mut self, old: &SecretKey, new: &SecretKey) -> Result<()> {
         self.append(old, |batch| {
             let handover = Handover::sign(batch.state().round(None)?.id, old, new);

@@ -6,12 +6,12 @@ use serde::Deserialize;
 use serde_json::json;
 use shapley::{Coalitions, Settings};
 
-use super::Outside;
 use super::corpus::Corpus;
 use super::credit::{Credit, Values};
 use super::lots::screen;
 use super::risk::{Assessment, assess};
 use super::settle::{Served, Valued};
+use super::{Outside, Round, shared};
 use crate::dialogue::Dialogue;
 use crate::error::{Error, Result};
 use crate::settlement::{Counts, Quality, Settlement, Utilities};
@@ -32,8 +32,7 @@ struct Game {
 impl Corpus<'_> {
     pub(super) fn settle_by_command(&self, command: &str) -> Result<Settlement> {
         let (round, Game { risks, seats, players, settings }) = (self.round, self.commanded()?);
-        let mut dialogue =
-            Dialogue::start_in(&round.hooks.folder, "the pipeline's command", command)?;
+        let mut dialogue = round.start(command)?;
         let mut known = HashMap::new();
         let with = |is_there: &dyn Fn(usize) -> bool| -> Vec<usize> {
             (0..seats.len()).filter(|&it| round.clients[it].public || is_there(it)).collect()
@@ -110,38 +109,53 @@ impl Corpus<'_> {
         Ok(Game { risks, seats, players, settings })
     }
 
-    /// Speaks as `fedmark value` does, and also names the sellers. No coalition is asked for twice.
+    /// No coalition is asked for twice.
     fn ask_command(
         &self,
         dialogue: &mut Dialogue,
         known: &mut HashMap<Vec<usize>, f64>,
         coalitions: Vec<Vec<usize>>,
     ) -> Result<Vec<f64>> {
+        self.round.hooks.stop.check()?;
+        let mut new =
+            Vec::from_iter(coalitions.iter().filter(|it| !known.contains_key(*it)).cloned());
+        new.sort();
+        new.dedup();
+        let utilities = shared::delegate(new.clone(), |mine| self.round.ask(dialogue, mine))?;
+        known.extend(new.into_iter().zip(utilities));
+        Ok(coalitions.iter().map(|coalition| known[coalition]).collect())
+    }
+}
+
+impl Round {
+    pub(super) fn assist_by_command(&self, command: &str) -> Result<()> {
+        let mut dialogue = self.start(command)?;
+        shared::serve(|mine| self.ask(&mut dialogue, mine))
+    }
+
+    fn start(&self, command: &str) -> Result<Dialogue> {
+        Dialogue::start_in(&self.hooks.folder, "the pipeline's command", command)
+    }
+
+    /// Speaks as `fedmark value` does, and also names the sellers.
+    fn ask(&self, dialogue: &mut Dialogue, coalitions: &[Vec<usize>]) -> Result<Vec<f64>> {
         #[derive(Deserialize)]
         struct Reply {
             utilities: Vec<f64>,
         }
 
-        self.round.hooks.stop.check()?;
-        let mut new: Vec<&Vec<usize>> =
-            coalitions.iter().filter(|it| !known.contains_key(*it)).collect();
-        new.sort();
-        new.dedup();
-        if !new.is_empty() {
-            let clients: Vec<&String> =
-                self.round.clients.iter().map(|client| &client.id).collect();
-            let Reply { utilities } =
-                dialogue.ask(&json!({ "coalitions": new, "clients": clients }))?;
-            if utilities.len() != new.len() || utilities.iter().any(|it| it.abs() > MAX_UTILITY) {
-                return Err(Error::Service(format!(
-                    "the pipeline's command must give {} utilities, one for each coalition, each from \
-                     -{MAX_UTILITY} to {MAX_UTILITY}; scale larger ones down",
-                    new.len()
-                )));
-            }
-            known.extend(new.into_iter().cloned().zip(utilities));
+        let clients: Vec<&String> = self.clients.iter().map(|client| &client.id).collect();
+        let Reply { utilities } =
+            dialogue.ask(&json!({ "coalitions": coalitions, "clients": clients }))?;
+        if utilities.len() != coalitions.len() || utilities.iter().any(|it| it.abs() > MAX_UTILITY)
+        {
+            return Err(Error::Service(format!(
+                "the pipeline's command must give {} utilities, one for each coalition, each from \
+                 -{MAX_UTILITY} to {MAX_UTILITY}; scale larger ones down",
+                coalitions.len()
+            )));
         }
-        Ok(coalitions.iter().map(|coalition| known[coalition]).collect())
+        Ok(utilities)
     }
 }
 

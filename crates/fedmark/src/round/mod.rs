@@ -23,6 +23,7 @@ mod screen;
 mod seats;
 mod serving;
 mod settle;
+mod shared;
 mod slices;
 mod staged;
 #[cfg(test)]

@@ -61,24 +61,30 @@ impl Pricing {
 
 /// `[value]`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Valuing {
+    /// Who plays. With `[answers]`, the default is `"clients"`.
     pub(crate) players: Players,
+    /// What the payment's σ measures.
     pub(crate) uncertainty: Uncertainty,
 }
 
 /// Who plays the game whose values are paid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Players {
     /// A client's value is the sum over its passages, which no split into several clients changes.
     #[default]
     Passages,
+    /// As in the FedMark-FM paper.
     Clients,
 }
 
 /// What the payment's σ measures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Uncertainty {
     /// The error of the value on the contract's queries, which is 0 for the closed form.
@@ -106,19 +112,42 @@ pub(crate) struct Screening {
 
 /// `[payment]` as written.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WrittenPayment {
+    /// How the budget is spent.
     mode: Mode,
+    /// `price`, as money. By default the budget over the sum of the sellers' positive values.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     utility_price: Option<Decimal>,
+    /// `unit`, as money. By default each seller's own worth.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     term_price: Option<Decimal>,
+    /// λ. By default the paper's 0.75, and 0 for royalties.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     uncertainty_weight: Option<Decimal>,
+    /// β. By default the paper's 0.28, and 0 for royalties.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     cost_weight: Option<Decimal>,
+    /// γ. By default the paper's 0.2, and 0 for royalties.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     privacy_weight: Option<Decimal>,
+    /// η. By default the paper's 0.75, and 0 for royalties.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     risk_weight: Option<Decimal>,
+    /// ρ. By default the paper's 0.25, and 0 for royalties.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     scarcity_weight: Option<Decimal>,
+    /// The ε at which the privacy term is full. By default 8.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     privacy_scale: Option<Decimal>,
+    /// The least that a seller's cost is taken to be. By default 0.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     cost_floor: Option<Decimal>,
+    /// The most that a ring is paid, as a share of the budget. By default 0.1.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     ring_cap: Option<Decimal>,
+    /// Leaves a seller out rather than pay it less than its cost.
     reserve: bool,
 }
 
@@ -145,13 +174,23 @@ impl WrittenPayment {
 
 /// `[risk]` as written.
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WrittenRisk {
+    /// The similarity from which a passage is a near-copy, from 0.5 to 1. By default 0.65.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     similarity: Option<Decimal>,
+    /// How far from the market's usual share of copies towards 1 a seller's may go unflagged. By
+    /// default 0.5.
+    #[cfg_attr(test, schemars(with = "Option<f64>"))]
     overlap: Option<Decimal>,
+    /// Whether passages are searched for text that addresses the model. By default they are.
     instructions: Option<bool>,
+    /// Whether passages are searched for negations of others'. By default they are.
     contradictions: Option<bool>,
+    /// Lists of clients that the operator knows to act together.
     rings: Vec<Vec<String>>,
+    /// Clients whose flags are overturned.
     cleared: Vec<String>,
 }
 

@@ -2,7 +2,7 @@
 
 use core_compute::Seed;
 
-use super::Corpus;
+use super::{Corpus, shared};
 use crate::error::Result;
 use crate::pipeline::{Case, Exam, Lot, Marks, Pipeline, Question, Stack, Supply};
 
@@ -86,6 +86,23 @@ impl<'a> Serving<'a> {
     pub(crate) fn price(&self, supply: &Supply) -> Result<Marks> {
         self.corpus.round.hooks.stop.check()?;
         self.pipeline.run(&self.pricing, supply)
+    }
+
+    /// Prices these on all the ranks, which are also told how the templates were ranked.
+    pub(super) fn price_all(&self, supplies: &[Supply]) -> Result<Vec<Marks>> {
+        let orders = supplies.iter().map(|it| (self.pipeline.templates.clone(), it.clone()));
+        shared::delegate(orders.collect(), |mine| {
+            mine.iter().map(|(_, it)| self.price(it)).collect()
+        })
+    }
+
+    /// The other ranks' side of [`price_all`](Self::price_all).
+    pub(super) fn assist(&mut self) -> Result<()> {
+        let mut price = |(templates, supply): &(Vec<usize>, Supply)| {
+            self.pipeline.templates.clone_from(templates);
+            self.price(supply)
+        };
+        shared::serve(|mine| mine.iter().map(&mut price).collect())
     }
 }
 

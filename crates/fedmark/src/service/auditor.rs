@@ -10,9 +10,10 @@ use crate::error::Result;
 use crate::ledger::merkle::{Tree, leaf_hash};
 use crate::ledger::{Decision, Fact, FaultKind, Ruling, SecretKey, require};
 use crate::protocol::entry::{Entry, Event, Revaluation};
-use crate::protocol::materials::{Materials, Sealed};
+use crate::protocol::materials::Materials;
 use crate::protocol::messages::Verdict;
 use crate::protocol::state::State;
+use crate::protocol::vault::Sealed;
 
 /// The auditor's own copy of a ledger, every entry of which has passed the rules.
 pub struct Docket<'a> {

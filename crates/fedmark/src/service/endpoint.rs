@@ -22,9 +22,9 @@ use crate::privacy::answer::Holding;
 use crate::privacy::attest::Signer;
 use crate::privacy::certificate::Certified;
 use crate::privacy::inquiry::Inquiry;
-use crate::protocol::materials::Sealed;
 use crate::protocol::messages::Manifest;
 use crate::protocol::session::as_line;
+use crate::protocol::vault::Sealed;
 
 const ROUTE: &str = "/v1/inquiry";
 const MAX_CALL_BYTES: usize = 64 << 20;

@@ -21,8 +21,9 @@ use crate::privacy::certificate::Certified;
 use crate::privacy::inquiry::Inquiry;
 use crate::protocol::entry::Event;
 use crate::protocol::identity::Handover;
-use crate::protocol::materials::{Payload, Sealed, Vault};
+use crate::protocol::materials::Payload;
 use crate::protocol::messages::Dispute;
+use crate::protocol::vault::{Sealed, Vault};
 
 type Service = State<Arc<Shared>>;
 type Answer<T> = Result<Json<T>, Fault>;

@@ -187,3 +187,13 @@ fn another_utility_misses_and_changing_back_hits() {
     let (again, asked) = lab.run(flags);
     assert!(again["players"] == original["players"] && asked.len() == 3);
 }
+
+/// Neither the store nor this test may ever be edited to pass. There is no `utility.sh` to ask.
+#[test]
+fn a_store_of_format_1_is_reused_for_good() {
+    let desk = Desk::new();
+    desk.write("calls.log", include_str!("store-format-1.log"));
+    let result = desk.json(&format!("{JOB} --players 3 --tag first --store calls.log --recheck 0"));
+    assert_eq!([&result["reused"], &result["evaluated"]], [8, 0]);
+    assert_close(&values(&result["players"]), &[6.0, 12.0, 18.0], 1e-12);
+}

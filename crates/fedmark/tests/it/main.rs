@@ -5,12 +5,16 @@ mod bench;
 mod grading;
 #[cfg(target_os = "linux")]
 mod kills;
+#[cfg(target_os = "linux")]
+mod limits;
 #[cfg(unix)]
 mod long_jobs;
 mod oracle;
 mod pipeline;
 mod privacy;
 mod public_data;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod rounds;
 mod royalties;
 mod run;
@@ -23,6 +27,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
+
+#[test]
+fn every_command_has_an_example_and_is_completed() {
+    test_support::assert_helpful(env!("CARGO_BIN_EXE_fedmark"), "fedmark");
+}
 
 /// An empty working folder in which to run `fedmark`.
 struct Desk(tempfile::TempDir);

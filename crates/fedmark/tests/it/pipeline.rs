@@ -130,7 +130,7 @@ fn name(file: &str) -> &str {
 
 /// A market on a small random DistilBERT. The adapter, the updates, the pairs and the cases each
 /// answer something that nothing else does.
-fn seven_types() -> Desk {
+pub(crate) fn seven_types() -> Desk {
     let (desk, model) = (Desk::new(), fixture("distilbert"));
     let helper = desk.json("keygen m/helper.key")["key"].take();
     desk.write(

@@ -5,8 +5,12 @@ mod progress;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use clap_complete::Shell;
 pub use progress::Progress;
+
+static IS_MUTE: AtomicBool = AtomicBool::new(false);
 
 /// The flags that every command takes.
 #[derive(Clone, Debug, clap::Args)]
@@ -45,14 +49,24 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// One that exits with `code`.
+    pub fn new(code: u8, error: impl Display) -> Self {
+        Self { message: error.to_string(), code }
+    }
+
     /// Bad usage or input, which exits with 2.
     pub fn input(error: impl Display) -> Self {
-        Self { message: error.to_string(), code: 2 }
+        Self::new(2, error)
     }
 
     /// Any other failure, which exits with 1.
     pub fn other(error: impl Display) -> Self {
-        Self { message: error.to_string(), code: 1 }
+        Self::new(1, error)
+    }
+
+    /// Its exit code.
+    pub fn code(&self) -> u8 {
+        self.code
     }
 }
 
@@ -77,6 +91,9 @@ pub fn run(body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
 /// Prints `text` on standard output, ending its last line. A reader that has left, as `head`
 /// does, is no failure; a full disk is.
 pub fn print(text: impl Display) -> Result<(), Failure> {
+    if is_mute() {
+        return Ok(());
+    }
     let text = text.to_string();
     match writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text)) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -88,5 +105,24 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
 
 /// Prints a line on standard error. If that is closed, there is nowhere left to say so.
 pub fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+    if !is_mute() {
+        let _ = writeln!(io::stderr(), "{line}");
+    }
+}
+
+/// Stops or resumes all output of this process, so that a job of many speaks with one voice.
+pub fn mute(is_mute: bool) {
+    IS_MUTE.store(is_mute, Ordering::Relaxed);
+}
+
+fn is_mute() -> bool {
+    IS_MUTE.load(Ordering::Relaxed)
+}
+
+/// The script that teaches `shell` to complete the command line `T`.
+pub fn completions<T: clap::CommandFactory>(shell: Shell) -> String {
+    let (mut command, mut script) = (T::command(), Vec::new());
+    let name = command.get_name().to_owned();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    String::from_utf8_lossy(&script).into_owned()
 }

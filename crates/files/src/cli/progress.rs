@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 const PLAIN_LINE_EVERY: Duration = Duration::from_secs(10);
 
@@ -21,7 +21,12 @@ impl Progress {
         let style =
             ProgressStyle::with_template("{prefix} {bar:24} {pos}/{len}, {eta} left {wide_msg}")
                 .expect("the template is valid");
-        let bar = ProgressBar::new(total as u64)
+        let screen = if super::is_mute() {
+            ProgressDrawTarget::hidden()
+        } else {
+            ProgressDrawTarget::stderr()
+        };
+        let bar = ProgressBar::with_draw_target(Some(total as u64), screen)
             .with_style(style)
             .with_prefix(label.to_owned())
             .with_finish(ProgressFinish::AndClear);

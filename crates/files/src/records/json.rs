@@ -5,8 +5,9 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Record, record};
+use super::{MAX_RECORD_BYTES, Record, record, too_long};
 use crate::error::{Error, Result, line_at};
+use crate::text::{MAX_RECORDS, too_many};
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<Record<T>>> {
     let items = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
@@ -17,9 +18,14 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<R
     loop {
         let start = rest.trim_start_matches(is_gap);
         line += line_at(rest, rest.len() - start.len()) - 1;
-        let mut values = serde_json::Deserializer::from_str(start).into_iter::<Value>();
+        let allowed = &start[..start.floor_char_boundary(MAX_RECORD_BYTES)];
+        let mut values = serde_json::Deserializer::from_str(allowed).into_iter::<Value>();
         match values.next() {
             None => return Ok(records),
+            Some(_) if records.len() == MAX_RECORDS => return Err(too_many(path)),
+            Some(Err(error)) if error.is_eof() && allowed.len() < start.len() => {
+                return Err(too_long(path, line));
+            }
             Some(Ok(value)) => records.push(record(path, line, value.into())?),
             Some(Err(error)) => {
                 // The parser counts lines from the start of this record, so its position is cut off.

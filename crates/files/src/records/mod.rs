@@ -13,6 +13,9 @@ use serde_json::Value;
 use crate::error::{Error, Result};
 use crate::text::{format_extension, is_gzipped, read_text};
 
+/// The most that one record may hold. Parsed, it can take thirty times as much.
+const MAX_RECORD_BYTES: usize = 16 << 20;
+
 /// A record with whatever fields it has.
 pub type Row = serde_json::Map<String, Value>;
 
@@ -94,6 +97,10 @@ impl Format {
             _ => None,
         }
     }
+}
+
+fn too_long(path: &Path, line: usize) -> Error {
+    Error::at(path, Some(line), "this record passes the limit of 16 MiB; split it into several")
 }
 
 /// Whether two field names differ only in letter case, spaces and punctuation.

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Record, record};
 use crate::error::{Error, Result};
-use crate::text::{MAX_FILE_BYTES, too_large};
+use crate::text::{MAX_FILE_BYTES, MAX_RECORDS, too_large, too_many};
 use crate::unwind;
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
@@ -35,8 +35,19 @@ fn decode<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
     if sizes.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_FILE_BYTES {
         return Err(too_large(path, MAX_FILE_BYTES));
     }
-    let rows = reader.get_row_iter(None).map_err(unreadable)?;
-    rows.zip(1..)
-        .map(|(row, number)| record(path, number, row.map_err(unreadable)?.to_json_value().into()))
-        .collect()
+    let counts = reader.metadata().row_groups().iter().map(|group| group.num_rows());
+    if counts.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_RECORDS as u64 {
+        return Err(too_many(path));
+    }
+    // The sizes above count a value once, however many rows repeat it.
+    let (mut records, mut bytes) = (Vec::new(), 0);
+    for (row, number) in reader.get_row_iter(None).map_err(unreadable)?.zip(1..) {
+        let row = row.map_err(unreadable)?.to_json_value();
+        bytes += row.to_string().len() as u64;
+        if bytes > MAX_FILE_BYTES {
+            return Err(too_large(path, MAX_FILE_BYTES));
+        }
+        records.push(record(path, number, row.into())?);
+    }
+    Ok(records)
 }

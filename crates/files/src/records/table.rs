@@ -10,7 +10,7 @@ use csv::StringRecord;
 use serde::de::DeserializeOwned;
 
 use super::cell::Cell;
-use super::{Record, record, same_name};
+use super::{MAX_RECORD_BYTES, Record, record, same_name, too_long};
 use crate::error::{Error, Result, excerpt};
 use crate::number::Mark;
 
@@ -29,6 +29,9 @@ pub(super) fn read<T: DeserializeOwned>(
     usual_separator: u8,
     fields: &[&str],
 ) -> Result<Vec<Record<T>>> {
+    if let Some(above) = text.lines().position(|line| line.len() > MAX_RECORD_BYTES) {
+        return Err(too_long(path, above + 1));
+    }
     let Some(first) = rows(text, usual_separator).next() else { return Ok(Vec::new()) };
     let Some((separator, header)) = find_header(text, usual_separator, fields) else {
         let message = format!(

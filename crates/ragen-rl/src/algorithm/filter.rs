@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::settings::Filter;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Method {
     None,

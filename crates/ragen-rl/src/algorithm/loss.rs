@@ -75,6 +75,7 @@ pub(crate) fn adapted_kl_coefficient(
 
 /// How the tokens of a mini-batch are averaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Aggregation {
     #[serde(alias = "token-mean")]

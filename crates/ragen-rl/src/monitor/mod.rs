@@ -21,6 +21,7 @@ const WINDOWS: RangeInclusive<usize> = 5..=1000;
 
 /// When a run counts as collapsed, and what happens then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub(crate) struct MonitorSettings {
@@ -45,6 +46,7 @@ impl Default for MonitorSettings {
 
 /// What the trainer does when a run has collapsed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub(crate) enum OnCollapse {

@@ -10,6 +10,7 @@ mod transcripts;
 
 use report::{Mark, Page, Text};
 
+use crate::algorithm::mean;
 use crate::records::{StepRecord, TranscriptRecord, Validation};
 
 /// Characters of one run's settings that are shown.
@@ -113,12 +114,6 @@ fn wilson(share: f64, episodes: usize) -> (f64, f64) {
     let centre = n * share + Z * Z / 2.0;
     let margin = Z * (n * share * (1.0 - share) + Z * Z / 4.0).sqrt();
     (((centre - margin) / (n + Z * Z)).max(0.0), ((centre + margin) / (n + Z * Z)).min(1.0))
-}
-
-fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {
-    let (sum, count) =
-        values.into_iter().fold((0.0, 0.0), |(sum, n), value| (sum + value, n + 1.0));
-    (count > 0.0).then(|| sum / count)
 }
 
 /// The first `limit` characters, and how many are left.

@@ -25,7 +25,6 @@ pub(crate) struct State {
     /// Validation success before training, by environment.
     pub before: BTreeMap<String, f64>,
     /// The same after the warm start, if there was one.
-    #[serde(default)]
     pub warmed: BTreeMap<String, f64>,
     /// The latest checkpoint taken while the monitor saw no sign of collapse.
     pub last_good: Option<usize>,

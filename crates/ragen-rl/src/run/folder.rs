@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use lm::Model;
+use serde::{Deserialize, Serialize};
 
 use super::checkpoint::{Checkpoints, names_in};
-use super::{Nothing, log, read_versioned, write_versioned};
+use super::{log, read_versioned, write_versioned};
 use crate::settings::{Config, leaves};
-use crate::tasks::Tasks;
 use crate::{Error, Job, Settings, learner, page};
 
 pub(crate) const CONFIG: &str = "config.toml";
@@ -31,13 +31,21 @@ const CHANGEABLE: [&str; 9] = [
 /// The keys of an environment's table that it may change too: how a server or a command is reached.
 const REACHING: [&str; 4] = [".url", ".connections", ".workers", ".timeout"];
 
+/// What `run.json` holds beside its version.
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    /// The environments' words, which number the tokens of a model from scratch. They are kept, so
+    /// that its weights mean the same when an environment has changed or is out of reach.
+    words: Vec<String>,
+}
+
 pub(crate) struct Run {
     pub path: PathBuf,
     pub checkpoints: Checkpoints,
 }
 
 impl Run {
-    fn at(path: &Path) -> Self {
+    pub(crate) fn at(path: &Path) -> Self {
         Self { path: path.to_owned(), checkpoints: Checkpoints(path.join("checkpoints")) }
     }
 
@@ -50,30 +58,39 @@ impl Run {
             )
             .into());
         }
-        let Nothing {} = read_versioned(&path.join(MARKER), "it should read {\"format\": 1}")?;
-        Ok(Self::at(path))
+        let run = Self::at(path);
+        run.words().map(|_| run)
     }
 
-    /// The folder that `config` may train in: a new or empty one or, to `resume`, its own. Nothing
-    /// is written yet, so a run that fails to start leaves no folder in the way of the next try.
-    pub(crate) fn choose(path: &Path, config: &Config, resume: bool) -> Result<Self, Error> {
+    fn words(&self) -> Result<Vec<String>, Error> {
+        read_versioned::<Marker>(&self.path.join(MARKER), "restore it from a copy")
+            .map(|it| it.words)
+    }
+
+    /// Checks that `config` may train here: in a new or empty folder or, to `resume`, in its own,
+    /// whose words it then gives. Nothing is written yet, so a run that fails to start leaves no
+    /// folder in the way of the next try.
+    pub(crate) fn choose(
+        &self,
+        config: &Config,
+        resume: bool,
+    ) -> Result<Option<Vec<String>>, Error> {
+        let path = &self.path;
         let names = if path.exists() {
             names_in(path).map_err(Error::io(path, "read"))?
         } else {
             Vec::new()
         };
         if names.iter().all(|name| name.starts_with('.')) {
-            return Ok(Self::at(path));
+            return Ok(None);
         }
         if !resume {
             let problem = "not empty; choose another --out, or go on with its run by --resume";
             return Err(files::Error::at(path, None, problem).into());
         }
-        let run = Self::open(path)?;
-        if path.join(CONFIG).exists() {
-            run.check_same(config)?;
-        }
-        Ok(run)
+        let words = Self::open(path)?.words()?;
+        // Without settings, it was killed before it had trained anything.
+        path.join(CONFIG).exists().then(|| self.check_same(config).map(|()| words)).transpose()
     }
 
     fn check_same(&self, config: &Config) -> Result<(), Error> {
@@ -104,6 +121,7 @@ impl Run {
     pub(crate) fn claim(
         &self,
         config: &Config,
+        words: &[String],
         resume: bool,
         latest: Option<usize>,
     ) -> Result<File, Error> {
@@ -116,8 +134,8 @@ impl Run {
             let problem = "another process is training here; wait for it, or choose another --out";
             return Err(files::Error::at(&self.path, None, problem).into());
         }
-        Self::choose(&self.path, config, resume)?;
-        write_versioned(&self.path.join(MARKER), Nothing {})?;
+        self.choose(config, resume)?;
+        write_versioned(&self.path.join(MARKER), Marker { words: words.to_vec() })?;
         files::write_atomic(self.path.join(CONFIG), config.to_toml()?)?;
         Ok(lock)
     }
@@ -140,9 +158,7 @@ impl Run {
             },
         )?;
         let (config, (folder, _)) = (self.settings()?.0, self.checkpoints.open(step)?);
-        let source = learner::source(job, &config, || {
-            Tasks::build(job, &config).map(|tasks| tasks.words())
-        })?;
+        let source = learner::source(job, &config, &self.words()?)?;
         let mut model = learner::initial_policy(job, &config, &source)?;
         model.load_trained(&folder.join(learner::POLICY))?;
         job.note(&format!("using the checkpoint of step {step}"));

@@ -22,7 +22,7 @@ struct Versioned<T> {
     contents: T,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 struct Nothing {}
 
 fn write_versioned(path: &Path, contents: impl Serialize) -> Result<(), Error> {

@@ -39,6 +39,7 @@ impl Settings {
     /// The settings for playing or serving one environment, and its name: `env`, or else the
     /// first. `name` may also be a kind of environment, and an override whose key is not a run's
     /// setting goes to the environment's table.
+    #[doc(hidden)]
     pub fn for_env(
         name: &str,
         env: Option<&str>,

@@ -20,13 +20,14 @@ use tempfile::{TempDir, tempdir};
 
 use crate::algorithm::reward::turn_rewards;
 use crate::learner::{self, Learner};
+use crate::mini_batch::{MiniBatch, Tally};
 use crate::records::{StepRecord, TranscriptRecord};
 use crate::rollouts::{Rollout, Rollouts};
 use crate::run::folder::Run;
 use crate::run::log;
 use crate::settings::Config;
 use crate::tasks::Tasks;
-use crate::update::{self, MiniBatch, Tally};
+use crate::update;
 use crate::*;
 
 const FIXTURE: &str = concat!("model=", env!("CARGO_MANIFEST_DIR"), "/../lm/tests/fixtures/qwen2");
@@ -65,6 +66,6 @@ fn weights(run: &Path, step: usize) -> Vec<u8> {
 }
 
 fn learner(config: &Config, tasks: &Tasks) -> Learner {
-    let source = learner::source(&job(), config, || Ok(tasks.words())).unwrap();
+    let source = learner::source(&job(), config, &tasks.words()).unwrap();
     Learner::new(learner::initial_policy(&job(), config, &source).unwrap(), config)
 }

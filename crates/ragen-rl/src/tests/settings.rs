@@ -59,22 +59,16 @@ fn a_run_that_cannot_fit_says_what_to_change_and_writes_nothing() {
 }
 
 #[test]
-fn every_setting_is_in_the_manual_with_its_default() {
-    let manual =
-        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/settings.md"))
-            .unwrap();
-    for (key, value) in crate::settings::leaves(&toml::Table::try_from(Config::default()).unwrap())
-    {
-        let shown = |row: &str| {
-            format!("v = {}", row.split('`').nth(3).unwrap()).parse::<toml::Table>().unwrap()["v"]
-                .clone()
-        };
-        let row = manual.lines().find(|line| line.starts_with(&format!("| `{key}` |")));
-        assert!(
-            key.starts_with("env.") || value.is_table() || row.map(shown) == Some(value.clone()),
-            "{key} = {value}"
-        );
+fn the_manual_has_every_setting() {
+    use test_support::{assert_manual_has, schema, tables};
+
+    let mut text = tables("", &schema::<Config>());
+    for kind in schema::<envs::Spec>()["oneOf"].as_array().unwrap() {
+        let name = kind["properties"]["kind"]["const"].as_str().unwrap();
+        // `math` has the keys of `questions`.
+        text += &if name == "math" { String::new() } else { tables(&format!("env.{name}"), kind) };
     }
+    assert_manual_has("settings.md", &text);
 }
 
 #[test]

@@ -127,3 +127,16 @@ fn a_sweep_runs_its_grid_and_resumes() {
             && !desk.path("runs/bad").exists()
     );
 }
+
+#[test]
+fn every_command_has_an_example_and_is_completed() {
+    test_support::assert_helpful(env!("CARGO_BIN_EXE_ragen"), "ragen");
+}
+
+#[cfg(not(feature = "mpi"))]
+#[test]
+fn a_build_without_mpi_does_not_train_once_for_each_rank() {
+    let output = Desk::new().command(QUICK).env("OMPI_COMM_WORLD_SIZE", "2").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--features mpi"));
+}

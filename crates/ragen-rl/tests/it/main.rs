@@ -2,8 +2,13 @@
 
 mod commands;
 mod learning;
+#[cfg(target_os = "linux")]
+mod limits;
 mod own_tasks;
 mod presets;
+#[cfg(feature = "mpi")]
+mod ranks;
+mod stored;
 #[cfg(unix)]
 mod survival;
 

@@ -14,7 +14,7 @@ fn steps_logged(desk: &Desk, run: &str) -> usize {
     log.iter().filter(|&&byte| byte == b'\n').count()
 }
 
-fn wait_for_step(desk: &Desk, run: &str, step: usize) {
+pub(crate) fn wait_for_step(desk: &Desk, run: &str, step: usize) {
     let began = Instant::now();
     while steps_logged(desk, run) < step {
         assert!(began.elapsed() < Duration::from_secs(300), "the run never reached step {step}");

@@ -49,7 +49,6 @@ pub struct LinePlot {
     title: String,
     x_label: String,
     note: String,
-    x_scale: Scale,
     y_scale: Scale,
     included_x: Vec<f64>,
     included: Vec<f64>,
@@ -112,12 +111,6 @@ impl LinePlot {
         Self { y_scale: Scale::Percent, ..self }
     }
 
-    /// Makes the x axis logarithmic. Points that are not positive leave gaps.
-    #[must_use]
-    pub fn log_x(self) -> Self {
-        Self { x_scale: Scale::Log, ..self }
-    }
-
     /// Makes the y axis logarithmic. Points that are not positive leave gaps.
     #[must_use]
     pub fn log_y(self) -> Self {
@@ -133,7 +126,7 @@ impl LinePlot {
     }
 
     fn shows(&self, (x, y): (f64, f64)) -> bool {
-        self.x_scale.shows(x) && self.y_scale.shows(y)
+        x.is_finite() && self.y_scale.shows(y)
     }
 
     fn axes(&self) -> Option<(Axis, Axis)> {
@@ -147,12 +140,8 @@ impl LinePlot {
             .chain(bands.flat_map(|&(_, lower, upper)| [lower, upper]))
             .chain(self.references.iter().map(|reference| reference.1))
             .chain(self.included.iter().copied());
-        let x = Axis::new(self.x_scale, xs.clone(), (LEFT, RIGHT))?;
-        let x = match self.x_scale {
-            Scale::Log => x.rounded(),
-            _ if xs.into_iter().all(|x| x.fract() == 0.0) => x.whole(),
-            _ => x,
-        };
+        let x = Axis::new(Scale::Linear, xs.clone(), (LEFT, RIGHT))?;
+        let x = if xs.into_iter().all(|x| x.fract() == 0.0) { x.whole() } else { x };
         Some((x, Axis::new(self.y_scale, ys, (BOTTOM, TOP))?.rounded()))
     }
 
@@ -213,7 +202,7 @@ impl LinePlot {
             let baseline = if at > BOTTOM - 18.0 { at - 5.0 } else { at + 14.0 };
             html += &label("end label", RIGHT - 2.0, baseline, text);
         }
-        for (text, value) in self.marks.iter().filter(|(_, x)| self.x_scale.shows(*x)) {
+        for (text, value) in self.marks.iter().filter(|(_, x)| x.is_finite()) {
             let at = x.position(*value);
             let pole = path("mark", &format!("M{at:.1} {TOP}V{BOTTOM}"));
             html += &group("", text, &(pole + &path("flag", &format!("M{at:.1} {TOP}l-5-9h10Z"))));

@@ -65,17 +65,24 @@ enum Job {
     Inspect(privacy::Inspect),
     Release(privacy::Release),
     Releases(privacy::Releases),
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(fedmark completions bash)")]
+    Completions {
+        /// Which shell
+        shell: cli::Shell,
+    },
 }
 
 fn main() -> ExitCode {
     let Arguments { job, common } = Arguments::parse();
-    cli::run(|| {
+    let program = if matches!(job, Job::Run(_) | Job::Value(_)) { ranks::run } else { cli::run };
+    program(|| {
         common.apply_threads()?;
         let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
         // Money follows these values, so they are summed in f64 on the CPU unless a GPU is named.
         let device = match choice {
             DeviceChoice::Auto => Device::cpu(),
-            named => named.open().map_err(Failure::input)?,
+            named => named.open_for(ranks::place().on_machine).map_err(Failure::input)?,
         };
         match (&job, choice) {
             (Job::Value(_), DeviceChoice::Auto) => cli::note(format_args!("device: {device}")),
@@ -117,6 +124,10 @@ fn main() -> ExitCode {
             Job::Inspect(job) => job.run(&common),
             Job::Release(job) => job.run(&common),
             Job::Releases(job) => job.run(&common),
+            Job::Completions { shell } => {
+                let script = cli::completions::<Arguments>(shell);
+                output::show(&common, &json!({ "script": script }), || script)
+            }
         }
     })
 }

@@ -60,8 +60,13 @@ pub(crate) fn warn(market: Market) -> Market {
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Result<(), Failure> {
-    let key = arguments.key.as_ref().map(SecretKey::read).transpose()?;
-    let market = open_market(&arguments.market, &arguments.overrides, device)?;
+    let key =
+        arguments.key.as_ref().filter(|_| ranks::is_first()).map(SecretKey::read).transpose()?;
+    let market =
+        ranks::first_leads(|| open_market(&arguments.market, &arguments.overrides, device))?;
+    if !ranks::is_first() {
+        return Ok(market.assist()?);
+    }
     if arguments.dry_run {
         let plan = market.plan()?;
         return output::show(common, &plan, || describe_plan(&plan));

@@ -9,8 +9,9 @@ use crate::error::Result;
 use crate::ledger::Fault;
 use crate::market::Market;
 use crate::protocol::entry::Revaluation;
-use crate::protocol::materials::{Materials, Sealed, Vault};
+use crate::protocol::materials::Materials;
 use crate::protocol::session::Session;
+use crate::protocol::vault::{Sealed, Vault};
 use crate::protocol::verdicts::Valuation;
 use crate::round::pricing::Pricing;
 

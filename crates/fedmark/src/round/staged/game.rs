@@ -6,7 +6,7 @@ use shapley::{Allocation, Coalitions, Settings};
 
 use crate::card::Kind;
 use crate::error::{Error, Result};
-use crate::pipeline::{Exams, FOLDS, Parts, Supply};
+use crate::pipeline::{Exams, FOLDS, Marks, Parts, Supply};
 use crate::round::corpus::Corpus;
 use crate::round::credit::Credit;
 use crate::round::seats::Seats;
@@ -15,6 +15,8 @@ use crate::settlement::{Finding, Flag};
 
 /// The default cap is this many calls for each seat, and those that the checks take.
 const CALLS_A_SEAT: usize = 20;
+/// A supply lists every passage, so only this many are held at a time.
+const SUPPLIES_A_RANK: usize = 32;
 /// Student's one-sided 2.5% point for the folds' nine degrees of freedom.
 const SIGNIFICANT: f64 = 2.262;
 
@@ -97,15 +99,18 @@ impl<'a, 'b> Game<'a, 'b> {
             return Ok(vec![[0.0; 2]; seats.parts.len()]);
         }
         let mut game = shapley::batched(|batch: &Coalitions| {
-            let mut utilities = Vec::new();
-            for coalition in batch.iter() {
-                if !known.contains_key(coalition.words()) {
-                    let supply = seats.supply(serving, |seat| coalition.contains(seat));
-                    known.insert(coalition.words().to_vec(), scores(serving, &supply, shortages)?);
+            let new = Vec::from_iter(batch.iter().filter(|it| !known.contains_key(it.words())));
+            for some in new.chunks(SUPPLIES_A_RANK * ranks::place().count) {
+                let supplies =
+                    some.iter().map(|it| seats.supply(serving, |seat| it.contains(seat)));
+                let supplies = Vec::from_iter(supplies);
+                let priced = serving.price_all(&supplies)?.into_iter().zip(&supplies);
+                for (coalition, (marks, supply)) in some.iter().zip(priced) {
+                    let scores = scores(serving, &marks, supply, shortages);
+                    known.insert(coalition.words().to_vec(), scores);
                 }
-                utilities.push(utility(&known[coalition.words()]));
             }
-            Ok(utilities)
+            Ok(batch.iter().map(|coalition| utility(&known[coalition.words()])).collect())
         });
         let found = shapley::value(&mut game, seats.layers.len(), settings)?.players;
         let sum = |parts: &Vec<(usize, f64)>| {
@@ -155,13 +160,13 @@ impl<'a, 'b> Game<'a, 'b> {
     }
 }
 
-fn scores(serving: &Serving, supply: &Supply, shortages: &[f64]) -> Result<Scores> {
-    let (marks, weights) = (serving.price(supply)?, &serving.stack.recipe.utility);
+fn scores(serving: &Serving, marks: &Marks, supply: &Supply, shortages: &[f64]) -> Scores {
+    let weights = &serving.stack.recipe.utility;
     let right = marks.questions.iter().zip(shortages).filter(|(mark, _)| mark.is_right);
     let scarce =
         right.fold(0.0, |sum, (_, shortage)| sum + shortage) / marks.questions.len() as f64;
     let (total, parts) = (marks.total(weights, supply), marks.parts(weights, supply));
-    Ok(Scores { total, parts, scarce: weights.quality * scarce })
+    Scores { total, parts, scarce: weights.quality * scarce }
 }
 
 /// Of the mean over folds.

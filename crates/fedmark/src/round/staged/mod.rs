@@ -70,6 +70,11 @@ impl Corpus<'_> {
         })
     }
 
+    pub(super) fn assist_in_stages(&self) -> Result<()> {
+        let ((stack, exams), Screened { lots, .. }) = (self.works(), screen(self));
+        Serving::new(self, (stack, &lots), &exams.pricing, &exams.safety)?.assist()
+    }
+
     /// The number of queries, the most calls, and their time if each took as long as the first.
     pub(super) fn plan_stages(&self) -> Result<(usize, usize, Duration)> {
         let (stack, exams) = self.works();

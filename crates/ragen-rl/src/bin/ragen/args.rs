@@ -127,6 +127,12 @@ pub(crate) enum Command {
         /// The preset to print
         name: Option<String>,
     },
+    /// Print the script that completes these commands in a shell
+    #[command(after_help = "Example:\n  source <(ragen completions bash)")]
+    Completions {
+        /// Which shell
+        shell: files::cli::Shell,
+    },
 }
 
 #[derive(clap::Args)]

@@ -27,7 +27,8 @@ fn main() -> ExitCode {
     // took a tenth of a step.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     let Args { command, common } = Args::parse();
-    cli::run(|| {
+    let program = if matches!(command, Command::Train { .. }) { ranks::run } else { cli::run };
+    program(|| {
         // A step is thousands of short parallel loops. With this thread in the pool, none of them
         // waits for a sleeping worker to start it.
         let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0));
@@ -35,11 +36,15 @@ fn main() -> ExitCode {
         let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
         let screen = Screen::default();
         let listener = |event: ragen_rl::Event| screen.show(event);
-        let mut job = Job::new(choice.open().map_err(Failure::input)?);
+        let mut job = Job::new(choice.open_for(ranks::place().on_machine).map_err(Failure::input)?);
         (job.listener, job.stop) = (&listener, &STOP);
-        use Command::{Play, Presets, Report, Serve};
-        if !matches!(command, Presets { .. } | Report { .. } | Play { .. } | Serve { .. }) {
-            cli::note(format_args!("device: {}", job.device));
+        use Command::{Eval, Export, Score, Sweep, Train};
+        if let Train { .. } | Eval { .. } | Score { .. } | Export { .. } | Sweep { .. } = command {
+            let others = match ranks::place().count {
+                1 => String::new(),
+                count => format!(", on the first of {count} ranks"),
+            };
+            cli::note(format_args!("device: {}{others}", job.device));
         }
         let (output, verdict) = run(&job, command, common.json).map_err(|error| match error {
             Error::Input(_) => Failure::input(error),
@@ -113,6 +118,10 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
             one_env::serve(job, &env, (host, port).into(), connections, json)?
         }
         Command::Presets { name } => presets(name.as_deref())?,
+        Command::Completions { shell } => {
+            let text = cli::completions::<Args>(shell);
+            Output { json: json!({"script": text}), text }
+        }
     };
     Ok((output, Ok(())))
 }

@@ -10,6 +10,7 @@ use files::cli::{self, Failure, Progress};
 use serde::Serialize;
 use shapley::{Coalitions, Game, GameError};
 
+use super::crew::Crew;
 use super::pool::{Limits, Mask, Pool, describe};
 use super::store::{self, Store};
 
@@ -49,7 +50,15 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 impl Options {
     /// Enough coalitions at a time that workers seldom wait for the slowest of them.
     pub(super) fn round_size(&self) -> usize {
-        8 * self.workers * self.batch
+        8 * ranks::place().count * self.workers * self.batch
+    }
+
+    pub(super) fn limits(&self, threads: Option<usize>) -> Limits {
+        let workers = self.workers.min(threads.unwrap_or(usize::MAX));
+        if workers < self.workers {
+            cli::note(format_args!("warning: --threads limits --workers to {workers}"));
+        }
+        Limits { workers, batch: self.batch, timeout: self.timeout }
     }
 
     /// For a dry run, which reads a store but creates none.
@@ -83,7 +92,7 @@ pub(super) struct Job<'a> {
     range: RangeInclusive<f64>,
     limits: Limits,
     /// Started by the first evaluation.
-    pool: Option<Pool>,
+    crew: Option<Crew>,
     store: Option<Store>,
     known: HashMap<Mask, f64>,
     /// How many evaluations the store held at the start.
@@ -106,10 +115,7 @@ impl<'a> Job<'a> {
         options: &Options,
         threads: Option<usize>,
     ) -> Result<Self, Failure> {
-        let workers = options.workers.min(threads.unwrap_or(usize::MAX));
-        if workers < options.workers {
-            cli::note(format_args!("warning: --threads limits --workers to {workers}"));
-        }
+        let limits = options.limits(threads);
         let key = store::key(command, players, options.tag.as_deref().unwrap_or_default());
         let (store, known) =
             options.store.as_deref().map(|path| Store::open(path, key)).transpose()?.unzip();
@@ -121,8 +127,8 @@ impl<'a> Job<'a> {
             players,
             calls,
             range,
-            limits: Limits { workers, batch: options.batch, timeout: options.timeout },
-            pool: None,
+            limits,
+            crew: None,
             store,
             stored: known.len(),
             stored_spread: spread(known.values().copied()),
@@ -144,15 +150,21 @@ impl<'a> Job<'a> {
         if !new.is_empty() {
             // Before anything is added, so that an edited utility does not mix with the old one.
             self.recheck()?;
-            let Self { pool, store, known, work, progress, range, .. } = self;
-            started(pool, self.command, self.limits)?.evaluate(&new, |masks, utilities| {
-                masks.iter().zip(utilities).try_for_each(|(mask, &u)| within(range, mask, u))?;
-                store.iter_mut().try_for_each(|store| store.append(masks, utilities))?;
-                known.extend(masks.iter().cloned().zip(utilities.iter().copied()));
-                work.evaluated += masks.len();
-                progress.set(work.evaluated + work.reused, "");
-                Ok(())
-            })?;
+            let Self { crew, store, known, work, progress, range, .. } = self;
+            Crew::started(crew, self.command, self.limits)?.evaluate(
+                &new,
+                |masks, utilities| {
+                    masks
+                        .iter()
+                        .zip(utilities)
+                        .try_for_each(|(mask, &u)| within(range, mask, u))?;
+                    store.iter_mut().try_for_each(|store| store.append(masks, utilities))?;
+                    known.extend(masks.iter().cloned().zip(utilities.iter().copied()));
+                    work.evaluated += masks.len();
+                    progress.set(work.evaluated + work.reused, "");
+                    Ok(())
+                },
+            )?;
         }
         Ok(masks.iter().map(|mask| self.known[mask]).collect())
     }
@@ -174,12 +186,14 @@ impl<'a> Job<'a> {
         self.work =
             Work { evaluated: self.work.evaluated + count, reused: self.work.reused - count };
 
-        started(&mut self.pool, self.command, self.limits)?.evaluate(&sample, |masks, utilities| {
-            masks
-                .iter()
-                .zip(utilities)
-                .try_for_each(|(mask, &now)| agree(mask, self.known[mask], now, self.stored_spread))
-        })
+        Crew::started(&mut self.crew, self.command, self.limits)?.evaluate(
+            &sample,
+            |masks, utilities| {
+                masks.iter().zip(utilities).try_for_each(|(mask, &now)| {
+                    agree(mask, self.known[mask], now, self.stored_spread)
+                })
+            },
+        )
     }
 
     /// Ends a job whose valuation succeeded. Its values stand only if this succeeds too.
@@ -187,7 +201,7 @@ impl<'a> Job<'a> {
         self.recheck()?;
         self.progress.finish();
         self.store.iter_mut().try_for_each(Store::sync)?;
-        self.pool.iter_mut().try_for_each(Pool::finish)?;
+        self.crew.iter_mut().try_for_each(Crew::finish)?;
         Ok(self.work)
     }
 
@@ -195,7 +209,7 @@ impl<'a> Job<'a> {
     pub(super) fn abandon(&mut self) {
         let Some(store) = &mut self.store else { return };
         let path = store.path().display().to_string();
-        let note = if self.pool.as_ref().is_some_and(Pool::is_out_of_step) {
+        let note = if self.crew.as_ref().is_some_and(Crew::is_out_of_step) {
             match store.roll_back() {
                 Ok(()) => format!(
                     "This run's answers may be out of step, so {path} keeps only its {} earlier evaluations.",
@@ -225,7 +239,7 @@ impl<'a> Job<'a> {
             times.push(start.elapsed().as_secs_f64());
         }
         pool.finish()?;
-        let rounds = self.calls.div_ceil(self.limits.workers);
+        let rounds = self.calls.div_ceil(ranks::place().count * self.limits.workers);
         let seconds = times[0] + times[times.len() - 1] * rounds.saturating_sub(1) as f64;
         Ok(Trial { evaluated: times.len(), stored: self.stored, seconds })
     }
@@ -236,17 +250,6 @@ impl Game for Job<'_> {
         let masks: Vec<Mask> =
             coalitions.iter().map(|coalition| coalition.words().to_vec()).collect();
         Ok(self.answer(&masks)?)
-    }
-}
-
-fn started<'a>(
-    pool: &'a mut Option<Pool>,
-    command: &str,
-    limits: Limits,
-) -> Result<&'a mut Pool, Failure> {
-    match pool {
-        Some(pool) => Ok(pool),
-        None => Ok(pool.insert(Pool::start(command, limits)?)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `fedmark value`: the Shapley values of a table or of a command's answers.
 
+mod crew;
 mod job;
 mod options;
 mod pool;
@@ -16,6 +17,7 @@ use files::cli::{Common, Failure};
 use serde::Deserialize;
 use shapley::{Method, Settings};
 
+use self::crew::Crew;
 use self::job::Job;
 use self::results::{DryRun, Results};
 use self::table::Table;
@@ -53,6 +55,10 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Result<(), Failure> {
+    let command = arguments.command.as_deref().unwrap_or_default();
+    if !ranks::is_first() {
+        return Crew::assist(command, arguments.long_jobs.limits(common.threads));
+    }
     let names = arguments.names.as_deref().map(read_names).transpose()?;
     let stated = arguments.players.or(names.as_ref().map(Vec::len));
     let table = arguments.table.as_deref().map(|path| Table::read(path, stated)).transpose()?;
@@ -76,7 +82,6 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Res
     let plan = shapley::plan(players, &settings).map_err(failure)?;
     let (low, high) = settings.utility_range();
     table.iter().try_for_each(|table| table.check_range(low, high))?;
-    let command = arguments.command.as_deref().unwrap_or_default();
     let start_job = |options: &job::Options| {
         Job::new(command, players, plan.calls, low..=high, options, common.threads)
     };

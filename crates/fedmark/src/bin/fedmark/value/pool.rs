@@ -14,7 +14,7 @@ use super::worker::{Event, Worker};
 pub(super) type Mask = Vec<u64>;
 
 /// Requests are sized to take about this long, which bounds the work that a kill loses.
-const REQUEST_TIME: Duration = Duration::from_secs(20);
+pub(super) const REQUEST_TIME: Duration = Duration::from_secs(20);
 /// How long a command may take to leave once its input or output has ended.
 const GRACE: Duration = Duration::from_secs(5);
 /// An answer left over may still be in the making, so it is awaited for this many slowest requests.
@@ -53,8 +53,9 @@ struct Request {
 impl Pool {
     pub(super) fn start(command: &str, limits: Limits) -> Result<Self, Failure> {
         let (sender, events) = mpsc::sync_channel(limits.workers);
-        let workers =
-            (0..limits.workers).map(|number| Worker::start(command, number, sender.clone()));
+        let first = ranks::place().rank * limits.workers;
+        let workers = (0..limits.workers)
+            .map(|number| Worker::start(command, (first, number), sender.clone()));
         let workers = workers.collect::<Result<_, _>>();
         let workers = workers
             .map_err(|error| Failure::other(format!("cannot start the command: {error}")))?;
@@ -236,6 +237,5 @@ pub(super) fn describe(mask: &[u64]) -> String {
 }
 
 fn excerpt(text: &str) -> String {
-    let shown: String = text.trim().chars().filter(|c| !c.is_control()).take(100).collect();
-    format!("`{shown}{}`", if text.trim().chars().nth(100).is_some() { "…" } else { "" })
+    format!("`{}`", files::one_line(text, 100))
 }

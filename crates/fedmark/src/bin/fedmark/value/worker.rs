@@ -1,7 +1,7 @@
 //! One running copy of the user's command.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Sender, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -22,16 +22,15 @@ pub(super) struct Worker {
 }
 
 impl Worker {
-    /// Starts `command` in the system's shell. Its standard error is ours.
+    /// Starts `command` in the system's shell. Its standard error is ours. `first` counts the
+    /// workers of earlier ranks.
     pub(super) fn start(
         command: &str,
-        number: usize,
+        (first, number): (usize, usize),
         events: SyncSender<Event>,
     ) -> io::Result<Self> {
-        let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-        let mut child = Command::new(shell)
-            .args([flag, command])
-            .env("FEDMARK_WORKER", number.to_string())
+        let mut child = ranks::shell_command(command)
+            .env("FEDMARK_WORKER", (first + number).to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()?;

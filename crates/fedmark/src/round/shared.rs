@@ -1,0 +1,45 @@
+//! Batches of coalitions, shared among the ranks of a job. The first rank settles the round, and the
+//! others only evaluate what it sends, so the result is that of one process.
+
+use ranks::Message;
+
+use super::{Corpus, Round};
+use crate::error::Result;
+
+impl Round {
+    /// Serves the first rank until it leaves. A closed form has no coalitions to share, and graded
+    /// answers wait for their API, not for a processor.
+    pub(crate) fn assist(&self) -> Result<()> {
+        match &self.hooks.command {
+            _ if self.exams.is_some() => Corpus::new(self)?.assist_in_stages(),
+            Some(command) => self.assist_by_command(command),
+            None => Ok(()),
+        }
+    }
+}
+
+/// On the first rank: the results for all `items`, in order. Each rank's `work` gives its part.
+pub(super) fn delegate<I: Message, O: Message>(
+    items: Vec<I>,
+    work: impl FnOnce(&[I]) -> Result<Vec<O>>,
+) -> Result<Vec<O>> {
+    share(&ranks::announce(items)?, work)
+}
+
+/// On the other ranks: does their part of all that the first delegates.
+pub(super) fn serve<I: Message, O: Message>(
+    mut work: impl FnMut(&[I]) -> Result<Vec<O>>,
+) -> Result<()> {
+    loop {
+        match ranks::listen::<Vec<I>>() {
+            Err(ranks::Error::Left(_)) => return Ok(()),
+            items => share(&items?, &mut work)?,
+        };
+    }
+}
+
+fn share<I, O: Message>(items: &[I], work: impl FnOnce(&[I]) -> Result<Vec<O>>) -> Result<Vec<O>> {
+    let mine = &items[ranks::part(items.len())];
+    let results = if mine.is_empty() { Vec::new() } else { work(mine)? };
+    Ok(ranks::gather(results)?.into_iter().flatten().collect())
+}

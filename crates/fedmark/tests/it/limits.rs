@@ -1,0 +1,49 @@
+//! Input past a limit is refused before it takes memory.
+
+use std::fs::File;
+use std::io::Write;
+
+use test_support::assert_refuses_in_little_memory;
+
+use crate::Desk;
+
+#[test]
+fn a_game_past_a_limit_is_refused() {
+    let desk = Desk::new();
+    File::create(desk.path("huge.csv")).unwrap().set_len((1 << 30) + 1).unwrap();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    packed.write_all(&[b'0'; 1 << 20]).unwrap();
+    desk.write("bomb.csv.gz", packed.finish().unwrap().repeat(1025));
+    desk.write("tall.csv", format!("mask,value\n{}", "1\n".repeat(20_000_000)));
+    desk.write("wide.csv", format!("mask,value\n{}", ",".repeat(60 << 20)));
+    desk.write("wide.jsonl", format!("{{\"mask\": [{}", "\"a long item\",".repeat(4 << 20)));
+    desk.write("deep.jsonl", format!("{{\"mask\": {}", "[".repeat(1 << 20)));
+    for (arguments, cause) in [
+        ("--table huge.csv", "limit of 1024 MiB"),
+        ("--table bomb.csv.gz", "limit of 1024 MiB"),
+        ("--table tall.csv", "20 million"),
+        ("--table wide.csv", "line 2: this record passes"),
+        ("--table wide.jsonl", "line 1: this record passes"),
+        ("--table deep.jsonl", "recursion limit"),
+        ("--command true --players 4000000000", "100000"),
+        ("--command true --players 64 --calls 4000000000", "calls"),
+    ] {
+        assert_refuses_in_little_memory(&desk.command(&format!("value {arguments}")), cause);
+    }
+}
+
+#[test]
+fn a_market_past_a_limit_is_refused() {
+    let desk = Desk::new();
+    File::create(desk.path("huge.toml")).unwrap().set_len(1 << 40).unwrap();
+    desk.write("deep.toml", format!("budget = {}", "[".repeat(1 << 20)));
+    for (arguments, cause) in [
+        ("huge.toml", "limit of 16 MiB"),
+        ("deep.toml", "deep.toml"),
+        ("sample task.top_k=4000000000", "from 1 to 100"),
+        ("sample budget=1e30", "budget"),
+        ("sample pipeline.depth=4000000000", "pipeline.depth"),
+    ] {
+        assert_refuses_in_little_memory(&desk.command(&format!("run {arguments}")), cause);
+    }
+}

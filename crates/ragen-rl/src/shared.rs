@@ -1,0 +1,51 @@
+//! Work that the ranks of a job share. Alone, a process does all of it.
+//!
+//! Every rank holds the whole model and learns of every episode, so the filter and the advantages
+//! see the whole batch, and no result but rounding depends on the number of ranks.
+
+use lm::{Gradients, Model};
+use ranks::Message;
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// The results for all `items`, in order. Each rank works on a run of whole units of them.
+///
+/// A failure anywhere is every rank's, so that they answer it alike, and the first can save.
+pub(crate) fn map<I, O: Message>(
+    items: &[I],
+    unit: usize,
+    work: impl FnOnce(&[I]) -> Result<Vec<O>, Error>,
+) -> Result<Vec<O>, Error> {
+    let units = ranks::part(items.len() / unit);
+    let mine = work(&items[units.start * unit..units.end * unit]).map_err(Sent);
+    let mut all = Vec::new();
+    for (rank, part) in ranks::gather(mine)?.into_iter().enumerate() {
+        all.extend(part.map_err(|Sent(error)| match error {
+            Error::Failed(message) if rank > 0 => Error::Failed(format!("rank {rank}: {message}")),
+            error => error,
+        })?);
+    }
+    Ok(all)
+}
+
+/// The sum of every rank's gradients.
+pub(crate) fn summed(mut gradients: Gradients, model: &Model) -> Result<Gradients, Error> {
+    if ranks::place().count > 1 {
+        gradients.sum_over_copies(model, |numbers| ranks::sum(numbers).map_err(Error::from))?;
+    }
+    Ok(gradients)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Sent(#[serde(with = "Wire")] Error);
+
+/// Lets an error travel, without making that a promise of the public type.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Error")]
+enum Wire {
+    Input(String),
+    Failed(String),
+    Diverged,
+    Interrupted,
+}

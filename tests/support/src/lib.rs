@@ -1,0 +1,10 @@
+//! What the tests of several crates share: input for fuzzing, ways to start the programs, and the
+//! manual's tables of settings.
+
+mod mutate;
+mod programs;
+mod reference;
+
+pub use mutate::mutated;
+pub use programs::{assert_helpful, assert_refuses_in_little_memory, mpirun_flags};
+pub use reference::{assert_manual_has, schema, tables};
