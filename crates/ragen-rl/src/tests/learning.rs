@@ -163,7 +163,7 @@ fn a_scratch_model_s_own_words_are_one_token_each() {
 
 #[test]
 fn a_report_counts_a_reused_rollout_s_episodes_once() {
-    let out = trained(&tiny("steps=6 rollout.reuse=3"));
+    let out = trained(&tiny("steps=6 rollout.reuse=3 checkpoint.every=0"));
     let page = std::fs::read_to_string(out.path().join("report.html")).unwrap();
     assert!(page.contains(">32<") && !page.contains(">96<"));
 }

@@ -6,8 +6,8 @@ use super::*;
 fn every_preset_runs_a_step_with_a_small_model() {
     for (name, _) in PRESETS {
         let model = if name.contains("tiny") || name.contains("small") { "" } else { "FIXTURE" };
-        let settings =
-            load(name, &format!("{model} steps=1 prompt.reply_tokens=4 rollout.turns=2")).unwrap();
+        let brief = "steps=1 prompt.reply_tokens=4 rollout.turns=2 filter.drop_zero=false";
+        let settings = load(name, &format!("{model} {brief}")).unwrap();
         let out = trained(&settings);
         let update = records(out.path())[0].update.clone().unwrap();
         assert!(

@@ -20,7 +20,7 @@ fn a_run_past_a_limit_is_refused() {
         ("rollout.group_size=4000000000", "rollout.group_size"),
         ("prompt.reply_tokens=4000000000", "prompt.reply_tokens"),
         ("validation.episodes=4000000000", "validation.episodes"),
-        ("scratch.width=16384 scratch.layers=100", "smaller model"),
+        ("scratch.width=16384 scratch.heads=64 scratch.layers=100", "smaller model"),
         ("model=./model", "limit of 256 MiB"),
     ] {
         assert_refuses_in_little_memory(&desk.command(&format!("{QUICK} {arguments}")), cause);
