@@ -5,6 +5,7 @@ It needs the programs built with `--features mpi`, Open MPI, and two idle cores.
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 TRAININGS = {
     "`sokoban-tiny`": ("sokoban-tiny", "steps=40"),
@@ -27,29 +29,41 @@ for line in sys.stdin:
 """
 
 
-def launch(ranks: int, *command: str) -> None:
-    job = ["mpirun", "--allow-run-as-root", "-n", str(ranks), *command, "--threads", "1"]
-    ended = subprocess.run(job, capture_output=True, check=False)
-    if ended.returncode:
-        sys.exit(ended.stderr.decode())
+class Cost(NamedTuple):
+    seconds: float
+    sent: float
+    """Bytes that the first rank sent, as Open MPI counts them."""
 
 
-def training_seconds(ragen: str, settings: tuple[str, ...], ranks: int) -> float:
-    """Of all steps, without validation. Both sides play the same episodes."""
-    with tempfile.TemporaryDirectory() as out:
-        launch(ranks, ragen, "train", *settings, "validation.episodes=2", "--out", out)
-        records = map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines())
-        return float(sum(r["seconds"] - r["phases"].get("validation", 0) for r in records))
-
-
-def valuing_seconds(fedmark: str, ranks: int) -> float:
+def launch(ranks: int, *command: str) -> Cost:
     """Of the whole job, its start included."""
+    with tempfile.TemporaryDirectory() as folder:
+        job = ["mpirun", "--allow-run-as-root", "-n", str(ranks)]
+        for key, value in {"enable": "1", "enable_output": "3", "filename": f"{folder}/r"}.items():
+            job += ["--mca", f"pml_monitoring_{key}", value]
+        began = time.perf_counter()
+        ended = subprocess.run([*job, *command, "--threads", "1"], capture_output=True, check=False)
+        seconds = time.perf_counter() - began
+        if ended.returncode:
+            sys.exit(ended.stderr.decode())
+        counts = re.findall(r"^E\t0\t1\t(\d+) bytes", Path(folder, "r.0.prof").read_text(), re.M)
+        return Cost(seconds, int(counts[0]) if ranks > 1 else 0)
+
+
+def training(ragen: str, settings: tuple[str, ...], ranks: int) -> Cost:
+    """Of a step, without validation. Both sides start from the same episodes."""
+    with tempfile.TemporaryDirectory() as out:
+        job = launch(ranks, ragen, "train", *settings, "validation.episodes=2", "--out", out)
+        steps = list(map(json.loads, Path(out, "metrics.jsonl").read_text().splitlines()))
+    seconds = statistics.fmean(it["seconds"] - it["phases"].get("validation", 0) for it in steps)
+    return Cost(seconds, job.sent / len(steps))
+
+
+def valuing(fedmark: str, ranks: int) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "game.py").write_text(BUSY_GAME)
         game = ("--command", f"{sys.executable} {folder}/game.py", "--players", "10")
-        began = time.perf_counter()
-        launch(ranks, fedmark, "value", *game)
-        return time.perf_counter() - began
+        return launch(ranks, fedmark, "value", *game)
 
 
 def main() -> None:
@@ -60,19 +74,21 @@ def main() -> None:
     options = parser.parse_args()
 
     ragen, fedmark = (f"{options.programs}/{name}" for name in ("ragen", "fedmark"))
-    works: dict[str, Callable[[int], float]] = {}
+    works: dict[str, Callable[[int], Cost]] = {}
     for name, settings in TRAININGS.items():
         more = options.settings if "SmolLM2" in name else ()
-        works[f"Training {name}"] = partial(training_seconds, ragen, (*settings, *more))
-    works["Valuing 1,024 coalitions"] = partial(valuing_seconds, fedmark)
+        works[f"A step of {name}"] = partial(training, ragen, (*settings, *more))
+    works["Valuing 1,024 coalitions"] = partial(valuing, fedmark)
 
-    print("| Work | One rank, s | Two ranks, s | Efficiency (least to most) |\n|---|---|---|---|")
-    for name, seconds in works.items():
-        rounds = [(seconds(1), seconds(2)) for _ in range(options.rounds)]
-        one, two = map(statistics.median, zip(*rounds, strict=True))
-        shares = [alone / (2 * shared) for alone, shared in rounds]
+    print("| Work | One rank, s | Two ranks, s | Efficiency (least to most) | Sent by a rank, MB |")
+    print("|---|---|---|---|---|")
+    for name, work in works.items():
+        rounds = [(work(1), work(2)) for _ in range(options.rounds)]
+        one, two = (statistics.median(pair[side].seconds for pair in rounds) for side in (0, 1))
+        shares = [alone.seconds / (2 * shared.seconds) for alone, shared in rounds]
         spread = f"{statistics.median(shares):.0%} ({min(shares):.0%} to {max(shares):.0%})"
-        print(f"| {name} | {one:.2f} | {two:.2f} | {spread} |", flush=True)
+        sent = rounds[0][1].sent / 1e6
+        print(f"| {name} | {one:.3g} | {two:.3g} | {spread} | {sent:.3g} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -154,5 +154,10 @@ pub(crate) fn write(
         (name, Pending(tensor, shape))
     });
     let notes = HashMap::from([(key.to_owned(), note.to_owned())]);
-    safetensors::serialize_to_file(views, Some(notes), path).map_err(|e| Error::write(path, e))
+    // The library renames a private file into place, which a server under another account could
+    // not read. So the weights get the permissions of any new file.
+    let usual = File::options().create(true).append(true).open(path).and_then(|it| it.metadata());
+    let usual = usual.map_err(|e| Error::write(path, e))?.permissions();
+    safetensors::serialize_to_file(views, Some(notes), path).map_err(|e| Error::write(path, e))?;
+    std::fs::set_permissions(path, usual).map_err(|e| Error::write(path, e))
 }

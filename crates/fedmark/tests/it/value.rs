@@ -35,6 +35,8 @@ fn the_paper_s_example_has_its_plain_and_its_ordered_values() {
     let ordered = desk.json("value --table game.csv --layers 1,1,2 --names names.txt");
     assert_close(&values(&ordered["players"]), &[1.5, 1.5, 3.0], 1e-12);
     assert_eq!(column(&ordered["players"], "id"), ["wiki", "news", "lora"]);
+    desk.write("names.txt", "\r\n");
+    desk.fails("value --table game.csv --names names.txt", 2, "names.txt: there is no name");
 }
 
 #[test]

@@ -16,6 +16,8 @@ fn a_run_is_trained_evaluated_exported_and_reported() {
     assert_eq!(desk.json("eval runs/sokoban-tiny --device cpu")["validation"]["sokoban"], trained);
 
     desk.json("export runs/sokoban-tiny --to model");
+    let access = |file| desk.path(file).metadata().unwrap().permissions();
+    assert_eq!(access("model/model.safetensors"), access("model/config.json"));
     let many = |what| desk.json(&format!("eval {what} validation.episodes=300 --device cpu"));
     assert_eq!(many("sokoban-tiny model=model"), many("runs/sokoban-tiny"));
     assert!(desk.refusal("export runs/sokoban-tiny --to model", 2).contains("not empty"));

@@ -148,6 +148,11 @@ fn read_names(path: &Path) -> files::Result<Vec<String>> {
             let message = format!("{name:?} is repeated or holds a control character; rename it");
             Err(files::Error::at(path, Some(*line), message))
         }
+        None if names.is_empty() => Err(files::Error::at(
+            path,
+            None,
+            "there is no name in this file; write one on each line",
+        )),
         None => Ok(names.into_iter().map(|(_, name)| name).collect()),
     }
 }
