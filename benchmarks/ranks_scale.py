@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 TRAININGS = {
     "`sokoban-tiny`": ("sokoban-tiny", "steps=40"),
-    "SmolLM2-135M with LoRA": ("sokoban-smollm2", "steps=2", "filter.drop_zero=false"),
+    "SmolLM2-135M with LoRA": ("sokoban-smollm2", "steps=1", "filter.drop_zero=false"),
 }
 BUSY_GAME = """
 import json, sys
@@ -46,7 +46,7 @@ def launch(ranks: int, *command: str) -> Cost:
         seconds = time.perf_counter() - began
         if ended.returncode:
             sys.exit(ended.stderr.decode())
-        counts = re.findall(r"^E\t0\t1\t(\d+) bytes", Path(folder, "r.0.prof").read_text(), re.M)
+        counts = re.findall(r"E\t0\t1\t(\d+) bytes", Path(folder, "r.0.prof").read_text())
         return Cost(seconds, int(counts[0]) if ranks > 1 else 0)
 
 
