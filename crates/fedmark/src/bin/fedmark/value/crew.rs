@@ -25,46 +25,42 @@ struct Report {
 }
 
 /// Does for the job what a [`Pool`] does for one rank.
-pub(super) struct Crew {
-    pool: Pool,
+pub(super) struct Crew<'a> {
+    command: &'a str,
+    limits: Limits,
+    /// Started only once there is something to ask it.
+    pool: Option<Pool>,
     /// Coalitions in the next order. It grows while orders are quick: answers are kept only when
     /// an order is done, so its time bounds what a kill loses.
     order_size: usize,
     is_out_of_step: bool,
 }
 
-impl Crew {
-    fn start(command: &str, limits: Limits) -> Result<Self, Failure> {
+impl<'a> Crew<'a> {
+    pub(super) fn new(command: &'a str, limits: Limits) -> Self {
         let order_size = ranks::place().count * limits.workers;
-        Ok(Self { pool: Pool::start(command, limits)?, order_size, is_out_of_step: false })
+        Self { command, limits, pool: None, order_size, is_out_of_step: false }
     }
 
     /// On the other ranks: obeys the first until it leaves.
-    pub(super) fn assist(command: &str, limits: Limits) -> Result<(), Failure> {
-        let mut crew = None;
+    pub(super) fn assist(mut self) -> Result<(), Failure> {
         loop {
-            let order = match ranks::listen() {
+            match ranks::listen() {
                 Err(ranks::Error::Left(_)) => return Ok(()),
-                order => order?,
+                order => self.obey(&order?)?,
             };
-            Self::started(&mut crew, command, limits)?.obey(&order)?;
         }
     }
 
-    /// A command is started only once there is something to ask it.
-    pub(super) fn started<'a>(
-        crew: &'a mut Option<Self>,
-        command: &str,
-        limits: Limits,
-    ) -> Result<&'a mut Self, Failure> {
-        match crew {
-            Some(crew) => Ok(crew),
-            None => Ok(crew.insert(Self::start(command, limits)?)),
+    fn pool(&mut self) -> Result<&mut Pool, Failure> {
+        match &mut self.pool {
+            Some(pool) => Ok(pool),
+            none => Ok(none.insert(Pool::start(self.command, self.limits)?)),
         }
     }
 
     pub(super) fn is_out_of_step(&self) -> bool {
-        self.is_out_of_step || self.pool.is_out_of_step()
+        self.is_out_of_step || self.pool.as_ref().is_some_and(Pool::is_out_of_step)
     }
 
     pub(super) fn evaluate(
@@ -73,7 +69,7 @@ impl Crew {
         mut keep: impl FnMut(&[Mask], &[f64]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         if ranks::place().count == 1 {
-            return self.pool.evaluate(masks, keep);
+            return self.pool()?.evaluate(masks, keep);
         }
         while !masks.is_empty() {
             let (began, (now, later)) =
@@ -104,8 +100,7 @@ impl Crew {
                 outcome = outcome.and(keep(&report.masks, &report.utilities));
             }
             if let Some((code, message)) = report.failure {
-                let place = if rank > 0 { format!("rank {rank}: ") } else { String::new() };
-                outcome = outcome.and(Err(Failure::new(code, place + &message)));
+                outcome = outcome.and(Err(Failure::new(code, ranks::naming(rank, message))));
             }
         }
         outcome
@@ -115,19 +110,20 @@ impl Crew {
     fn obey(&mut self, order: &Order) -> Result<Vec<Report>, Failure> {
         let (ranks::Place { rank, count, .. }, mut report) = (ranks::place(), Report::default());
         let outcome = match order {
-            Order::Finish => self.pool.finish(),
+            Order::Finish => self.pool.iter_mut().try_for_each(Pool::finish),
             Order::Evaluate(masks) => {
                 // Dealt in turn, since neighbours in a batch are often of one size and cost.
                 let mine = Vec::from_iter(masks.iter().skip(rank).step_by(count).cloned());
-                self.pool.evaluate(&mine, |masks, utilities| {
+                let keep = |masks: &[Mask], utilities: &[f64]| {
                     report.masks.extend_from_slice(masks);
                     report.utilities.extend(utilities);
                     Ok(())
-                })
+                };
+                self.pool().and_then(|pool| pool.evaluate(&mine, keep))
             }
         };
         report.failure = outcome.err().map(|failure| (failure.code(), failure.to_string()));
-        report.is_out_of_step = self.pool.is_out_of_step();
+        report.is_out_of_step = self.is_out_of_step();
         Ok(ranks::gather(report)?)
     }
 }

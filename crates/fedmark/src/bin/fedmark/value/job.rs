@@ -91,8 +91,7 @@ pub(super) struct Job<'a> {
     /// Where every utility must lie.
     range: RangeInclusive<f64>,
     limits: Limits,
-    /// Started by the first evaluation.
-    crew: Option<Crew>,
+    crew: Crew<'a>,
     store: Option<Store>,
     known: HashMap<Mask, f64>,
     /// How many evaluations the store held at the start.
@@ -128,7 +127,7 @@ impl<'a> Job<'a> {
             calls,
             range,
             limits,
-            crew: None,
+            crew: Crew::new(command, limits),
             store,
             stored: known.len(),
             stored_spread: spread(known.values().copied()),
@@ -151,20 +150,14 @@ impl<'a> Job<'a> {
             // Before anything is added, so that an edited utility does not mix with the old one.
             self.recheck()?;
             let Self { crew, store, known, work, progress, range, .. } = self;
-            Crew::started(crew, self.command, self.limits)?.evaluate(
-                &new,
-                |masks, utilities| {
-                    masks
-                        .iter()
-                        .zip(utilities)
-                        .try_for_each(|(mask, &u)| within(range, mask, u))?;
-                    store.iter_mut().try_for_each(|store| store.append(masks, utilities))?;
-                    known.extend(masks.iter().cloned().zip(utilities.iter().copied()));
-                    work.evaluated += masks.len();
-                    progress.set(work.evaluated + work.reused, "");
-                    Ok(())
-                },
-            )?;
+            crew.evaluate(&new, |masks, utilities| {
+                masks.iter().zip(utilities).try_for_each(|(mask, &u)| within(range, mask, u))?;
+                store.iter_mut().try_for_each(|store| store.append(masks, utilities))?;
+                known.extend(masks.iter().cloned().zip(utilities.iter().copied()));
+                work.evaluated += masks.len();
+                progress.set(work.evaluated + work.reused, "");
+                Ok(())
+            })?;
         }
         Ok(masks.iter().map(|mask| self.known[mask]).collect())
     }
@@ -186,14 +179,12 @@ impl<'a> Job<'a> {
         self.work =
             Work { evaluated: self.work.evaluated + count, reused: self.work.reused - count };
 
-        Crew::started(&mut self.crew, self.command, self.limits)?.evaluate(
-            &sample,
-            |masks, utilities| {
-                masks.iter().zip(utilities).try_for_each(|(mask, &now)| {
-                    agree(mask, self.known[mask], now, self.stored_spread)
-                })
-            },
-        )
+        self.crew.evaluate(&sample, |masks, utilities| {
+            masks
+                .iter()
+                .zip(utilities)
+                .try_for_each(|(mask, &now)| agree(mask, self.known[mask], now, self.stored_spread))
+        })
     }
 
     /// Ends a job whose valuation succeeded. Its values stand only if this succeeds too.
@@ -201,7 +192,7 @@ impl<'a> Job<'a> {
         self.recheck()?;
         self.progress.finish();
         self.store.iter_mut().try_for_each(Store::sync)?;
-        self.crew.iter_mut().try_for_each(Crew::finish)?;
+        self.crew.finish()?;
         Ok(self.work)
     }
 
@@ -209,7 +200,7 @@ impl<'a> Job<'a> {
     pub(super) fn abandon(&mut self) {
         let Some(store) = &mut self.store else { return };
         let path = store.path().display().to_string();
-        let note = if self.crew.as_ref().is_some_and(Crew::is_out_of_step) {
+        let note = if self.crew.is_out_of_step() {
             match store.roll_back() {
                 Ok(()) => format!(
                     "This run's answers may be out of step, so {path} keeps only its {} earlier evaluations.",

@@ -57,7 +57,7 @@ pub(crate) struct Arguments {
 pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Result<(), Failure> {
     let command = arguments.command.as_deref().unwrap_or_default();
     if !ranks::is_first() {
-        return Crew::assist(command, arguments.long_jobs.limits(common.threads));
+        return Crew::new(command, arguments.long_jobs.limits(common.threads)).assist();
     }
     let names = arguments.names.as_deref().map(read_names).transpose()?;
     let stated = arguments.players.or(names.as_ref().map(Vec::len));
