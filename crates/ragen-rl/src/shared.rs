@@ -22,7 +22,7 @@ pub(crate) fn map<I, O: Message>(
     let mut all = Vec::new();
     for (rank, part) in ranks::gather(mine)?.into_iter().enumerate() {
         all.extend(part.map_err(|Sent(error)| match error {
-            Error::Failed(message) if rank > 0 => Error::Failed(format!("rank {rank}: {message}")),
+            Error::Failed(message) => Error::Failed(ranks::naming(rank, message)),
             error => error,
         })?);
     }

@@ -15,7 +15,7 @@ use mpi::datatype::PartitionMut;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives};
 
-use crate::{ALONE, Error, Message, Place};
+use crate::{ALONE, Error, Message, Place, naming};
 
 static PLACE: OnceLock<Place> = OnceLock::new();
 /// Set by the roll call that ends the job. There is none after it.
@@ -117,11 +117,7 @@ pub fn run(body: impl FnOnce() -> Result<(), Failure>) -> ExitCode {
             }
             _ => outcome.map_err(|failure| {
                 cli::mute(false);
-                if rank == 0 {
-                    failure
-                } else {
-                    Failure::new(own, format!("rank {rank}: {failure}"))
-                }
+                if rank == 0 { failure } else { Failure::new(own, naming(rank, failure)) }
             }),
         }
     });

@@ -16,6 +16,7 @@
 #[cfg_attr(not(feature = "mpi"), path = "alone.rs")]
 mod link;
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::process::Command;
 
@@ -57,6 +58,11 @@ const ALONE: Place = Place { rank: 0, count: 1, on_machine: 0 };
 /// Whether this is the rank that prints, and writes files.
 pub fn is_first() -> bool {
     place().rank == 0
+}
+
+/// The message of a failure, led by the rank that met it unless that is the first.
+pub fn naming(rank: usize, message: impl Display) -> String {
+    if rank == 0 { message.to_string() } else { format!("rank {rank}: {message}") }
 }
 
 /// This rank's share of `length` items.
