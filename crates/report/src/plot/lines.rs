@@ -8,7 +8,7 @@ const WIDTH: f64 = 520.0;
 const HEIGHT: f64 = 250.0;
 /// The edges of the area that holds the data.
 const LEFT: f64 = 48.0;
-const RIGHT: f64 = WIDTH - 16.0;
+const RIGHT: f64 = WIDTH - 24.0;
 const TOP: f64 = 12.0;
 const BOTTOM: f64 = HEIGHT - 38.0;
 
@@ -119,7 +119,8 @@ impl LinePlot {
 
     pub(crate) fn html(&self) -> String {
         let content = self.axes().map_or(NOTHING.into(), |(x, y)| {
-            let layers = [self.grid(&x, &y), self.lines(&x, &y), self.annotations(&x, &y)];
+            // A reference's label lies under the lines, so that it hides none.
+            let layers = [self.grid(&x, &y), self.levels(&y), self.lines(&x, &y), self.flags(&x)];
             svg(&self.title, WIDTH, HEIGHT, &layers.concat()) + &self.legend()
         });
         figure("lines", &self.title, &self.note, &content)
@@ -194,7 +195,7 @@ impl LinePlot {
         drawn.map(draw).collect()
     }
 
-    fn annotations(&self, x: &Axis, y: &Axis) -> String {
+    fn levels(&self, y: &Axis) -> String {
         let mut html = String::new();
         for (text, value) in self.references.iter().filter(|(_, y)| self.y_scale.shows(*y)) {
             let at = y.position(*value);
@@ -202,6 +203,11 @@ impl LinePlot {
             let baseline = if at > BOTTOM - 18.0 { at - 5.0 } else { at + 14.0 };
             html += &label("end label", RIGHT - 2.0, baseline, text);
         }
+        html
+    }
+
+    fn flags(&self, x: &Axis) -> String {
+        let mut html = String::new();
         for (text, value) in self.marks.iter().filter(|(_, x)| x.is_finite()) {
             let at = x.position(*value);
             let pole = path("mark", &format!("M{at:.1} {TOP}V{BOTTOM}"));
