@@ -156,7 +156,9 @@ pub(crate) fn write(
     let notes = HashMap::from([(key.to_owned(), note.to_owned())]);
     // The library renames a private file into place, which a server under another account could
     // not read. So the weights get the permissions of any new file.
-    let usual = File::options().create(true).append(true).open(path).and_then(|it| it.metadata());
+    let folder = path.parent().unwrap_or(path);
+    let sample = tempfile::Builder::new().make_in(folder, |name| File::create_new(name));
+    let usual = sample.and_then(|sample| sample.as_file().metadata());
     let usual = usual.map_err(|e| Error::write(path, e))?.permissions();
     safetensors::serialize_to_file(views, Some(notes), path).map_err(|e| Error::write(path, e))?;
     std::fs::set_permissions(path, usual).map_err(|e| Error::write(path, e))
