@@ -13,6 +13,28 @@ pub type Stats = [f32; 4];
 /// hundredfold.
 pub(crate) const NEGLIGIBLE: f32 = -60.0;
 
+/// Consecutive queries, at most 32, and what they attend to.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    /// Rows of the query matrix.
+    pub queries: Range<usize>,
+    /// Rows of the key and value matrices.
+    pub keys: Vec<u32>,
+    /// For each key, bit `i` is set if the tile's `i`-th query sees it.
+    pub seen_by: Vec<u32>,
+}
+
+/// One draw from the softmax of a row of logits.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    /// Of the logits.
+    pub row: usize,
+    /// The columns to choose among, at least one, or `None` for all.
+    pub among: Option<Vec<u32>>,
+    /// From 0 up to 1.
+    pub uniform: f64,
+}
+
 /// Each row's chosen token, and the distribution that it was chosen from.
 #[derive(Clone, Debug)]
 pub struct Targets {

@@ -20,6 +20,8 @@
 //! ```
 
 pub mod advantage;
+#[cfg(feature = "gpu")]
+mod bound;
 mod device;
 mod error;
 #[cfg(feature = "tensor")]

@@ -44,6 +44,7 @@ pub(crate) struct Pass {
     activations: DType,
 }
 
+#[derive(Clone)]
 struct Queries {
     turns: Matrix,
     plan: Arc<Plan>,
@@ -91,14 +92,16 @@ impl Decoder {
             let positions: Vec<_> = nodes.iter().map(|&n| tree.positions[n as usize]).collect();
             let turns =
                 TensorData::new(self.config.rope.turns(&positions), [nodes.len(), shape.head]);
-            let tiles = tree.tiles(nodes, Plan::tile_size(like, shape.heads / shape.kv_heads));
-            let plan = Arc::new(Plan::new(tiles));
+            let size = Plan::tile_size(like, shape.heads / shape.kv_heads, tree.is_chained(nodes));
+            let plan = Arc::new(Plan::new(tree.tiles(nodes, size)));
             Queries { turns: Tensor::from_data(turns, &weights.device), plan }
         };
+        let new = Vec::from_iter(first as Node..tree.len() as Node);
+        let all = queries(&new);
         Pass {
             tokens: tree.tokens[first..].to_vec(),
-            all: queries(&(first as Node..tree.len() as Node).collect::<Vec<_>>()),
-            wanted: queries(wanted),
+            wanted: if wanted == new { all.clone() } else { queries(wanted) },
+            all,
             wanted_rows: wanted.iter().map(|node| node - first as Node).collect(),
             activations: weights.activations,
         }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use core_compute::layers::{Matrix, draw, linear};
+use core_compute::layers::{Choice, Matrix, draw, linear};
 use core_compute::{Seed, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
@@ -115,7 +115,7 @@ impl<'m> Sampler<'m> {
     }
 
     /// Computes the nodes from `first` on, and draws each writer's next token.
-    fn choose(&mut self, first: usize, batch: Vec<&mut Writer>) -> Result<(), Error> {
+    fn choose(&mut self, first: usize, mut batch: Vec<&mut Writer>) -> Result<(), Error> {
         let (model, w) = (self.model, &self.model.weights.working);
         let mut wanted: Vec<Node> = batch.iter().map(|writer| writer.query).collect();
         wanted.sort_unstable();
@@ -125,19 +125,21 @@ impl<'m> Sampler<'m> {
         let values = model.values(w, &hidden).map(fetch).transpose()?;
         let columns =
             constraint::columns(batch.iter().map(|writer| writer.allowed().map(|a| &**a)));
-        let logits = fetch(linear(hidden, model.output_rows(w, columns.as_deref())))?;
-        let width = logits.len() / wanted.len();
+        let logits = linear(hidden, model.output_rows(w, columns.as_deref()));
+        let column = |&token| constraint::column(columns.as_deref(), token);
+        let choices = Vec::from_iter(batch.iter_mut().map(|writer| Choice {
+            row: wanted.partition_point(|&node| node < writer.query),
+            among: writer.allowed().map(|allowed| allowed.iter().map(column).collect()),
+            uniform: writer.rng.random(),
+        }));
+        let drawn = draw(logits, &choices, self.temperature).map_err(Error::Device)?;
 
-        batch.into_par_iter().try_for_each(|writer| {
-            let row = wanted.partition_point(|&node| node < writer.query);
-            let logits = &logits[row * width..][..width];
-            let logit = |&token| logits[constraint::column(columns.as_deref(), token) as usize];
-            let options: Option<Vec<_>> = writer.allowed().map(|a| a.iter().map(logit).collect());
-            let drawn =
-                draw(options.as_deref().unwrap_or(logits), self.temperature, writer.rng.random());
-            let (choice, log_prob) = drawn.ok_or(Error::NonFinite)?;
-            writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
-        })
+        (batch, choices, drawn).into_par_iter().try_for_each(
+            |(writer, Choice { row, .. }, drawn)| {
+                let (choice, log_prob) = drawn.ok_or(Error::NonFinite)?;
+                writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
+            },
+        )
     }
 }
 

@@ -4,6 +4,10 @@
 use std::collections::HashMap;
 
 use core_compute::layers::Tile;
+use rayon::prelude::*;
+
+/// The fewest queries whose tiles are worth handing to another thread.
+const TASK: usize = 16;
 
 /// A node's number, which is also its row among the keys and values.
 pub(crate) type Node = u32;
@@ -68,13 +72,27 @@ impl Tree {
         tokens.len() - known.count()
     }
 
+    /// Whether most of `nodes` are children of the one before, as in a prompt and not in decoding.
+    pub(crate) fn is_chained(&self, nodes: &[Node]) -> bool {
+        let links = nodes.array_windows().filter(|&&[a, b]| self.parents[b as usize] == Some(a));
+        2 * links.count() > nodes.len()
+    }
+
     /// Lets each of `queries` see itself and its ancestors.
-    pub(crate) fn tiles(&self, queries: &[Node], tile_size: usize) -> Vec<Tile> {
-        // For each node, its place among the current tile's keys, counted from 1.
-        let mut places = vec![0_u32; self.len()];
-        let tiles = queries.chunks(tile_size).enumerate().map(|(index, queries)| {
-            let (mut keys, mut seen_by) = (Vec::new(), Vec::new());
-            for (bit, &query) in queries.iter().enumerate() {
+    pub(crate) fn tiles(&self, queries: &[Node], size: usize) -> Vec<Tile> {
+        let runs = queries.par_chunks(size).enumerate().with_min_len(TASK.div_ceil(size));
+        let tile = |places: &mut Vec<u32>, (index, run)| self.tile(run, index * size, places);
+        runs.map_init(Vec::new, tile).collect()
+    }
+
+    /// `places` has each node's place among the tile's keys, counted from 1, and is left as zeros.
+    fn tile(&self, run: &[Node], start: usize, places: &mut Vec<u32>) -> Tile {
+        let (queries, mut keys) = (start..start + run.len(), Vec::from_iter(self.path(run[0])));
+        let mut seen_by = vec![1; keys.len()];
+        if run.len() > 1 {
+            places.resize(self.len(), 0);
+            keys.iter().zip(1..).for_each(|(&node, place)| places[node as usize] = place);
+            for (bit, &query) in run.iter().enumerate().skip(1) {
                 for node in self.path(query) {
                     let place = &mut places[node as usize];
                     if *place == 0 {
@@ -86,9 +104,7 @@ impl Tree {
                 }
             }
             keys.iter().for_each(|&node| places[node as usize] = 0);
-            let start = index * tile_size;
-            Tile { queries: start..start + queries.len(), keys, seen_by }
-        });
-        tiles.collect()
+        }
+        Tile { queries, keys, seen_by }
     }
 }

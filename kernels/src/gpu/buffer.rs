@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bytemuck::NoUninit;
+use cubecl::bytes::Bytes;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
@@ -26,15 +27,17 @@ pub(super) struct Buffer {
 
 impl Buffer {
     /// Copies `data`, which must fill one or more whole words.
-    pub(super) fn new<T: NoUninit>(client: &Client, data: &[T]) -> Result<Self, Failure> {
+    pub(super) fn new<T: NoUninit + Send + Sync>(
+        client: &Client,
+        data: &[T],
+    ) -> Result<Self, Failure> {
         check_size(client, size_of_val(data))?;
-        Ok(Self::unchecked(client, data))
+        Ok(Self::owning(client, data.to_vec()))
     }
 
     /// As [`Self::new`], for data no larger than a buffer that the device already holds.
-    pub(super) fn unchecked<T: NoUninit>(client: &Client, data: &[T]) -> Self {
-        let bytes = bytemuck::cast_slice(data);
-        Self { handle: client.create_from_slice(bytes), len: bytes.len() / 4 }
+    pub(super) fn owning<T: NoUninit + Send + Sync>(client: &Client, data: Vec<T>) -> Self {
+        Self { len: size_of_val(&data[..]) / 4, handle: client.create(Bytes::from_elems(data)) }
     }
 
     pub(super) fn narrowed(client: &Client, data: &[f64]) -> Result<Self, Failure> {

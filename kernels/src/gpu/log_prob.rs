@@ -4,37 +4,19 @@
 //! formulas are those of [`crate::cpu::log_prob`].
 
 use cubecl::prelude::*;
-use cubecl::tensor_vector_size_parallel;
 
 use super::buffer::Buffer;
-use super::{grid, units_for};
+use super::matrix::{Matrix, lanes};
+use super::{LOWEST, grid, units_for};
 use crate::batch::{NEGLIGIBLE, Targets};
-
-/// The first peak. WGSL has no way to write minus infinity.
-const LOWEST: f32 = -3e38;
 
 /// An exponent whose power is 0 in f32. Holding exponents to it keeps out `0 * -inf`.
 const VANISHING: f32 = -200.0;
 
-/// A `[rows, width]` matrix with at least one row. Rows are dense, but may be padded.
-pub struct Logits {
-    /// Where they are.
-    pub binding: TensorBinding,
-    /// Their float type.
-    pub dtype: ElemType,
-}
-
-impl Logits {
-    fn vector_size(&self, client: &Client) -> VectorSize {
-        let sizes = client.io_optimized_vector_sizes(self.dtype.size());
-        tensor_vector_size_parallel(sizes, &self.binding.shape, &self.binding.strides, 1)
-    }
-}
-
 /// Writes each row's [`Stats`](crate::batch::Stats).
-pub fn forward(client: &Client, logits: Logits, targets: &Targets, stats: BufferArg) {
-    let lanes = logits.vector_size(client);
-    let units = units_for(logits.binding.shape[1] / lanes);
+pub fn forward(client: &Client, logits: Matrix, targets: &Targets, stats: BufferArg) {
+    let lanes = lanes(client, logits.width(), &[&logits]);
+    let units = units_for(logits.width() / lanes);
     let (count, dim) = grid(client, targets.rows(), units);
     row_stats::launch(
         client,
@@ -54,14 +36,14 @@ pub fn forward(client: &Client, logits: Logits, targets: &Targets, stats: Buffer
 /// Writes the gradient of the logits to `out`, in their type and without padding.
 pub fn backward(
     client: &Client,
-    logits: Logits,
+    logits: Matrix,
     targets: &Targets,
     stats: BufferArg,
     grad: BufferArg,
     out: BufferArg,
 ) {
-    let lanes = logits.vector_size(client);
-    let (count, dim) = grid(client, targets.rows(), units_for(logits.binding.shape[1] / lanes));
+    let lanes = lanes(client, logits.width(), &[&logits]);
+    let (count, dim) = grid(client, targets.rows(), units_for(logits.width() / lanes));
     let address = logits.binding.required_address_type(logits.dtype.size());
     row_grad::launch(
         client,
@@ -84,7 +66,7 @@ fn index(client: &Client, targets: &Targets) -> Buffer {
     let place = |offset: usize| (3 * targets.rows() + offset) as u32;
     let rows = targets.tokens.iter().zip(targets.offsets.array_windows());
     let heads = rows.flat_map(|(&token, &[start, end])| [token, place(start), place(end)]);
-    Buffer::unchecked(client, &heads.chain(targets.ids.iter().copied()).collect::<Vec<_>>())
+    Buffer::owning(client, heads.chain(targets.ids.iter().copied()).collect())
 }
 
 /// Whether `token` is in the sorted `index[start..end]`, or that is empty.

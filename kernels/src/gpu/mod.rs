@@ -1,19 +1,27 @@
 //! CubeCL kernels, for CUDA and wgpu. They compute in f32.
 //!
 //! Units meet in shared memory, never through subgroup operations, which some wgpu devices lack.
+//! The exception is the matrix product, which takes tensor cores where there are some.
 //! No kernel uses atomics, so a device gives the same result on every run.
 
 pub mod advantage;
 mod buffer;
+pub mod layers;
 pub mod log_prob;
 pub mod marginals;
+pub mod matmul;
+mod matrix;
 
 pub use buffer::Failure;
 use cubecl::calculate_cube_count_elemwise;
 use cubecl::prelude::*;
+pub use matrix::Matrix;
 
 /// The most units in a cube: what every wgpu device allows.
 const UNITS: usize = 256;
+
+/// The first peak of a softmax. WGSL has no way to write minus infinity.
+const LOWEST: f32 = -3e38;
 
 /// How many units share a job of `items`. There are two sizes, since each compiles a kernel anew.
 fn units_for(items: usize) -> usize {

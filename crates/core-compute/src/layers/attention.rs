@@ -3,21 +3,25 @@
 use std::sync::OnceLock;
 
 use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
-pub use kernels::cpu::layers::attention::{RelativeBias, Tile};
+pub use kernels::cpu::layers::attention::RelativeBias;
+#[cfg(feature = "gpu")]
+use kernels::gpu::layers::sight::Sight;
 
-use super::{Matrix, host, indices};
+use super::{Matrix, Tile, host, indices};
 
 /// Tiles that cover the queries in order.
-#[derive(Debug)]
+#[derive(Default)]
 pub struct Plan {
     pub(super) tiles: Vec<Tile>,
     scaled: bool,
     pub(super) bias: Option<RelativeBias>,
     padded: OnceLock<Padded>,
+    /// Of the queries and of the keys, once a GPU has needed them.
+    #[cfg(feature = "gpu")]
+    pub(super) sights: [OnceLock<Sight>; 2],
 }
 
 /// The tiles at one size, as a batch for burn's own operations.
-#[derive(Debug)]
 pub(super) struct Padded {
     /// `[tiles · most queries]` rows of `q`, and `[tiles · most keys]` rows of `k`.
     pub queries: Tensor<1, Int>,
@@ -33,7 +37,7 @@ pub(super) struct Padded {
 impl Plan {
     /// Every query must see at least one key.
     pub fn new(tiles: Vec<Tile>) -> Self {
-        Self { tiles, scaled: true, bias: None, padded: OnceLock::new() }
+        Self { tiles, scaled: true, ..Self::default() }
     }
 
     /// As T5 attends: scores are not divided by `√head`, and may have a bias.
@@ -46,9 +50,14 @@ impl Plan {
     }
 
     /// The best number of queries in a tile, for activations like `x` and `group` query heads to a
-    /// key head. The fused kernel fills one 16-lane vector; a batch wants few, large tiles.
-    pub fn tile_size(x: &Matrix, group: usize) -> usize {
-        if host::is_host(x) { (16 / group).max(1) } else { u32::BITS as usize }
+    /// key head. The CPU fills one 16-lane vector. On a GPU every query of a tile waits for all the
+    /// tile's keys, so `neighbours` says whether consecutive queries see much the same ones.
+    pub fn tile_size(x: &Matrix, group: usize, neighbours: bool) -> usize {
+        match (host::is_host(x), neighbours) {
+            (true, _) => (16 / group).max(1),
+            (false, true) => u32::BITS as usize,
+            (false, false) => 1,
+        }
     }
 
     pub(super) fn padded(&self, device: &Device) -> &Padded {

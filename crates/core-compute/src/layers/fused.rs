@@ -5,11 +5,12 @@ use std::sync::Arc;
 use burn::tensor::Tensor;
 use burn_flex::{Flex, FlexTensor};
 use kernels::cpu::layers::attention::Attention;
-use kernels::cpu::layers::{adamw, layer_norm, linear, norm, rope, swiglu};
+use kernels::cpu::layers::{adamw, draw, layer_norm, linear, norm, rope, swiglu};
 use kernels::cpu::matmul::Elements;
+use rayon::prelude::*;
 
 use super::host::{apply, apply_to_stored, matrix, stored};
-use super::{Activation, AdamStep, Matrix, Plan};
+use super::{Activation, AdamStep, Choice, Drawn, Matrix, Plan};
 use crate::stored;
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
@@ -134,6 +135,18 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
         |inputs| layer(inputs, plan, sizes).forward(),
         move |inputs, dy| layer(inputs, &kept, sizes).backward(dy),
     )
+}
+
+pub(super) fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Drawn {
+    let ([_, width], logits) = (logits.dims(), stored(logits));
+    let logits = logits.elements().widened();
+    let drawn = choices.par_iter().map(|Choice { row, among, uniform }| {
+        let row = &logits[row * width..][..width];
+        let options =
+            among.as_ref().map(|among| Vec::from_iter(among.iter().map(|&i| row[i as usize])));
+        draw::draw(options.as_deref().unwrap_or(row), temperature, *uniform)
+    });
+    drawn.collect()
 }
 
 pub(super) fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {

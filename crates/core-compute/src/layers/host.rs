@@ -13,7 +13,7 @@ use kernels::cpu::matmul::Elements;
 use super::Matrix;
 use crate::stored::{self, Stored};
 
-const ELSEWHERE: &str = "the inputs of a layer are on one device";
+pub(super) const ELSEWHERE: &str = "the inputs of a layer are on one device";
 
 /// Whether `x` is in main memory.
 pub(super) fn is_host(x: &Matrix) -> bool {

@@ -1,19 +1,19 @@
-//! Hands burn's GPU tensors to the CubeCL kernels. The form on hidden states puts burn's matrix
-//! product around them, a chunk of rows at a time.
+//! Hands burn's GPU tensors to the CubeCL kernels. The form on hidden states puts matrix
+//! products around them, a chunk of rows at a time.
 
 use std::ops::Range;
 
-use burn::backend::cubecl::dtype_to_storage_type;
 use burn::backend::ops::FloatTensorOps;
 use burn::backend::{DType, Shape, TensorMetadata};
 use burn::tensor::FloatDType;
 use burn_cubecl::kernel::into_contiguous;
-use burn_cubecl::ops::numeric::empty_device_contiguous_dtype;
 use burn_cubecl::{CubeBackend as Cube, tensor::CubeTensor};
 use kernels::batch::Targets;
-use kernels::gpu::log_prob::{self, Logits};
+use kernels::gpu::log_prob;
+use kernels::gpu::matmul::{Form, product};
 
 use super::{Checked, LogProbOps, STATS};
+use crate::bound::{bind, empty_beside};
 
 /// The most rows and the most logits in a chunk. Each chunk passes over the output matrix and its
 /// gradient, so a few hundred rows are needed to keep a GPU busy.
@@ -59,7 +59,7 @@ impl LogProbOps for Cube {
         let of_hidden =
             backward_in_chunks([hidden, output, stats, grad], &targets, |dx, states| {
                 // A running sum in bf16 would drop the later chunks.
-                let part = Cube::float_matmul(Cube::float_transpose(dx), states);
+                let part = multiply(dx, states, Form::LeftTransposed);
                 let part = Cube::float_cast(part, FloatDType::F32);
                 total = total.take().into_iter().chain([part]).reduce(Cube::float_add);
             });
@@ -97,7 +97,7 @@ fn backward_in_chunks(
         let [states, stats, grad] = [&hidden, &stats, &grad].map(|all| part(all, &rows));
         let dx = backward(logits(&hidden, &output, &rows), &targets.slice(rows), stats, grad);
         visit(dx.clone(), states);
-        Cube::float_matmul(dx, output.clone())
+        multiply(dx, output.clone(), Form::Plain)
     });
     stack(parts.collect())
 }
@@ -111,7 +111,13 @@ fn chunks(hidden: &CubeTensor, output: &CubeTensor) -> impl Iterator<Item = Rang
 }
 
 fn logits(hidden: &CubeTensor, output: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
-    Cube::float_matmul(part(hidden, rows), Cube::float_transpose(output.clone()))
+    multiply(part(hidden, rows), output.clone(), Form::RightTransposed)
+}
+
+fn multiply(a: CubeTensor, b: CubeTensor, form: Form) -> CubeTensor {
+    let out = empty_beside(&a, form.shape(a.shape().dims(), b.shape().dims()).into(), a.dtype);
+    product(&out.client, &[a, b].map(bind), form, &bind(out.clone()));
+    out
 }
 
 fn part(matrix: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
@@ -120,15 +126,4 @@ fn part(matrix: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
 
 fn stack(mut parts: Vec<CubeTensor>) -> CubeTensor {
     if parts.len() == 1 { parts.remove(0) } else { Cube::float_cat(parts, 0) }
-}
-
-/// CUDA pads rows, so a fresh matrix is often not contiguous. The kernels follow the row stride.
-fn bind(logits: CubeTensor) -> Logits {
-    let dense_rows = !logits.meta.is_tiled() && logits.meta.strides()[1] == 1;
-    let logits = if dense_rows { logits } else { into_contiguous(logits) };
-    Logits { dtype: dtype_to_storage_type(logits.dtype), binding: logits.binding() }
-}
-
-fn empty_beside(other: &CubeTensor, shape: Shape, dtype: DType) -> CubeTensor {
-    empty_device_contiguous_dtype(other.client.clone(), other.device.clone(), shape, dtype)
 }

@@ -114,7 +114,7 @@ impl Bert {
         }
         x = self.normed(w, x + look_up(self.position_embeddings, &texts.positions), self.norm);
 
-        let size = Plan::tile_size(&x, 1);
+        let size = Plan::tile_size(&x, 1, true);
         let mut plan = Arc::new(Plan::new(texts.tiles(&texts.spans, size)));
         for (index, Layer { projections, norms }) in self.layers.iter().enumerate() {
             let [query, key, value, output, up, down] = std::array::from_fn(|i| &projections[i]);

@@ -91,7 +91,7 @@ impl T5 {
 
         let prompts = Packed::new(questions.iter().map(|question| &question.prompt));
         let embed = |tokens| layers::rows(w[self.shared].clone(), tokens);
-        let size = Plan::tile_size(&w[self.shared], 1);
+        let size = Plan::tile_size(&w[self.shared], 1, true);
         let layout = (prompts.tiles(&prompts.spans, size), &prompts.positions[..]);
         let memory = self.encoder.forward(w, embed(&prompts.tokens), layout, None);
 

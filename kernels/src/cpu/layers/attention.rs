@@ -6,28 +6,17 @@
 //! A SIMD lane is one (query, head) pair. Scores are then a column of vectors, one for each key:
 //! the softmax needs no sum across lanes, and keys and values are read where they lie, unpacked.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use pulp::Simd;
 use rayon::prelude::*;
 
 use super::{load, store, vectorised};
+use crate::batch::Tile;
 use crate::cpu::simd::{LINE, exp, prefetch};
 
 /// Independent sums in flight, to cover the latency of a multiply-add. Divides a head's size.
 pub const BLOCK: usize = 8;
-
-/// Consecutive queries, at most 32, and what they attend to.
-#[derive(Clone, Debug)]
-pub struct Tile {
-    /// Rows of the query matrix.
-    pub queries: Range<usize>,
-    /// Rows of the key and value matrices.
-    pub keys: Vec<u32>,
-    /// For each key, bit `i` is set if the tile's `i`-th query sees it.
-    pub seen_by: Vec<u32>,
-}
 
 /// What each head adds to a score, by how far the query lies after the key. It has no gradient.
 #[derive(Clone, Debug)]

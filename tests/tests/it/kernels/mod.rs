@@ -13,6 +13,12 @@ macro_rules! on_every_backend {
             })+
         }
 
+        on_every_gpu!($($name),+);
+    };
+}
+
+macro_rules! on_every_gpu {
+    ($($name:ident),+ $(,)?) => {
         #[cfg(feature = "wgpu")]
         mod wgpu {
             $(#[test]
@@ -35,8 +41,12 @@ macro_rules! on_every_backend {
 
 mod advantage;
 mod devices;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod layers;
 mod log_prob;
 mod marginals;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod models;
 
 use std::fmt::Debug;
 

@@ -1,0 +1,22 @@
+//! The layers of a transformer, each in one launch. The formulas are those of the CPU's layers.
+//!
+//! Every function writes to matrices that the caller made, which it takes last.
+
+pub mod attention;
+pub mod draw;
+mod few_rows;
+pub mod linear;
+pub mod norm;
+pub mod rope;
+pub mod rows;
+pub mod sight;
+pub mod swiglu;
+
+use cubecl::prelude::*;
+
+use super::{Matrix, UNITS, grid};
+
+/// A unit for each vector of `x`.
+fn each_vector(client: &Client, x: &Matrix, lanes: usize) -> (CubeCount, CubeDim) {
+    grid(client, (x.rows() * x.width() / lanes).div_ceil(UNITS), UNITS)
+}

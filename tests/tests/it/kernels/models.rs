@@ -1,0 +1,61 @@
+//! Whole models on a GPU against the same on the CPU, where they are held to transformers' figures.
+
+use core_compute::{Device, Seed};
+use lm::{AdamW, Model, Passes, Precision, Question, Reader, Request, Sampler, Score, Source};
+
+use super::{assert_close, widened};
+
+on_every_gpu!(decoders_sample_and_learn_as_on_the_cpu, readers_learn_as_on_the_cpu);
+
+fn fixture(name: &str) -> String {
+    format!("{}/../crates/lm/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn decoders_sample_and_learn_as_on_the_cpu(device: &Device) {
+    let short = device.supports_bf16().then_some((Precision::Bf16, 5e-2));
+    for (precision, tolerance) in [(Precision::F32, 1e-4)].into_iter().chain(short) {
+        for name in ["qwen2", "qwen3", "llama3"] {
+            let source = Source::open(&fixture(name), |_| ()).unwrap();
+            let model = Model::load(&source, device, precision).unwrap();
+            let twin = Model::load(&source, &Device::cpu(), Precision::F32).unwrap();
+
+            let request = |seed| Request::new((1..50).collect(), 8, Seed::new(seed));
+            let requests = Vec::from_iter((0..5).map(request));
+            let samples = Sampler::new(&model, 1.0, 2048).unwrap().generate(&requests).unwrap();
+            let samples = Vec::from_iter(&samples);
+            let learn = |model: &Model| {
+                let mut log_probs = Vec::new();
+                let slope = |_, score: Score| {
+                    log_probs.push(f64::from(score.log_prob));
+                    let mut slope = Score::default();
+                    (slope.log_prob, slope.entropy) = (1.0, 0.5);
+                    slope
+                };
+                let norm = model.gradients(&samples, &Passes::default(), slope).unwrap().norm();
+                (log_probs, norm.unwrap())
+            };
+            let (found, expected) = (learn(&model), learn(&twin));
+
+            let targets = samples.iter().flat_map(|sample| &sample.targets);
+            let sampled = Vec::from_iter(targets.map(|target| target.log_prob.unwrap()));
+            assert_close(&format!("{name}'s draws"), &sampled, &expected.0, tolerance);
+            assert_close(&format!("{name}'s scores"), &found.0, &expected.0, tolerance);
+            assert_close(&format!("{name}'s gradient"), &[found.1], &[expected.1], tolerance);
+        }
+    }
+}
+
+fn readers_learn_as_on_the_cpu(device: &Device) {
+    let choices = ["yes", "no", "perhaps not"].map(String::from);
+    let questions =
+        ["Is the sky blue?", "No."].map(|prompt| Question { prompt, choices: &choices });
+    for name in ["bert", "t5"] {
+        let taught = |device: &Device| {
+            let reader = Reader::open(&fixture(name), device, |_| ()).unwrap();
+            let mut reader = reader.with_new_adapter(2, 4.0, 3, Seed::new(1)).unwrap();
+            reader.learn(&mut AdamW::default(), &questions, &[0, 2], 0.01).unwrap();
+            reader.choose(&questions).unwrap().concat()
+        };
+        assert_close(name, &taught(device), &widened(&taught(&Device::cpu())), 1e-3);
+    }
+}
