@@ -13,6 +13,9 @@ use crate::batch::{NEGLIGIBLE, Targets};
 /// An exponent whose power is 0 in f32. Holding exponents to it keeps out `0 * -inf`.
 const VANISHING: f32 = -200.0;
 
+/// A logit so far below every peak that it has no weight.
+const FORBIDDEN: f32 = -3.4e38;
+
 /// Writes each row's [`Stats`](crate::batch::Stats).
 pub fn forward(client: &Client, logits: Matrix, targets: &Targets, stats: BufferArg) {
     let lanes = lanes(client, logits.width(), &[&logits]);
@@ -69,10 +72,10 @@ fn index(client: &Client, targets: &Targets) -> Buffer {
     Buffer::owning(client, heads.chain(targets.ids.iter().copied()).collect())
 }
 
-/// Whether `token` is in the sorted `index[start..end]`, or that is empty.
+/// Whether `token` is in the sorted `index[start..end]`.
 #[cube]
-fn allows(index: &[u32], start: usize, end: usize, token: usize) -> bool {
-    let mut found = start == end;
+fn lists(index: &[u32], start: usize, end: usize, token: usize) -> bool {
+    let mut found = false;
     let mut low = start;
     let mut high = end;
     while low < high {
@@ -88,6 +91,26 @@ fn allows(index: &[u32], start: usize, end: usize, token: usize) -> bool {
         }
     }
     found
+}
+
+/// The logits of the tokens from `first` on, in f32, with `FORBIDDEN` for those not allowed.
+#[cube]
+fn allowed<F: Float, N: Size>(
+    logits: Vector<F, N>,
+    index: &[u32],
+    start: usize,
+    end: usize,
+    first: usize,
+) -> Vector<f32, N> {
+    let mut vector = Vector::<f32, N>::cast_from(logits);
+    if start < end {
+        #[unroll]
+        for lane in 0..N::value() {
+            let x = select(lists(index, start, end, first + lane), vector.extract(lane), FORBIDDEN);
+            vector.insert(lane, x);
+        }
+    }
+    vector
 }
 
 /// `(x - peak) * scale`, no lower than `VANISHING`. Unlike `max`, this lets a NaN through.
@@ -121,22 +144,24 @@ fn row_stats<F: Float, N: Size>(
     let mut sum = 0.0f32;
     let mut moment = 0.0f32;
     for i in range_stepped(unit, logits.shape(1) / lanes, units) {
-        let vector = Vector::<f32, N>::cast_from(logits[start + i]);
+        let vector = allowed(logits[start + i], index, set_start, set_end, i * lanes);
+        let mut top = peak;
         #[unroll]
         for lane in 0..N::value() {
-            if allows(index, set_start, set_end, i * lanes + lane) {
-                let x = vector.extract(lane);
-                if x > peak {
-                    let d = exponent(peak, x, scale);
-                    moment = d.exp() * (moment + d * sum);
-                    sum *= d.exp();
-                    peak = x;
-                }
-                let z = exponent(x, peak, scale);
-                let weight = z.exp();
-                sum += weight;
-                moment += weight * z;
-            }
+            top = max(top, vector.extract(lane));
+        }
+        if top > peak {
+            let d = exponent(peak, top, scale);
+            moment = d.exp() * (moment + d * sum);
+            sum *= d.exp();
+            peak = top;
+        }
+        #[unroll]
+        for lane in 0..N::value() {
+            let z = exponent(vector.extract(lane), peak, scale);
+            let weight = z.exp();
+            sum += weight;
+            moment += weight * z;
         }
     }
 
@@ -209,14 +234,14 @@ fn row_grad<F: Float, N: Size>(
     let b = grad[4 * row + 1] * scale;
 
     for i in range_stepped(UNIT_POS as usize, width, CUBE_DIM as usize) {
-        let vector = Vector::<f32, N>::cast_from(logits[start + i]);
+        let vector = allowed(logits[start + i], index, set_start, set_end, i * lanes);
         let mut dx = Vector::<f32, N>::empty();
         #[unroll]
         for lane in 0..N::value() {
             let token = i * lanes + lane;
             let log_p = exponent(vector.extract(lane), peak, scale) - log_sum;
-            let ignored = !allows(index, set_start, set_end, token) || log_p < NEGLIGIBLE;
-            let slope = select(ignored, 0.0f32, log_p.exp() * (a + b * (log_p + entropy)));
+            let slope = log_p.exp() * (a + b * (log_p + entropy));
+            let slope = select(log_p < NEGLIGIBLE, 0.0f32, slope);
             dx.insert(lane, select(token == target, a, 0.0f32) - slope);
         }
         out[row * width + i] = Vector::cast_from(dx);
