@@ -34,7 +34,7 @@ class Order:
     @classmethod
     def from_arguments(cls) -> "Order":
         fields = json.loads(sys.argv[1])
-        del fields["target"]
+        del fields["target"], fields["steps"]
         # PyTorch has no wgpu backend: it uses the same GPU through CUDA.
         device = fields["device"].replace("wgpu", "cuda")
         paths = {name: Path(fields[name]) for name in ("folder", "model")}

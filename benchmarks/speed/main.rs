@@ -121,6 +121,7 @@ fn compare(arguments: &Arguments) -> Result<()> {
                     scale,
                     device: choice.to_string(),
                     threads: rayon::current_num_threads(),
+                    steps: 1,
                     folder: inputs.path().into(),
                     model: folder.join("model"),
                 };
@@ -156,14 +157,16 @@ fn measure(arguments: &Arguments, device: &Device, mut row: Row, order: Order) -
     }
     let rounds =
         arguments.rounds.map_or(if arguments.smoke { 1 } else { row.rounds() }, Into::into);
-    let (together, warm_up) =
-        if row.is_step() { (1, 0) } else { (row.sides.len(), rounds / 8 + 1) };
+    let together = if row.is_step() { 1 } else { row.sides.len() };
+    // A GPU's first step compiles the kernels, so its rounds are the later steps of one run.
+    let warm_up = if row.is_step() && device.is_cpu() { 0 } else { rounds / 8 + 1 };
+    let steps = if device.is_cpu() { 1 } else { warm_up + rounds };
 
     let (mut sides, mut expected) = (Vec::<Timed>::new(), None);
     for group in row.sides.chunks(together) {
         let mut running = Vec::new();
         for &side in group {
-            let (process, greeting) = Process::start(&Order { side, ..order.clone() })?;
+            let (process, greeting) = Process::start(&Order { side, steps, ..order.clone() })?;
             let gap = gap(expected.get_or_insert_with(|| greeting.check.clone()), &greeting.check);
             let (name, most) = (greeting.name, tolerance(side.precision));
             if gap.is_nan() || gap > most {

@@ -22,6 +22,8 @@ pub(crate) struct Order {
     pub scale: Scale,
     pub device: String,
     pub threads: usize,
+    /// How many rounds of a step are taken from one run of `ragen`.
+    pub steps: usize,
     /// Holds the inputs.
     pub folder: PathBuf,
     pub model: PathBuf,

@@ -67,12 +67,18 @@ pub(super) fn step(order: &Order, device: &Device) -> Result<()> {
     let norm = model.gradients(&[&text], &Passes::default(), slope)?.norm()?;
     check.push(norm);
     drop(model);
-    answer(check, || train(order, source.shape(), device.is_cpu()))
+    let mut records = Vec::new();
+    answer(check, || {
+        if records.is_empty() {
+            records = train(order)?;
+        }
+        round(order, &records.remove(0), source.shape(), device.is_cpu())
+    })
 }
 
-/// Runs the first step of a new run, which also pays for the optimiser's memory. The peers read the
-/// prompts of a Sokoban step from the transcripts that this leaves.
-fn train(order: &Order, shape: Shape, on_cpu: bool) -> Result<Round> {
+/// The records of a new run, whose first step also pays for the optimiser's memory. The peers read
+/// the prompts of a Sokoban step from the transcripts that this leaves.
+fn train(order: &Order) -> Result<Vec<Value>> {
     let (file, out) = (order.folder.join("step.toml"), order.folder.join("run"));
     fs::write(&file, settings(order))?;
     if out.exists() {
@@ -84,7 +90,11 @@ fn train(order: &Order, shape: Shape, on_cpu: bool) -> Result<Round> {
     if !ended.status.success() {
         return Err(String::from_utf8_lossy(&ended.stderr).into());
     }
-    let record: Value = serde_json::from_str(&fs::read_to_string(out.join("metrics.jsonl"))?)?;
+    let lines = fs::read_to_string(out.join("metrics.jsonl"))?;
+    lines.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+}
+
+fn round(order: &Order, record: &Value, shape: Shape, on_cpu: bool) -> Result<Round> {
     let number = |path: &str| {
         record.pointer(path).and_then(Value::as_f64).ok_or(format!("the step recorded no {path}"))
     };
@@ -112,7 +122,7 @@ fn train(order: &Order, shape: Shape, on_cpu: bool) -> Result<Round> {
 
 /// One update on all the episodes, with no filter and no reference model. A micro-batch is a group.
 fn settings(order: &Order) -> String {
-    let share = order.side.program == Program::Ours;
+    let (share, steps) = (order.side.program == Program::Ours, order.steps);
     let (task, [groups, size, turns, tokens], estimator, group_tokens) = match order.work {
         Work::Sokoban { groups, group_size, turns, tokens, critic } => (
             "[env.sokoban]\n[prompt]",
@@ -133,7 +143,7 @@ fn settings(order: &Order) -> String {
     let (episodes, pass) = (groups * size, if share { group_tokens } else { 2048 });
     format!(
         "model = {model}
-         steps = 1
+         steps = {steps}
          rollout = {{ groups = {groups}, group_size = {size}, turns = {turns} }}
          filter.method = 'none'
          advantage.estimator = '{estimator}'

@@ -107,7 +107,9 @@ impl<'m> Sampler<'m> {
                     writer.enter(&mut self.tree, first, self.ends.is_none());
                     batch.push(writer);
                 }
-                awake::during(|| self.choose(first, batch))?;
+                // With a GPU, watchful threads would only take cores from those that feed it.
+                let (on_cpu, choose) = (self.model.weights.on_cpu, || self.choose(first, batch));
+                if on_cpu { awake::during(choose) } else { choose() }?;
             }
         }
         self.ends.iter_mut().for_each(|ends| ends.extend(writers.iter().filter_map(|w| w.node)));

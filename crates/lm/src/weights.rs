@@ -20,6 +20,7 @@ pub(crate) struct Weights {
     /// Of the adapter, if some of the weights are one.
     pub adapter: Option<Settings>,
     pub device: core_compute::tensor::Device,
+    pub on_cpu: bool,
     /// Of the working weights.
     dtype: DType,
     pub activations: DType,
@@ -28,8 +29,9 @@ pub(crate) struct Weights {
 impl Weights {
     pub(crate) fn new(device: &Device, dtype: DType) -> Self {
         let (names, working, masters, adapter) = Default::default();
-        let activations = if device.is_cpu() { DType::F32 } else { dtype };
-        Self { names, working, masters, adapter, device: device.tensors(), dtype, activations }
+        let (on_cpu, device) = (device.is_cpu(), device.tensors());
+        let activations = if on_cpu { DType::F32 } else { dtype };
+        Self { names, working, masters, adapter, device, on_cpu, dtype, activations }
     }
 
     pub(crate) fn add(&mut self, name: String, data: TensorData) -> Id {

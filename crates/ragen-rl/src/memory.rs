@@ -73,13 +73,13 @@ fn free_memory(job: &Job) -> Option<f64> {
 }
 
 /// `opening` is the tokens of the first prompt and of one turn's message; `bytes` is the size of a
-/// working weight, and `fused` says whether the layers are the CPU's kernels, on f32 activations.
+/// working weight, and so of an activation, except on the CPU, where those are f32.
 fn need(
     config: &Config,
     shape: Shape,
     [first, message]: [usize; 2],
     bytes: usize,
-    fused: bool,
+    on_cpu: bool,
 ) -> Need {
     let Config { prompt, rollout, memory, .. } = config;
     let (all, bytes) = (shape.weights() as f64, bytes as f64);
@@ -93,7 +93,7 @@ fn need(
     let models = if config.critic() == Some(Critic::Separate) { 2.0 } else { 1.0 };
     let reference = if config.kl.coefficient > 0.0 { state - 8.0 } else { 0.0 };
     let weights = frozen * bytes + trained * (models * state + 4.0 + bytes + reference);
-    let bytes = if fused { 4.0 } else { bytes };
+    let bytes = if on_cpu { 4.0 } else { bytes };
 
     let thought = if prompt.think || !prompt.constrained { prompt.reply_tokens } else { 0 };
     let reply = thought + 8 * rollout.actions_per_turn;
@@ -118,11 +118,7 @@ fn need(
 
     let minibatch = config.optimiser.minibatch.max(config.warm_start.batch) as f64;
     let tokens = (memory.micro_batch_tokens as f64).min(minibatch * episode).max(context);
-    let mut layer = (4.0 * width + 3.0 * (q + kv + mlp)) * bytes;
-    if !fused {
-        // Composed layers keep their intermediate results, and attention its f32 scores.
-        layer = 2.0 * layer + context * (3.0 * 4.0 * shape.heads as f64 + kv * bytes / 8.0);
-    }
+    let layer = (4.0 * width + 3.0 * (q + kv + mlp)) * bytes;
     let kept = if memory.recompute { layers * width * bytes + layer } else { layers * layer };
     Need { weights, cache, activations: tokens * (kept + layer) }
 }

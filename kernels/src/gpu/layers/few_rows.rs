@@ -122,7 +122,10 @@ fn few_rows<F: Float>(
     sync_cube();
     for row in range_stepped(warp, TILE, WARPS) {
         if top + row < y.shape(0) && left + lane < y.shape(1) {
-            let mut sum = if biased { f32::cast_from(bias[left + lane]) } else { 0.0f32.into() };
+            let mut sum = 0.0f32;
+            if biased {
+                sum = f32::cast_from(bias[left + lane]);
+            }
             #[unroll]
             for other in 0..WARPS {
                 sum += tiles[(other * TILE + row) * TILE + lane];

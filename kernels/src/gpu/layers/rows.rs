@@ -69,8 +69,8 @@ fn list_sums<F: Float, N: Size>(
     let (row, column) = own_vector::<N>(out.shape(1));
     if row < out.shape(0) {
         let mut sum = Vector::<f32, N>::zeroed();
-        for entry in lists[row] as usize..lists[row + 1] as usize {
-            sum += read(x, lists[entry] as usize, column);
+        for entry in lists[row]..lists[row + 1] {
+            sum += read(x, lists[entry as usize] as usize, column);
         }
         write(out, row, column, sum);
     }
