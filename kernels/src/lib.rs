@@ -1,9 +1,9 @@
-//! Raw compute kernels: log-probabilities, advantages and Shapley marginals.
+//! Raw compute kernels: log-probabilities, advantages, Shapley marginals and a transformer's layers.
 //!
-//! Each operation has one file in [`cpu`] (SIMD and rayon), one in `gpu` (CubeCL, for CUDA and
-//! wgpu) and one in [`twin`] (slow, obvious and in f64, for tests). No result depends on the number
-//! of threads. Kernels trust their input and may panic on a wrong shape: `starmark-core-compute`
-//! checks it and is the way in. This crate is not a supported interface.
+//! Each operation has one file in [`cpu`] (SIMD and rayon) and one in `gpu` (CubeCL, for CUDA and
+//! wgpu). The first three also have one in [`twin`] (slow, obvious and in f64, for tests). No result
+//! depends on the number of threads. Kernels trust their input and may panic on a wrong shape:
+//! `starmark-core-compute` checks it and is the way in. This crate is not a supported interface.
 //!
 //! ```
 //! use kernels::batch::Targets;

@@ -9,6 +9,9 @@ use crate::{Error, Job};
 
 const GIB: f64 = (1 << 30) as f64;
 
+/// The most logits in one of `log_prob::from_hidden`'s chunks on a GPU.
+const LOGITS: f64 = (1 << 27) as f64;
+
 /// The most that a run can need, in bytes: every reply is taken to reach its cap.
 #[derive(Debug)]
 struct Need {
@@ -120,7 +123,9 @@ fn need(
     let tokens = (memory.micro_batch_tokens as f64).min(minibatch * episode).max(context);
     let layer = (4.0 * width + 3.0 * (q + kv + mlp)) * bytes;
     let kept = if memory.recompute { layers * width * bytes + layer } else { layers * layer };
-    Need { weights, cache, activations: tokens * (kept + layer) }
+    // A GPU holds one chunk of logits, and their gradient.
+    let logits = if on_cpu { 0.0 } else { (tokens * shape.vocabulary as f64).min(LOGITS) };
+    Need { weights, cache, activations: tokens * (kept + layer) + 2.0 * logits * bytes }
 }
 
 #[cfg(test)]
@@ -141,7 +146,7 @@ mod tests {
             need(&settings.0, shape, [400, 130], 2, false).total() / 1e9
         };
         assert!(gigabytes(&[]) > 80.0);
-        let fitted = gigabytes(&["memory.recompute=true", "memory.wave=16"]);
+        let fitted = gigabytes(&["memory.wave=16"]);
         assert!(fitted < 80.0, "{fitted}");
     }
 }
