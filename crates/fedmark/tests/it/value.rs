@@ -40,6 +40,13 @@ fn the_paper_s_example_has_its_plain_and_its_ordered_values() {
 }
 
 #[test]
+fn the_council_of_1958_has_its_known_power_indices() {
+    let desk = with_table(include_str!("../../../../examples/council/motions.csv"));
+    let expected = [14.0, 14.0, 14.0, 9.0, 9.0, 0.0].map(|share| share / 60.0);
+    assert_close(&values(&desk.json("value --table game.csv")["players"]), &expected, 1e-12);
+}
+
+#[test]
 fn the_empty_coalition_may_be_given_and_then_costs_no_call() {
     let desk = with_table(&PIPELINE.replace("\n0,0", ""));
     desk.fails("value --table game.csv", 2, "--empty-value");
