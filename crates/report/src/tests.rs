@@ -44,7 +44,7 @@ fn points_fall_where_their_values_say_and_missing_ones_leave_gaps() {
     let mut points = vec![(0.0, 1.0), (1.0, 100.0), (2.0, f64::NAN), (3.0, 0.0)];
     points.extend([(3.5, 10.0), (4.0, 10.0)]);
     let html = page_with(&LinePlot::new("", "").log_y().series(Series::new("", points)));
-    assert_eq!(paths(&html, "line"), ["M48.0 212.0 162.0 12.0M447.0 112.0 504.0 112.0"]);
+    assert_eq!(paths(&html, "line"), ["M48.0 212.0 160.0 12.0M440.0 112.0 496.0 112.0"]);
 }
 
 #[test]
