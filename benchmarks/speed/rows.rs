@@ -175,7 +175,7 @@ fn gpu_rows() -> Vec<Row> {
     let log_prob = Work::LogProb { rows: 4096, vocabulary: 151_936 };
     vec![
         row("sokoban-grpo", sokoban, &[Bf16], &[(Transformers, 3.0)]),
-        row("decode-128", decode, &[Bf16], &[(Transformers, 3.0)]),
+        row("decode-128", decode, &[Bf16], &[(Transformers, 5.0)]),
         row("log-prob", log_prob, &[Bf16], &[(Compiled, 1.0)]),
         row("gae", Work::Gae { rows: 1024, len: 4096 }, &[F32], &[(Eager, 3.0)]),
         row("marginals", Work::Marginals { rows: 16_384, players: 200 }, &[F32], &[(Eager, 3.0)]),

@@ -15,6 +15,7 @@
 
 pub mod batch;
 pub mod cpu;
+pub mod decoder;
 #[cfg(feature = "gpu")]
 pub mod gpu;
 mod spread;

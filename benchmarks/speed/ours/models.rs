@@ -120,7 +120,8 @@ fn round(order: &Order, record: &Value, shape: Shape, on_cpu: bool) -> Result<Ro
     })
 }
 
-/// One update on all the episodes, with no filter and no reference model. A micro-batch is a group.
+/// One update on all the episodes, with no filter and no reference model. On the CPU a
+/// micro-batch is a group; a GPU gets the default sizes.
 fn settings(order: &Order) -> String {
     let (share, steps) = (order.side.program == Program::Ours, order.steps);
     let (task, [groups, size, turns, tokens], estimator, group_tokens) = match order.work {
@@ -141,6 +142,10 @@ fn settings(order: &Order) -> String {
     let (model, precision) =
         (serde_json::json!(order.model), serde_json::json!(order.side.precision));
     let (episodes, pass) = (groups * size, if share { group_tokens } else { 2048 });
+    let sizes = match order.device.as_str() {
+        "cpu" => format!("wave = {episodes}\nmicro_batch_tokens = {pass}\nlimit_gib = inf"),
+        _ => String::new(),
+    };
     format!(
         "model = {model}
          steps = {steps}
@@ -150,11 +155,9 @@ fn settings(order: &Order) -> String {
          optimiser.minibatch = {episodes}
          validation.episodes = 1
          [memory]
-         wave = {episodes}
-         micro_batch_tokens = {pass}
+         {sizes}
          share_prefixes = {share}
          precision = {precision}
-         limit_gib = inf
          {task}
          reply_tokens = {tokens}"
     )

@@ -28,12 +28,18 @@ pub enum Error {
     /// A GPU could not do work that was valid.
     #[error("the GPU failed: {0}")]
     Gpu(String),
+    /// A GPU has no room for this work. Smaller batches may fit.
+    #[error("the GPU ran out of memory")]
+    OutOfMemory,
 }
 
 #[cfg(feature = "gpu")]
 impl From<kernels::gpu::Failure> for Error {
     fn from(failure: kernels::gpu::Failure) -> Self {
-        Self::Gpu(failure.to_string())
+        match failure {
+            kernels::gpu::Failure::OutOfMemory => Self::OutOfMemory,
+            kernels::gpu::Failure::Other(reason) => Self::Gpu(reason),
+        }
     }
 }
 

@@ -1,34 +1,35 @@
 //! The keys and values of a prefix tree's nodes, kept between passes.
 
-use core_compute::layers::Matrix;
+use core_compute::layers::{Matrix, write_rows};
 
-/// One layer's keys and values. Row `i` belongs to node `i`; rows past `len` are spare.
+/// One layer's keys and values. Row `i` belongs to node `i`; rows past the last node are spare.
 #[derive(Default)]
-pub(crate) struct LayerCache {
-    buffers: [Option<Matrix>; 2],
-    len: usize,
-}
+pub(crate) struct LayerCache(Option<[Matrix; 2]>);
 
 impl LayerCache {
-    /// Adds the new nodes' `[keys, values]` in place, and returns the whole buffers.
-    pub(crate) fn append(&mut self, new: [Matrix; 2]) -> [Matrix; 2] {
-        let [rows, width] = new[0].dims();
-        let span = self.len..self.len + rows;
-        self.len = span.end;
-        std::array::from_fn(|i| {
-            let buffer = match self.buffers[i].take() {
-                None => new[i].clone(),
-                Some(buffer) if buffer.dims()[0] >= span.end => {
-                    buffer.slice_assign([span.clone(), 0..width], new[i].clone())
-                }
-                // Growing by half keeps the copying linear in the number of nodes.
-                Some(buffer) => {
-                    let spare = [span.end.div_ceil(2), width];
-                    let spare = Matrix::zeros(spare, (&buffer.device(), buffer.dtype()));
-                    Matrix::cat(vec![buffer.narrow(0, 0, span.start), new[i].clone(), spare], 0)
-                }
-            };
-            self.buffers[i].insert(buffer).clone()
-        })
+    /// Adds the `[keys, values]` of the nodes from `first` on, and returns the whole buffers.
+    pub(crate) fn append(&mut self, first: usize, new: [Matrix; 2]) -> [Matrix; 2] {
+        self.reserve(first + new[0].dims()[0]);
+        let buffers = match (self.0.take(), new) {
+            (Some([keys, values]), [k, v]) => {
+                [write_rows(keys, first, k), write_rows(values, first, v)]
+            }
+            (None, new) => new,
+        };
+        self.0.insert(buffers).clone()
+    }
+
+    /// Makes room for so many nodes in all, and returns the buffers, if a pass has made them.
+    pub(crate) fn reserve(&mut self, nodes: usize) -> Option<&[Matrix; 2]> {
+        // Growing by half keeps the copying linear in the number of nodes.
+        let grown = |old: Matrix| match old.dims() {
+            [rows, _] if rows >= nodes => old,
+            [_, width] => {
+                let new = Matrix::empty([nodes + nodes / 2, width], (&old.device(), old.dtype()));
+                write_rows(new, 0, old)
+            }
+        };
+        self.0 = self.0.take().map(|buffers| buffers.map(grown));
+        self.0.as_ref()
     }
 }

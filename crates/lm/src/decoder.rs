@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use core_compute::layers::decoder::{self, Linear};
 use core_compute::layers::{self, Matrix, Plan, attention, rms_norm, rope, swiglu};
 use core_compute::tensor::{DType, Tensor, TensorData};
 
@@ -36,6 +37,7 @@ pub(crate) struct Decoder {
 
 /// One pass: the nodes that are new, and those among them whose final state is wanted.
 pub(crate) struct Pass {
+    first: usize,
     tokens: Vec<u32>,
     all: Queries,
     /// The last layer needs every key and value, but does the rest of its work only here.
@@ -90,20 +92,56 @@ impl Decoder {
         let (like, shape) = (&weights.working[self.norm], self.config.shape);
         let queries = |nodes: &[Node]| {
             let positions: Vec<_> = nodes.iter().map(|&n| tree.positions[n as usize]).collect();
-            let turns =
-                TensorData::new(self.config.rope.turns(&positions), [nodes.len(), shape.head]);
             let size = Plan::tile_size(like, shape.heads / shape.kv_heads, tree.is_chained(nodes));
             let plan = Arc::new(Plan::new(tree.tiles(nodes, size)));
-            Queries { turns: Tensor::from_data(turns, &weights.device), plan }
+            Queries { turns: self.turns(weights, &positions), plan }
         };
         let new = Vec::from_iter(first as Node..tree.len() as Node);
         let all = queries(&new);
         Pass {
+            first,
             tokens: tree.tokens[first..].to_vec(),
             wanted: if wanted == new { all.clone() } else { queries(wanted) },
             all,
             wanted_rows: wanted.iter().map(|node| node - first as Node).collect(),
             activations: weights.activations,
+        }
+    }
+
+    /// A row for each position, with the cosines and sines of its rotation.
+    pub(crate) fn turns(&self, weights: &Weights, positions: &[u32]) -> Matrix {
+        let shape = [positions.len(), self.config.shape.head];
+        Tensor::from_data(
+            TensorData::new(self.config.rope.turns(positions), shape),
+            &weights.device,
+        )
+    }
+
+    /// The weights as a GPU's decoding step takes them: with any adapter merged in, and with the
+    /// projections that share an input stacked. Those are copies.
+    pub(crate) fn stacked(&self, w: &[Matrix], value_head: Option<Id>) -> decoder::Decoder<Matrix> {
+        let own = |id: Id| w[id].clone();
+        let stack = |parts: &[Projection]| Linear {
+            weight: stacked_rows(parts.iter().map(|part| part.merged(w)).collect()),
+            bias: parts
+                .iter()
+                .map(|part| part.bias.map(own))
+                .collect::<Option<_>>()
+                .map(|row| Matrix::cat(row, 1)),
+        };
+        let layer = |layer: &Layer| decoder::Layer {
+            norms: [layer.input_layernorm, layer.post_attention_layernorm].map(own),
+            head_norms: layer.q_norm.zip(layer.k_norm).map(|(q, k)| [q, k].map(own)),
+            projections: [0..3, 3..4, 4..6, 6..7].map(|parts| stack(&layer.projections[parts])),
+        };
+        decoder::Decoder {
+            embedding: own(self.embed_tokens),
+            layers: self.layers.iter().map(layer).collect(),
+            norm: own(self.norm),
+            output: own(self.lm_head),
+            value_head: value_head.map(own),
+            head: self.config.shape.head,
+            epsilon: self.config.epsilon,
         }
     }
 
@@ -137,7 +175,7 @@ impl Decoder {
         let k = rope(self.normed(w, k_proj.apply(w, &h), layer.k_norm), pass.all.turns.clone());
         let v = v_proj.apply(w, &h);
         let [k, v] = match cache {
-            Some(cache) => cache.append([k, v]),
+            Some(cache) => cache.append(pass.first, [k, v]),
             None => [k, v],
         };
         let mut queries = &pass.all;
@@ -159,4 +197,17 @@ impl Decoder {
             None => x,
         }
     }
+}
+
+fn stacked_rows(mut parts: Vec<Matrix>) -> Matrix {
+    if parts.len() == 1 {
+        return parts.remove(0);
+    }
+    let shape = [parts.iter().map(|part| part.dims()[0]).sum(), parts[0].dims()[1]];
+    let empty = Matrix::empty(shape, (&parts[0].device(), parts[0].dtype()));
+    let append = |(all, first): (Matrix, usize), part: Matrix| {
+        let end = first + part.dims()[0];
+        (layers::write_rows(all, first, part), end)
+    };
+    parts.into_iter().fold((empty, 0), append).0
 }

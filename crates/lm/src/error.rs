@@ -32,7 +32,10 @@ pub enum Error {
     /// The model produced NaN or infinity where a token or a choice was to be scored.
     #[error("the model's logits are not finite; its weights are damaged or training diverged")]
     NonFinite,
-    /// The device failed, most often for lack of memory.
+    /// A GPU has no room for this work. Fewer requests, or passes of fewer tokens, may fit.
+    #[error("the GPU ran out of memory; free some of it, or use a smaller model or shorter texts")]
+    OutOfMemory,
+    /// The device failed.
     #[error("the device failed: {0}")]
     Device(String),
 }
@@ -54,6 +57,10 @@ impl Error {
 
 impl From<core_compute::Error> for Error {
     fn from(error: core_compute::Error) -> Self {
-        Self::Request(error.to_string())
+        match error {
+            core_compute::Error::OutOfMemory => Self::OutOfMemory,
+            core_compute::Error::Gpu(reason) => Self::Device(reason),
+            _ => Self::Request(error.to_string()),
+        }
     }
 }

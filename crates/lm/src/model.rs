@@ -176,6 +176,5 @@ pub(crate) fn check_tokens<'a>(
 
 /// Brings a tensor's elements to the host.
 pub(crate) fn fetch<const D: usize>(x: core_compute::tensor::Tensor<D>) -> Result<Vec<f32>, Error> {
-    let data = x.try_into_data().map_err(|error| Error::Device(error.to_string()))?;
-    data.try_into_vec_as().map_err(|error| Error::Device(error.to_string()))
+    Ok(layers::fetch(x)?)
 }

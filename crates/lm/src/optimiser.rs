@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use core_compute::layers::{self, AdamStep, Matrix};
-use core_compute::tensor::TensorData;
+use core_compute::layers::{self, AdamStep, Copies, Matrix};
 
 use crate::model::fetch;
 use crate::tensor_file::{self, Tensors};
@@ -31,31 +30,37 @@ impl Gradients {
 
     /// The Euclidean norm over all weights.
     pub fn norm(&self) -> Result<f64, Error> {
-        let squares: Vec<_> =
-            self.sums.iter().flatten().cloned().map(layers::sum_of_squares).collect();
-        if squares.is_empty() {
-            return Ok(0.0);
-        }
-        Ok(fetch(Matrix::cat(squares, 0))?.into_iter().map(f64::from).sum::<f64>().sqrt())
+        Ok(layers::norm(&self.present())?)
+    }
+
+    pub(crate) fn present(&self) -> Vec<Matrix> {
+        self.sums.iter().flatten().cloned().collect()
+    }
+
+    /// The name and the entries of each gradient, given the model that they are of.
+    #[doc(hidden)]
+    pub fn entries(&self, model: &Model) -> Result<Vec<(String, Vec<f32>)>, Error> {
+        let named = model.weights.names.iter().zip(&self.sums);
+        named
+            .filter_map(|(name, sum)| Some(fetch(sum.clone()?).map(|all| (name.clone(), all))))
+            .collect()
     }
 
     /// Makes these the sum over all copies of `model`, each of which must make this call. `add`
     /// replaces each number with its sum over the copies. A weight that no copy's samples reached
     /// stays without a gradient, and so does not decay.
     #[doc(hidden)]
-    pub fn sum_over_copies<E: From<Error>>(
+    pub fn sum_over_copies<E: From<core_compute::Error>>(
         &mut self,
         model: &Model,
+        copies: &Copies,
         mut add: impl FnMut(&mut [f32]) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut holders = Vec::from_iter(self.sums.iter().map(|sum| f32::from(sum.is_some())));
         add(&mut holders)?;
         for (id, _, weight) in model.weights.trained().filter(|&(id, ..)| holders[id] > 0.0) {
-            let (shape, own) = (weight.dims(), self.sums[id].take().map(fetch).transpose()?);
-            let mut numbers = own.unwrap_or_else(|| vec![0.0; shape[0] * shape[1]]);
-            add(&mut numbers)?;
-            let sum = TensorData::new(numbers, shape);
-            self.sums[id] = Some(Matrix::from_data(sum, &weight.device()));
+            let own = self.sums[id].take().unwrap_or_else(|| weight.zeros_like());
+            self.sums[id] = Some(copies.sum(own, &mut add)?);
         }
         Ok(())
     }
@@ -68,7 +73,7 @@ impl Gradients {
         dy: Matrix,
         input: Option<&Matrix>,
     ) -> Option<Matrix> {
-        let mut found = y.is_tracked().then(|| (y * dy).sum().backward())?;
+        let mut found = y.is_tracked().then(|| layers::pulled(y, dy).backward())?;
         for (sum, weight) in self.sums.iter_mut().zip(w) {
             if let Some(gradient) = weight.grad_remove(&mut found) {
                 *sum = Some(layers::accumulate(sum.take(), gradient));

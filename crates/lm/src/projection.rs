@@ -40,6 +40,16 @@ impl Projection {
         Ok(Self { name, weight, bias, lora: None })
     }
 
+    /// `W + scale · B A`.
+    pub(crate) fn merged(&self, w: &[Matrix]) -> Matrix {
+        let change =
+            |LowRank { a, b, scale }| linear(w[b].clone() * scale, w[a].clone().transpose());
+        self.lora
+            .map(change)
+            .into_iter()
+            .fold(w[self.weight].clone(), |weight, change| change + weight)
+    }
+
     pub(crate) fn apply(&self, w: &[Matrix], x: &Matrix) -> Matrix {
         let weight = w[self.weight].clone();
         let y = match self.bias {

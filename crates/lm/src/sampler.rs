@@ -3,7 +3,8 @@
 
 use std::sync::Arc;
 
-use core_compute::layers::{Choice, Matrix, draw, linear};
+use core_compute::layers::decoder::{Decoder, Slot};
+use core_compute::layers::{Choice, Decoding, Matrix, draw, logits};
 use core_compute::{Seed, Stream};
 use rand::RngExt;
 use rayon::prelude::*;
@@ -13,6 +14,12 @@ use crate::constraint::{self, State};
 use crate::model::fetch;
 use crate::tree::{Node, Tree};
 use crate::{Constraint, Error, Model, Sample, Target, awake};
+
+/// The most steps of one [`Decoding`], for all of which the cache must have room beforehand.
+const RUN: usize = 256;
+
+/// Up to this many replies, a GPU's step takes about as long as for one.
+const FEW: usize = 64;
 
 /// What to continue, and how far.
 #[derive(Clone, Debug)]
@@ -46,6 +53,8 @@ pub struct Sampler<'m> {
     caches: Vec<LayerCache>,
     /// With sharing off: the last node of each earlier reply that nothing has continued yet.
     ends: Option<Vec<Node>>,
+    /// The weights, once a GPU has needed them for a [`Decoding`].
+    stacked: Option<Decoder<Matrix>>,
 }
 
 /// A reply in progress.
@@ -69,7 +78,8 @@ impl<'m> Sampler<'m> {
             return Err(Error::Request(format!("the temperature {temperature} is not above 0")));
         }
         let caches = model.decoder.layers.iter().map(|_| LayerCache::default()).collect();
-        Ok(Self { model, temperature, pass_tokens, tree: Tree::default(), caches, ends: None })
+        let (tree, ends, stacked) = Default::default();
+        Ok(Self { model, temperature, pass_tokens, tree, caches, ends, stacked })
     }
 
     /// With `false`, a request reuses only one earlier reply that it continues, as in a plain cache
@@ -97,6 +107,11 @@ impl<'m> Sampler<'m> {
             }
         }
         while writers.iter().any(|writer| !writer.done) {
+            let on_cpu = self.model.weights.on_cpu;
+            if !on_cpu && writers.iter().all(|writer| writer.done || writer.is_decoding()) {
+                self.decode(writers.iter_mut().filter(|writer| !writer.done).collect())?;
+                continue;
+            }
             // Finished replies leave the batch, and the rest go in passes of bounded size.
             let mut waiting = writers.iter_mut().filter(|writer| !writer.done).peekable();
             while waiting.peek().is_some() {
@@ -108,7 +123,7 @@ impl<'m> Sampler<'m> {
                     batch.push(writer);
                 }
                 // With a GPU, watchful threads would only take cores from those that feed it.
-                let (on_cpu, choose) = (self.model.weights.on_cpu, || self.choose(first, batch));
+                let choose = || self.choose(first, batch);
                 if on_cpu { awake::during(choose) } else { choose() }?;
             }
         }
@@ -127,14 +142,14 @@ impl<'m> Sampler<'m> {
         let values = model.values(w, &hidden).map(fetch).transpose()?;
         let columns =
             constraint::columns(batch.iter().map(|writer| writer.allowed().map(|a| &**a)));
-        let logits = linear(hidden, model.output_rows(w, columns.as_deref()));
+        let logits = logits(hidden, model.output_rows(w, columns.as_deref()));
         let column = |&token| constraint::column(columns.as_deref(), token);
         let choices = Vec::from_iter(batch.iter_mut().map(|writer| Choice {
             row: wanted.partition_point(|&node| node < writer.query),
             among: writer.allowed().map(|allowed| allowed.iter().map(column).collect()),
             uniform: writer.rng.random(),
         }));
-        let drawn = draw(logits, &choices, self.temperature).map_err(Error::Device)?;
+        let drawn = draw(logits, &choices, self.temperature)?;
 
         (batch, choices, drawn).into_par_iter().try_for_each(
             |(writer, Choice { row, .. }, drawn)| {
@@ -142,6 +157,45 @@ impl<'m> Sampler<'m> {
                 writer.write(choice, log_prob, values.as_ref().map(|values| values[row]), model)
             },
         )
+    }
+
+    /// Draws a run of tokens for each writer on a GPU. It ends early once most of a large batch is done.
+    fn decode(&mut self, mut batch: Vec<&mut Writer>) -> Result<(), Error> {
+        let Self { model, tree, .. } = self;
+        let steps = batch.iter().map(|writer| writer.room()).max().unwrap_or(0).min(RUN);
+        let longest = batch.iter().map(|writer| writer.sample.tokens.len()).max().unwrap_or(0);
+        let turns =
+            model.decoder.turns(&model.weights, &Vec::from_iter(0..(longest + steps) as u32));
+        let nodes = tree.len() + batch.iter().map(|writer| writer.room().min(steps)).sum::<usize>();
+        let caches = Vec::from_iter(
+            self.caches.iter_mut().filter_map(|cache| cache.reserve(nodes).cloned()),
+        );
+        let paths = Vec::from_iter(batch.iter().map(|writer| {
+            let mut path = Vec::from_iter(writer.node.into_iter().flat_map(|node| tree.path(node)));
+            path.reverse();
+            path
+        }));
+        let stack = || model.decoder.stacked(&model.weights.working, model.value_head);
+        let weights = self.stacked.get_or_insert_with(stack);
+        let mut decoding = Decoding::new(weights, &caches, &paths, &turns, self.temperature);
+
+        for _ in 0..steps {
+            let (first, share) = (tree.len(), self.ends.is_none());
+            let slots =
+                Vec::from_iter(batch.iter_mut().map(|writer| writer.slot(tree, first, share)));
+            let (drawn, values) = decoding.step(&slots)?;
+            let active =
+                (&mut batch, drawn).into_par_iter().enumerate().filter(|(_, (w, _))| !w.done);
+            active.try_for_each(|(slot, (writer, drawn))| {
+                let (token, log_prob) = drawn.ok_or(Error::NonFinite)?;
+                writer.write(token, log_prob, values.as_ref().map(|values| values[slot]), model)
+            })?;
+            let left = batch.iter().filter(|writer| !writer.done).count();
+            if left == 0 || (batch.len() > FEW && 4 * left <= batch.len()) {
+                break;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -157,6 +211,33 @@ impl<'r> Writer<'r> {
 
     fn allowed(&self) -> Option<&'r Arc<[u32]>> {
         self.state.map(|state| &state.tokens)
+    }
+
+    /// Whether this is a free reply whose newest token is the only one that the tree lacks.
+    fn is_decoding(&self) -> bool {
+        self.state.is_none() && self.sample.tokens.len() > self.request.sample.tokens.len()
+    }
+
+    /// The tokens that a free reply may still get.
+    fn room(&self) -> usize {
+        self.request.max_tokens - (self.sample.tokens.len() - self.request.sample.tokens.len())
+    }
+
+    /// Enters the newest token, as this writer's part in a decoding step.
+    fn slot(&mut self, tree: &mut Tree, first: usize, share: bool) -> Slot {
+        if self.done {
+            return Slot::default();
+        }
+        let known = tree.len();
+        self.enter(tree, first, share);
+        let (row, writes, uniform) = (self.query, tree.len() > known, self.rng.random());
+        Slot {
+            token: tree.tokens[row as usize],
+            position: tree.positions[row as usize],
+            row,
+            writes,
+            uniform,
+        }
     }
 
     /// Puts the tokens that the tree lacks into it. Only keys and values are kept of the nodes

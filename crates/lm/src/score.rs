@@ -96,6 +96,7 @@ impl Model {
             }
             gradients.tokens += batch.tree.len();
         }
+        layers::check(&gradients.present())?;
         Ok(gradients)
     }
 

@@ -63,8 +63,20 @@ impl Source {
 
     /// A new model whose weights are drawn from `seed`. Each of `words` is one token.
     pub fn scratch(sizes: &Scratch, words: &[String], seed: Seed) -> Result<Self, Error> {
+        Self::random(sizes, words, seed, &Value::Null)
+    }
+
+    /// As [`Self::scratch`], with these keys of `config.json` replaced, to mimic another model's shape.
+    #[doc(hidden)]
+    pub fn random(
+        sizes: &Scratch,
+        words: &[String],
+        seed: Seed,
+        keys: &Value,
+    ) -> Result<Self, Error> {
         let refuse = |problem| Error::Request(format!("in a model from scratch, {problem}"));
-        let [json, definition, settings] = sizes.files(words);
+        let [mut json, definition, settings] = sizes.files(words);
+        keys.as_object().into_iter().flatten().for_each(|(key, value)| json[key] = value.clone());
         let config = Config::parse(&json).map_err(refuse)?;
         if !sizes.width.is_multiple_of(sizes.heads) {
             return Err(refuse("the width must be a multiple of the number of heads".into()));

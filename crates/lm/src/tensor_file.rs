@@ -148,6 +148,8 @@ pub(crate) fn write(
     tensors: impl IntoIterator<Item = (String, Matrix)>,
     (key, note): (&str, &str),
 ) -> Result<(), Error> {
+    let tensors = Vec::from_iter(tensors);
+    core_compute::layers::check(&Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.clone())))?;
     let views = tensors.into_iter().map(|(name, tensor)| {
         let is_vector = name.ends_with("norm.weight") || name.ends_with(".bias");
         let shape = tensor.dims()[usize::from(is_vector)..].to_vec();

@@ -53,7 +53,7 @@ impl Tree {
     }
 
     /// `node` and its ancestors, last first.
-    fn path(&self, node: Node) -> impl Iterator<Item = Node> {
+    pub(crate) fn path(&self, node: Node) -> impl Iterator<Item = Node> {
         std::iter::successors(Some(node), |&node| self.parents[node as usize])
     }
 
@@ -92,15 +92,25 @@ impl Tree {
         if run.len() > 1 {
             places.resize(self.len(), 0);
             keys.iter().zip(1..).for_each(|(&node, place)| places[node as usize] = place);
+            // Each query adds the part of its path that is new, so that no node is visited twice.
+            let mut ends = vec![keys.len()];
             for (bit, &query) in run.iter().enumerate().skip(1) {
                 for node in self.path(query) {
-                    let place = &mut places[node as usize];
-                    if *place == 0 {
-                        keys.push(node);
-                        seen_by.push(0);
-                        *place = keys.len() as u32;
+                    if places[node as usize] != 0 {
+                        break;
                     }
-                    seen_by[*place as usize - 1] |= 1 << bit;
+                    keys.push(node);
+                    places[node as usize] = keys.len() as u32;
+                }
+                seen_by.resize(keys.len(), 0);
+                seen_by[places[query as usize] as usize - 1] |= 1 << bit;
+                ends.push(keys.len());
+            }
+            // Whoever sees a node sees its parent, which is later in its part or in an earlier one.
+            let parts = ends.array_windows().rev().map(|&[start, end]| start..end);
+            for place in parts.flatten().chain(0..ends[0]) {
+                if let Some(parent) = self.parents[keys[place] as usize] {
+                    seen_by[places[parent as usize] as usize - 1] |= seen_by[place];
                 }
             }
             keys.iter().for_each(|&node| places[node as usize] = 0);

@@ -1,14 +1,17 @@
 //! What every long job needs from its caller: a device, a listener and a way to be stopped.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use core_compute::Device;
+use core_compute::layers::Copies;
 use envs::Task;
 
 use crate::Error;
+use crate::batches::Batches;
 
 /// Where a job runs, and how it talks to its caller.
 #[non_exhaustive]
@@ -23,6 +26,10 @@ pub struct Job<'a> {
     /// The bytes that were free when the job's first run began. What the allocator keeps from that
     /// run no longer looks free, but the next run of a sweep can use it.
     pub(crate) free_memory: OnceCell<Option<f64>>,
+    /// Set for each run, once its model is known.
+    pub(crate) batches: Rc<Cell<Option<Batches>>>,
+    /// Set when the ranks first sum their gradients.
+    pub(crate) copies: OnceCell<Copies>,
 }
 
 /// Something that a job reports as it goes.
@@ -48,8 +55,8 @@ impl Job<'_> {
     /// A silent job that nothing stops.
     pub fn new(device: Device) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
-        let (tasks, free_memory) = Default::default();
-        Self { device, listener: &|_| (), stop: &NEVER, tasks, free_memory }
+        let (tasks, free_memory, batches, copies) = Default::default();
+        Self { device, listener: &|_| (), stop: &NEVER, tasks, free_memory, batches, copies }
     }
 
     /// Supplies the environment that settings name with `[env.NAME]` or `[validation.env.NAME]`

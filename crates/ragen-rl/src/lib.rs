@@ -14,6 +14,7 @@
 //! ```
 
 mod algorithm;
+mod batches;
 mod clock;
 mod error;
 mod job;

@@ -1,22 +1,28 @@
-//! Refuses a run that cannot fit, before any weight is loaded.
+//! Sizes a GPU's batches from its free memory, and refuses a run that cannot fit before any weight
+//! is loaded.
 
 use agent::Context;
+use core_compute::log_prob::CHUNK_LOGITS;
 use lm::{Shape, Source};
 
+use crate::batches::Batches;
 use crate::settings::{Config, Critic};
 use crate::tasks::Tasks;
 use crate::{Error, Job};
 
 const GIB: f64 = (1 << 30) as f64;
 
-/// The most logits in one of `log_prob::from_hidden`'s chunks on a GPU.
-const LOGITS: f64 = (1 << 27) as f64;
+/// Larger batches keep a GPU no busier.
+const LARGEST: Batches = Batches { wave: 1024, tokens: 1 << 15 };
+
+/// The share of a GPU's spare memory that batches are sized for. The rest is lost between buffers.
+const FILLED: f64 = 0.7;
 
 /// The most that a run can need, in bytes: every reply is taken to reach its cap.
 #[derive(Debug)]
 struct Need {
     weights: f64,
-    /// A wave's keys and values. Freed before the update, which needs `activations` instead.
+    /// A wave's keys and values, and a GPU's copy of the weights for decoding. Freed before the update, which needs `activations` instead.
     cache: f64,
     activations: f64,
 }
@@ -27,24 +33,15 @@ impl Need {
     }
 }
 
-pub(crate) fn check(
-    job: &Job,
-    config: &Config,
-    tasks: &Tasks,
-    source: &Source,
-) -> Result<(), Error> {
-    let mut opening = [0; 2];
-    for (_, task) in &tasks.all {
-        let start = Tasks::validation(&**task, 1)[0];
-        let tokens =
-            agent::opening_tokens(source.tokenizer(), &config.rules(), &start)?.unwrap_or_default();
-        opening = std::array::from_fn(|part| tokens[part].max(opening[part]));
-    }
-    let bytes = config.memory.precision.bytes(&job.device);
-    let need = need(config, source.shape(), opening, bytes, job.device.is_cpu());
+/// Sets the job's batches for a training run, or says why it cannot fit.
+pub(crate) fn fit(job: &Job, config: &Config, tasks: &Tasks, source: &Source) -> Result<(), Error> {
+    let need = estimator(job, config, tasks, source)?;
     let limit = (config.memory.limit_gib > 0.0).then_some(config.memory.limit_gib * GIB);
-    let free = || *job.free_memory.get_or_init(|| free_memory(job));
-    let Some(room) = limit.or_else(free).filter(|&room| need.total() > room) else {
+    let free = *job.free_memory.get_or_init(|| free_memory(job));
+    let usable = limit.into_iter().chain(free).reduce(f64::min).filter(|bytes| bytes.is_finite());
+    let spare = usable.map(|bytes| bytes - need(LARGEST).weights);
+    let need = need(size(job, config, spare, &need));
+    let Some(room) = limit.or(free).filter(|&room| need.total() > room) else {
         return Ok(());
     };
     let remedy = if need.weights > room && !config.is_adapted() {
@@ -64,6 +61,59 @@ pub(crate) fn check(
     )))
 }
 
+/// Sets the job's batches for a model that is loaded, and will only be sampled from.
+pub(crate) fn fit_sampling(
+    job: &Job,
+    config: &Config,
+    tasks: &Tasks,
+    source: &Source,
+) -> Result<(), Error> {
+    let spare = job.device.memory().map(|bytes| bytes as f64);
+    size(job, config, spare, &estimator(job, config, tasks, source)?);
+    Ok(())
+}
+
+fn size(
+    job: &Job,
+    config: &Config,
+    spare: Option<f64>,
+    need: &impl Fn(Batches) -> Need,
+) -> Batches {
+    let fitting = spare.filter(|_| !job.device.is_cpu()).map(|spare| largest(FILLED * spare, need));
+    let batches = fitting.unwrap_or(Batches::FIXED).unless_set(config);
+    job.batches.set(Some(batches));
+    batches
+}
+
+/// The largest powers of two whose cache and activations each fit in `spare` bytes.
+fn largest(spare: f64, need: &impl Fn(Batches) -> Need) -> Batches {
+    let mut batches = LARGEST;
+    while batches.wave > 1 && need(batches).cache > spare {
+        batches.wave /= 2;
+    }
+    while batches.tokens > 256 && need(batches).activations > spare {
+        batches.tokens /= 2;
+    }
+    batches
+}
+
+fn estimator(
+    job: &Job,
+    config: &Config,
+    tasks: &Tasks,
+    source: &Source,
+) -> Result<impl Fn(Batches) -> Need, Error> {
+    let mut opening = [0; 2];
+    for (_, task) in &tasks.all {
+        let start = Tasks::validation(&**task, 1)[0];
+        let tokens =
+            agent::opening_tokens(source.tokenizer(), &config.rules(), &start)?.unwrap_or_default();
+        opening = std::array::from_fn(|part| tokens[part].max(opening[part]));
+    }
+    let (bytes, on_cpu) = (config.memory.precision.bytes(&job.device), job.device.is_cpu());
+    Ok(move |batches| need(config, batches, source.shape(), opening, bytes, on_cpu))
+}
+
 fn free_memory(job: &Job) -> Option<f64> {
     if !job.device.is_cpu() {
         return job.device.memory().map(|bytes| bytes as f64);
@@ -79,6 +129,7 @@ fn free_memory(job: &Job) -> Option<f64> {
 /// working weight, and so of an activation, except on the CPU, where those are f32.
 fn need(
     config: &Config,
+    batches: Batches,
     shape: Shape,
     [first, message]: [usize; 2],
     bytes: usize,
@@ -106,7 +157,7 @@ fn need(
         (first + reply + (shown - 1) * (message + reply)).min(prompt.context_tokens) as f64;
     let episode = context * if full { 1.0 } else { rollout.turns as f64 };
     let wave =
-        memory.wave.min((rollout.groups * rollout.group_size).max(config.validation.episodes))
+        batches.wave.min((rollout.groups * rollout.group_size).max(config.validation.episodes))
             as f64;
     let [layers, width, q, kv, mlp] = [
         shape.layers,
@@ -116,16 +167,25 @@ fn need(
         shape.mlp,
     ]
     .map(|n| n as f64);
-    // The cache grows by half when it is full.
-    let cache = 1.5 * wave * episode * layers * 2.0 * kv * bytes;
+    // The cache grows by half when it is full. Decoding copies the projections that it stacks, or all
+    // that it merges with an adapter, and keeps a row of f32 logits for each episode.
+    let vocabulary = shape.vocabulary as f64;
+    let copied = width * (q + 2.0 * (kv + mlp) + if rank > 0 { q + mlp } else { 0.0 });
+    let decoding = if on_cpu { 0.0 } else { layers * copied * bytes + 4.0 * wave * vocabulary };
+    let cache = 1.5 * wave * episode * layers * 2.0 * kv * bytes + decoding;
 
     let minibatch = config.optimiser.minibatch.max(config.warm_start.batch) as f64;
-    let tokens = (memory.micro_batch_tokens as f64).min(minibatch * episode).max(context);
+    let tokens = (batches.tokens as f64).min(minibatch * episode).max(context);
     let layer = (4.0 * width + 3.0 * (q + kv + mlp)) * bytes;
     let kept = if memory.recompute { layers * width * bytes + layer } else { layers * layer };
-    // A GPU holds one chunk of logits, and their gradient.
-    let logits = if on_cpu { 0.0 } else { (tokens * shape.vocabulary as f64).min(LOGITS) };
-    Need { weights, cache, activations: tokens * (kept + layer) + 2.0 * logits * bytes }
+    // A GPU holds a chunk of f32 logits and their gradient, and sums the output matrix's in f32.
+    let logits = (tokens * vocabulary).min(CHUNK_LOGITS as f64) * (4.0 + bytes);
+    let output = if rank > 0 { 0.0 } else { 4.0 * vocabulary * width };
+    Need {
+        weights,
+        cache,
+        activations: tokens * (kept + layer) + if on_cpu { 0.0 } else { logits + output },
+    }
 }
 
 #[cfg(test)]
@@ -134,19 +194,17 @@ mod tests {
     use crate::Settings;
 
     #[test]
-    fn the_papers_step_with_a_1_7b_model_is_within_80_gb() {
+    fn the_papers_step_with_a_1_7b_model_is_sized_to_fit_80_gib() {
         // Qwen3-1.7B, with the separate critic and the reference model of the vanilla preset.
         let source = Source::scratch(&Default::default(), &[], core_compute::Seed::new(0)).unwrap();
         let mut shape = source.shape();
         (shape.layers, shape.width, shape.mlp, shape.vocabulary) = (28, 2048, 6144, 151_936);
         (shape.heads, shape.kv_heads, shape.head, shape.tied) = (16, 8, 128, true);
         assert_eq!(shape.weights() / 10_000_000, 172);
-        let gigabytes = |overrides: &[&str]| {
-            let settings = Settings::load("sokoban-vanilla", overrides).unwrap();
-            need(&settings.0, shape, [400, 130], 2, false).total() / 1e9
-        };
-        assert!(gigabytes(&[]) > 80.0);
-        let fitted = gigabytes(&["memory.wave=16"]);
-        assert!(fitted < 80.0, "{fitted}");
+        let settings = Settings::load("sokoban-vanilla", &[""; 0]).unwrap();
+        let need = |batches| need(&settings.0, batches, shape, [400, 130], 2, false);
+        let sized = |gib: f64| largest(FILLED * (gib * GIB - need(LARGEST).weights), &need);
+        assert!(need(LARGEST).total() > 80.0 * GIB && need(sized(80.0)).total() < 80.0 * GIB);
+        assert!(sized(80.0).wave < sized(140.0).wave && sized(80.0).tokens < sized(140.0).tokens);
     }
 }

@@ -10,7 +10,7 @@ use crate::records::{EnvRecord, Information, Span, StepRecord, TranscriptRecord,
 use crate::rollouts::{Rollout, Rollouts};
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, monitor};
+use crate::{Error, Job, monitor};
 
 /// Template collapse is measured on this many thoughts, under this many distinct prompts.
 const THOUGHTS: usize = 64;
@@ -85,6 +85,7 @@ fn of_env(rollouts: &[&Rollout]) -> Option<EnvRecord> {
 
 /// Scores first-turn thoughts under each other's prompts. `None` with fewer than two prompts.
 pub(crate) fn information(
+    job: &Job,
     config: &Config,
     model: &Model,
     rollouts: &Rollouts,
@@ -114,7 +115,9 @@ pub(crate) fn information(
             .iter_mut()
             .zip(&thoughts)
             .for_each(|(sample, thought)| sample.push_targets(thought));
-        let mut scores = model.score(&Vec::from_iter(&samples), &config.passes())?.into_iter();
+        let mut scores = job
+            .in_passes(config, |passes| model.score(&Vec::from_iter(&samples), &passes))?
+            .into_iter();
         for (row, thought) in log_probs.iter_mut().zip(&thoughts) {
             row.push(
                 scores.by_ref().take(thought.len()).map(|score| f64::from(score.log_prob)).sum(),

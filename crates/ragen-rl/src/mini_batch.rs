@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::algorithm::loss;
 use crate::rollouts::Rollout;
 use crate::settings::{Config, Critic, KlPlace};
-use crate::{Error, shared};
+use crate::{Error, Job, shared};
 
 /// What the loss needs to know of one trained token.
 #[derive(Clone, Copy)]
@@ -25,14 +25,13 @@ pub(crate) fn samples<'a>(rollouts: &[&'a Rollout]) -> Vec<&'a Sample> {
     rollouts.iter().flat_map(|rollout| rollout.samples()).collect()
 }
 
-pub(crate) fn critic_passes(config: &Config) -> Passes {
-    let mut passes = config.passes();
+pub(crate) fn critic_passes(mut passes: Passes) -> Passes {
     passes.values_only = true;
     passes
 }
 
 /// A mini-batch's losses under the aggregation's weights, and its other figures as token means.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub policy_loss: f64,
     pub value_loss: f64,
@@ -62,6 +61,7 @@ impl Tally {
 
 /// This rank's part of a mini-batch, weighted as in the whole. Its gradients are those of the whole.
 pub(crate) struct MiniBatch<'a> {
+    job: &'a Job<'a>,
     config: &'a Config,
     samples: Vec<&'a Sample>,
     tokens: &'a [Token],
@@ -71,14 +71,19 @@ pub(crate) struct MiniBatch<'a> {
 }
 
 impl<'a> MiniBatch<'a> {
-    pub(crate) fn new(config: &'a Config, episodes: &[&'a Rollout], tokens: &'a [Token]) -> Self {
+    pub(crate) fn new(
+        job: &'a Job,
+        config: &'a Config,
+        episodes: &[&'a Rollout],
+        tokens: &'a [Token],
+    ) -> Self {
         let lengths: Vec<_> = episodes.iter().map(|rollout| rollout.tokens()).collect();
         let longest = config.rollout.turns * config.prompt.reply_tokens;
         let weights = loss::weights(config.loss.aggregation, &lengths, longest);
         let (mine, share) = (ranks::part(episodes.len()), 1.0 / tokens.len() as f64);
         let [start, end] = [mine.start, mine.end].map(|at| lengths[..at].iter().sum());
         let (tokens, weights) = (&tokens[start..end], weights[start..end].to_vec());
-        Self { config, samples: samples(&episodes[mine]), tokens, weights, share }
+        Self { job, config, samples: samples(&episodes[mine]), tokens, weights, share }
     }
 
     /// Of `policy − entropy · H + β · KL`, and of the value loss too if the critic is a head.
@@ -90,7 +95,7 @@ impl<'a> MiniBatch<'a> {
     ) -> Result<Gradients, Error> {
         let (config, share) = (self.config, self.share);
         let beta = if config.kl.place == KlPlace::Loss { beta } else { 0.0 };
-        let slope = |index: usize, score: Score| {
+        let slope = |index: usize, score: Score, tally: &mut Tally| {
             let (token, weight, log_prob) =
                 (self.tokens[index], self.weights[index], f64::from(score.log_prob));
             let log_ratio = log_prob - token.old_log_prob;
@@ -115,7 +120,7 @@ impl<'a> MiniBatch<'a> {
             }
             slope
         };
-        shared::summed(model.gradients(&self.samples, &config.passes(), slope)?, model)
+        self.gradients(model, |passes| passes, tally, slope)
     }
 
     pub(crate) fn critic_gradients(
@@ -123,12 +128,30 @@ impl<'a> MiniBatch<'a> {
         model: &Model,
         tally: &mut Tally,
     ) -> Result<Gradients, Error> {
-        let slope = |index, score| {
+        let slope = |index, score, tally: &mut Tally| {
             let mut slope = Score::default();
             slope.value = self.value_slope(index, score, tally);
             slope
         };
-        shared::summed(model.gradients(&self.samples, &critic_passes(self.config), slope)?, model)
+        self.gradients(model, critic_passes, tally, slope)
+    }
+
+    /// A try that runs out of memory leaves nothing in the tally.
+    fn gradients(
+        &self,
+        model: &Model,
+        adjust: fn(Passes) -> Passes,
+        tally: &mut Tally,
+        slope: impl Fn(usize, Score, &mut Tally) -> Score,
+    ) -> Result<Gradients, Error> {
+        let before = *tally;
+        let gradients = self.job.in_passes(self.config, |passes| {
+            *tally = before;
+            model.gradients(&self.samples, &adjust(passes), |index, score| {
+                slope(index, score, tally)
+            })
+        })?;
+        shared::summed(self.job, gradients, model)
     }
 
     fn value_slope(&self, index: usize, score: Score, tally: &mut Tally) -> f32 {

@@ -60,7 +60,7 @@ impl Rollouts {
         judge: Option<&Judge>,
         (model, step): (&Model, usize),
     ) -> Result<Self, Error> {
-        let policy = Policy::model(model, config.passes());
+        let policy = |passes| Policy::model(model, passes);
         let starts = tasks.training(config, step);
         let grade = |episode: &mut Episode| match judge {
             Some(judge) if !episode.end.is_fault() && !episode.turns.is_empty() => {

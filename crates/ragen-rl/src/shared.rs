@@ -3,11 +3,12 @@
 //! Every rank holds the whole model and learns of every episode, so the filter and the advantages
 //! see the whole batch, and no result but rounding depends on the number of ranks.
 
+use core_compute::layers::Copies;
 use lm::{Gradients, Model};
 use ranks::Message;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Job};
 
 /// The results for all `items`, in order. Each rank works on a run of whole units of them.
 ///
@@ -30,9 +31,21 @@ pub(crate) fn map<I, O: Message>(
 }
 
 /// The sum of every rank's gradients.
-pub(crate) fn summed(mut gradients: Gradients, model: &Model) -> Result<Gradients, Error> {
+pub(crate) fn summed(
+    job: &Job,
+    mut gradients: Gradients,
+    model: &Model,
+) -> Result<Gradients, Error> {
     if ranks::place().count > 1 {
-        gradients.sum_over_copies(model, |numbers| ranks::sum(numbers).map_err(Error::from))?;
+        let copies = match job.copies.get() {
+            Some(copies) => copies,
+            None => {
+                let copies = Copies::join(&job.device, ranks::place().rank, ranks::gather)?;
+                job.copies.get_or_init(|| copies)
+            }
+        };
+        gradients
+            .sum_over_copies(model, copies, |numbers| ranks::sum(numbers).map_err(Error::from))?;
     }
     Ok(gradients)
 }

@@ -43,7 +43,7 @@ impl<'a> Start<'a> {
             return Err(Error::Input(problem));
         }
         let source = ranks::first_leads(|| learner::source(job, config, &words))?;
-        memory::check(job, config, tasks, &source)?;
+        memory::fit(job, config, tasks, &source)?;
         let policy = learner::initial_policy(job, config, &source)?;
         let validator = Validator::new(job, config, tasks)?;
         let claim =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use agent::{End, Episode, Policy, Start};
 use core_compute::Seed;
 use envs::{Instance, Task};
+use lm::Passes;
 
 use crate::algorithm::mean;
 use crate::settings::{Config, EnvTable};
@@ -96,16 +97,18 @@ pub(crate) fn metrics<'a>(episodes: impl Iterator<Item = &'a Episode>) -> BTreeM
 
 /// Plays `starts`, which are some of a batch of `all`, in waves. Each wave has a cache of its own,
 /// so that memory follows `memory.wave`.
-pub(crate) fn play(
+pub(crate) fn play<'a>(
     job: &Job,
     config: &Config,
-    policy: &Policy,
+    policy: &dyn Fn(Passes) -> Policy<'a>,
     (starts, all): (&[Start], usize),
 ) -> Result<Vec<Episode>, Error> {
     let (rules, mut episodes) = (config.rules(), Vec::new());
-    for wave in starts.chunks(wave(config.memory.wave, starts)) {
+    let most = wave(usize::MAX, starts);
+    while let rest @ [_, ..] = &starts[episodes.len()..] {
         job.check_stop()?;
-        episodes.extend(agent::play(policy, &rules, wave)?);
+        let play = |wave, passes| agent::play(&policy(passes), &rules, &rest[..wave]);
+        episodes.extend(job.in_waves(config, rest.len().min(most), play)?);
         // Each further wave might wait out a whole time-out.
         check_ends(episodes.iter().map(|episode| &episode.end), all)?;
     }

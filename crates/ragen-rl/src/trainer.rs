@@ -131,16 +131,11 @@ impl Trainer<'_> {
             && self.state.step.is_multiple_of(INFORMATION_EVERY)
         {
             record.information =
-                metrics::information(config, &self.learner.policy.model, rollouts)?;
+                metrics::information(self.job, config, &self.learner.policy.model, rollouts)?;
             clock.lap("information", &mut record);
         }
-        let tokens = update::prepare(
-            &self.job.device,
-            config,
-            &self.learner,
-            &kept,
-            self.state.kl_coefficient,
-        )?;
+        let tokens =
+            update::prepare(self.job, config, &self.learner, &kept, self.state.kl_coefficient)?;
         clock.lap("advantages", &mut record);
 
         let mut collapsed = false;
@@ -176,7 +171,7 @@ impl Trainer<'_> {
             rate: rate * 0.5_f64.powi(state.rollbacks.len() as i32),
             kl_coefficient: state.kl_coefficient,
         };
-        let update = update::update(config, &mut self.learner, batch, pace, fresh)?;
+        let update = update::update(self.job, config, &mut self.learner, batch, pace, fresh)?;
         if update.skipped > 0 {
             record.faults.insert("gradient not finite".into(), update.skipped);
         }
@@ -222,7 +217,11 @@ impl Trainer<'_> {
 
     /// Not interrupted, so that the monitor of a resumed run has seen what an unbroken one has.
     fn validate(&self) -> Result<Validations, Error> {
-        let steady = Job { listener: self.job.listener, ..Job::new(self.job.device.clone()) };
+        let steady = Job {
+            listener: self.job.listener,
+            batches: self.job.batches.clone(),
+            ..Job::new(self.job.device.clone())
+        };
         let mut results = self.validator.model(&steady, &self.learner.policy.model)?;
         for (name, result) in &mut results {
             result.before = self.state.before.get(name).copied();

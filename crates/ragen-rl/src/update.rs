@@ -1,6 +1,5 @@
 //! From kept episodes to new weights: score, estimate advantages, then descend in mini-batches.
 
-use core_compute::Device;
 use lm::{Model, Passes, Sample, Score};
 
 use crate::algorithm::advantage::{self, Estimates};
@@ -10,7 +9,7 @@ use crate::mini_batch::{MiniBatch, Tally, Token, critic_passes, samples};
 use crate::records::UpdateRecord;
 use crate::rollouts::Rollout;
 use crate::settings::{Config, KlPlace, Schedule};
-use crate::{Error, shared};
+use crate::{Error, Job, shared};
 
 /// The weights of one step's loss and update that change during a run.
 #[derive(Clone, Copy)]
@@ -28,7 +27,7 @@ pub(crate) fn schedule(step: usize, steps: usize, warmup: usize, shape: Schedule
 
 /// Every trained token of `kept`, in order, with its advantage.
 pub(crate) fn prepare(
-    device: &Device,
+    job: &Job,
     config: &Config,
     learner: &Learner,
     kept: &[&Rollout],
@@ -37,17 +36,19 @@ pub(crate) fn prepare(
     let samples = samples(kept);
     let targets = || samples.iter().flat_map(|sample| &sample.targets);
     let old: Vec<f64> = targets().filter_map(|target| target.log_prob).map(f64::from).collect();
-    let score = |model: &Model, passes: Passes, pick: fn(Score) -> f32| {
-        let work =
-            |mine: &[&Sample]| Ok(model.score(mine, &passes)?.into_iter().map(pick).collect());
+    let score = |model: &Model, adjust: fn(Passes) -> Passes, pick: fn(Score) -> f32| {
+        let work = |mine: &[&Sample]| {
+            let scores = job.in_passes(config, |passes| model.score(mine, &adjust(passes)))?;
+            Ok(scores.into_iter().map(pick).collect())
+        };
         shared::map(&samples, 1, work)
     };
     let values: Vec<f32> = match &learner.critic {
-        Some(critic) => score(&critic.model, critic_passes(config), |score| score.value)?,
+        Some(critic) => score(&critic.model, critic_passes, |score| score.value)?,
         None => targets().map(|target| target.value.unwrap_or_default()).collect(),
     };
     let reference = learner.reference.as_ref();
-    let reference = reference.map(|model| score(model, config.passes(), |score| score.log_prob));
+    let reference = reference.map(|model| score(model, |passes| passes, |score| score.log_prob));
     let reference = reference.transpose()?;
     let reference = |index: usize| reference.as_ref().map(|scores| f64::from(scores[index]));
     let cost = |(index, old): (usize, &f64)| match reference(index) {
@@ -59,7 +60,7 @@ pub(crate) fn prepare(
     let costs: Vec<_> = old.iter().enumerate().map(cost).collect();
     let traces: Vec<_> = kept.iter().map(|rollout| rollout.trace()).collect();
     let Estimates { advantages, targets } =
-        advantage::estimate(device, config, &traces, &values, &costs)?;
+        advantage::estimate(&job.device, config, &traces, &values, &costs)?;
     let token = |index: usize| Token {
         old_log_prob: old[index],
         old_value: values[index].into(),
@@ -73,6 +74,7 @@ pub(crate) fn prepare(
 /// Trains the critic and the policy on each mini-batch. `fresh` says that the weights are still the
 /// ones that sampled these tokens.
 pub(crate) fn update(
+    job: &Job,
     config: &Config,
     learner: &mut Learner,
     (kept, tokens): (&[&Rollout], &[Token]),
@@ -88,7 +90,8 @@ pub(crate) fn update(
         for episodes in kept.chunks(settings.minibatch) {
             let (tokens, later) = rest.split_at(episodes.iter().map(|r| r.tokens()).sum());
             rest = later;
-            let (batch, mut tally) = (MiniBatch::new(config, episodes, tokens), Tally::default());
+            let (batch, mut tally) =
+                (MiniBatch::new(job, config, episodes, tokens), Tally::default());
             if let Some(critic) = &mut learner.critic {
                 let gradients = batch.critic_gradients(&critic.model, &mut tally)?;
                 let rate = settings.critic_learning_rate * pace.rate;

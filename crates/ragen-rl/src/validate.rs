@@ -11,7 +11,7 @@ use crate::algorithm::mean;
 use crate::run::folder::Run;
 use crate::settings::Config;
 use crate::tasks::{self, Tasks};
-use crate::{Error, Job, Settings, Validation, judge, leaks, learner, metrics, shared};
+use crate::{Error, Job, Settings, Validation, judge, leaks, learner, memory, metrics, shared};
 
 /// Random play is cheap, so it meets each instance several times: the floor that a result is held
 /// against should not be lucky or unlucky itself.
@@ -43,14 +43,17 @@ pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Valida
         (Player::Random, _) => return validator.baseline(|all| all.random, "offer random actions"),
         (Player::Optimal, _) => return validator.baseline(|all| all.optimal, "have a solver"),
         (_, Some(endpoint)) => {
-            return validator
-                .play(job, &Policy::endpoint(&judge::client("endpoint", endpoint)?, temperature));
+            let client = judge::client("endpoint", endpoint)?;
+            return validator.play(job, &|_| Policy::endpoint(&client, temperature));
         }
         (Player::Model, None) => {
             learner::initial_policy(job, config, &learner::source(job, config, &tasks.words())?)?
         }
         (Player::Trained(folder, step), None) => Run::open(folder)?.policy(job, step)?,
     };
+    if !job.device.is_cpu() {
+        memory::fit_sampling(job, config, &tasks, model.source())?;
+    }
     validator.model(job, &model)
 }
 
@@ -97,12 +100,17 @@ impl<'a> Validator<'a> {
     }
 
     pub(crate) fn model(&self, job: &Job, model: &lm::Model) -> Result<Validations, Error> {
-        let mut passes = self.config.passes();
-        passes.temperature = self.config.validation.temperature as f32;
-        self.play(job, &Policy::model(model, passes))
+        self.play(job, &|mut passes| {
+            passes.temperature = self.config.validation.temperature as f32;
+            Policy::model(model, passes)
+        })
     }
 
-    fn play(&self, job: &Job, policy: &Policy) -> Result<Validations, Error> {
+    fn play<'p>(
+        &self,
+        job: &Job,
+        policy: &dyn Fn(lm::Passes) -> Policy<'p>,
+    ) -> Result<Validations, Error> {
         let mut results = Validations::new();
         for (name, task) in &self.tasks.all {
             let starts = Tasks::validation(&**task, self.config.validation.episodes);

@@ -39,9 +39,7 @@ pub(crate) fn train(
     lessons: &[Vec<Sample>],
 ) -> Result<Model, Error> {
     let (settings, mut student) = (&config.warm_start, Trained::new(model, config));
-    let (mut rng, mut passes) =
-        (Seed::new(config.seed).named("lesson order").stream(), config.passes());
-    passes.temperature = 1.0;
+    let mut rng = Seed::new(config.seed).named("lesson order").stream();
     for step in 0..settings.steps {
         job.check_stop()?;
         let batch: Vec<_> = lessons.sample(&mut rng, settings.batch).collect();
@@ -50,11 +48,14 @@ pub(crate) fn train(
         let samples: Vec<_> = batch[ranks::part(batch.len())].iter().copied().flatten().collect();
         let (mut slope, mut loss) = (Score::default(), 0.0);
         slope.log_prob = -share;
-        let gradients = student.model.gradients(&samples, &passes, |_, score| {
-            loss -= share * score.log_prob;
-            slope
+        let gradients = job.in_passes(config, |mut passes| {
+            (passes.temperature, loss) = (1.0, 0.0);
+            student.model.gradients(&samples, &passes, |_, score| {
+                loss -= share * score.log_prob;
+                slope
+            })
         })?;
-        let gradients = shared::summed(gradients, &student.model)?;
+        let gradients = shared::summed(job, gradients, &student.model)?;
         let loss: f32 = ranks::gather(loss)?.iter().sum();
         let rate =
             settings.learning_rate * schedule(step, settings.steps, WARMUP_STEPS, Schedule::Linear);
@@ -94,7 +95,7 @@ fn from_solver(
         return Err(Error::Input(problem.into()));
     }
     let mut lessons = Vec::new();
-    for wave in solved.chunks(tasks::wave(config.memory.wave, &starts)) {
+    for wave in solved.chunks(tasks::wave(job.batches(config).wave, &starts)) {
         let script = |episode: usize, turn: usize, env: &dyn Env| {
             let thought = rules.prompt.think.then(|| env.describe().unwrap_or_default());
             let actions = wave[episode].1.chunks(rules.per_turn()).nth(turn).unwrap_or_default();
@@ -104,7 +105,7 @@ fn from_solver(
             }
         };
         let starts: Vec<_> = wave.iter().map(|(start, _)| *start).collect();
-        let policy = Policy::script(tokenizer, &script);
+        let policy = |_| Policy::script(tokenizer, &script);
         let episodes = tasks::play(job, config, &policy, (&starts, starts.len()))?;
         tasks::check_faults(&episodes)?;
         lessons

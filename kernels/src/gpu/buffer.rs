@@ -1,28 +1,16 @@
 //! Slices on their way to a GPU and back.
 
-use std::fmt;
-
 use bytemuck::NoUninit;
 use cubecl::bytes::Bytes;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
 
-/// Why a GPU gave no result.
-#[derive(Clone, Debug)]
-pub struct Failure(String);
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Failure {}
+use super::Failure;
 
 /// 32-bit words on a GPU.
 pub(super) struct Buffer {
-    handle: Handle,
-    len: usize,
+    pub(super) handle: Handle,
+    pub(super) len: usize,
 }
 
 impl Buffer {
@@ -54,6 +42,11 @@ impl Buffer {
         Ok(Self { handle: client.empty(4 * len), len })
     }
 
+    /// Replaces the words where they lie, so that a graph reads the new ones.
+    pub(super) fn write(&self, client: &Client, words: Vec<u32>) {
+        client.write(&self.handle, Bytes::from_elems(words));
+    }
+
     pub(super) fn arg(&self) -> BufferArg {
         // SAFETY: the handle was made with room for `len` words.
         unsafe { BufferArg::from_raw_parts(self.handle.clone(), self.len) }
@@ -61,7 +54,7 @@ impl Buffer {
 
     /// Waits for the kernels that write this buffer.
     pub(super) fn read(self, client: &Client) -> Result<Vec<f32>, Failure> {
-        let bytes = client.read_one(self.handle).map_err(|error| Failure(error.to_string()))?;
+        let bytes = client.read_one(self.handle)?;
         Ok(bytes.as_chunks().0[..self.len].iter().map(|&word| f32::from_ne_bytes(word)).collect())
     }
 }
@@ -71,7 +64,7 @@ fn check_size(client: &Client, bytes: usize) -> Result<(), Failure> {
     if bytes as u64 <= limit {
         return Ok(());
     }
-    Err(Failure(format!(
+    Err(Failure::Other(format!(
         "a buffer of {bytes} bytes is over its limit of {limit}; use smaller batches or the CPU"
     )))
 }

@@ -17,51 +17,35 @@ const VANISHING: f32 = -200.0;
 const FORBIDDEN: f32 = -3.4e38;
 
 /// Writes each row's [`Stats`](crate::batch::Stats).
-pub fn forward(client: &Client, logits: Matrix, targets: &Targets, stats: BufferArg) {
-    let lanes = lanes(client, logits.width(), &[&logits]);
+pub fn forward(client: &Client, logits: &Matrix, targets: &Targets, stats: &Matrix) {
+    let lanes = lanes(client, logits.width(), &[logits]);
     let units = units_for(logits.width() / lanes);
     let (count, dim) = grid(client, targets.rows(), units);
-    row_stats::launch(
-        client,
-        count,
-        dim,
-        logits.binding.required_address_type(logits.dtype.size()),
-        lanes,
-        logits.binding.into_tensor_arg(),
-        index(client, targets).arg(),
-        stats,
-        targets.temperature.recip(),
-        units,
-        logits.dtype,
-    );
+    let (address, index) = (logits.address_type(), index(client, targets));
+    let (scale, dtype) = (targets.temperature.recip(), logits.dtype);
+    let (logits, index, stats) = (logits.arg(), index.arg(), stats.arg());
+    // SAFETY: the targets name only rows and columns of the logits.
+    unsafe {
+        row_stats::launch_unchecked(
+            client, count, dim, address, lanes, logits, index, stats, scale, units, dtype,
+        );
+    }
 }
 
-/// Writes the gradient of the logits to `out`, in their type and without padding.
-pub fn backward(
-    client: &Client,
-    logits: Matrix,
-    targets: &Targets,
-    stats: BufferArg,
-    grad: BufferArg,
-    out: BufferArg,
-) {
-    let lanes = lanes(client, logits.width(), &[&logits]);
-    let (count, dim) = grid(client, targets.rows(), units_for(logits.width() / lanes));
-    let address = logits.binding.required_address_type(logits.dtype.size());
-    row_grad::launch(
-        client,
-        count,
-        dim,
-        address.max(AddressType::from_len(out.len())),
-        lanes,
-        logits.binding.into_tensor_arg(),
-        index(client, targets).arg(),
-        stats,
-        grad,
-        out,
-        targets.temperature.recip(),
-        logits.dtype,
-    );
+/// Writes the gradient of the logits, given `[logits, stats, the stats' gradient]`.
+pub fn backward(client: &Client, inputs: &[Matrix; 3], targets: &Targets, out: &Matrix) {
+    let lanes = lanes(client, out.width(), &[&inputs[0], out]);
+    let (count, dim) = grid(client, targets.rows(), units_for(out.width() / lanes));
+    let (address, index) = (out.address_type(), index(client, targets));
+    let (scale, dtypes) = (targets.temperature.recip(), [inputs[0].dtype, out.dtype]);
+    let ([logits, stats, grad], index, out) =
+        (inputs.each_ref().map(Matrix::arg), index.arg(), out.arg());
+    // SAFETY: as in the forward pass.
+    unsafe {
+        row_grad::launch_unchecked(
+            client, count, dim, address, lanes, logits, index, stats, grad, out, scale, dtypes,
+        );
+    }
 }
 
 /// One upload: each row's target and the span of its allowed tokens, then those tokens.
@@ -120,11 +104,11 @@ fn exponent(x: f32, peak: f32, scale: f32) -> f32 {
     select(z < VANISHING, VANISHING, z)
 }
 
-#[cube(launch, address_type = "dynamic")]
+#[cube(launch_unchecked, address_type = "dynamic")]
 fn row_stats<F: Float, N: Size>(
     logits: &Tensor<Vector<F, N>>,
     index: &[u32],
-    stats: &mut [f32],
+    stats: &mut Tensor<f32>,
     scale: f32,
     #[comptime] units: usize,
     #[define(F)] _dtype: ElemType,
@@ -135,7 +119,7 @@ fn row_stats<F: Float, N: Size>(
     }
     let unit = UNIT_POS as usize;
     let lanes = logits.vector_size();
-    let start = row * logits.stride(0) / lanes;
+    let start = row * logits.shape(1) / lanes;
     let set_start = index[3 * row + 1] as usize;
     let set_end = index[3 * row + 2] as usize;
 
@@ -207,15 +191,15 @@ fn row_stats<F: Float, N: Size>(
     }
 }
 
-#[cube(launch, address_type = "dynamic")]
-fn row_grad<F: Float, N: Size>(
+#[cube(launch_unchecked, address_type = "dynamic")]
+fn row_grad<F: Float, G: Float, N: Size>(
     logits: &Tensor<Vector<F, N>>,
     index: &[u32],
-    stats: &[f32],
-    grad: &[f32],
-    out: &mut [Vector<F, N>],
+    stats: &Tensor<f32>,
+    grad: &Tensor<f32>,
+    out: &mut Tensor<Vector<G, N>>,
     scale: f32,
-    #[define(F)] _dtype: ElemType,
+    #[define(F, G)] _dtypes: [ElemType; 2],
 ) {
     let row = CUBE_POS;
     if row >= logits.shape(0) {
@@ -223,7 +207,7 @@ fn row_grad<F: Float, N: Size>(
     }
     let lanes = logits.vector_size();
     let width = logits.shape(1) / lanes;
-    let start = row * logits.stride(0) / lanes;
+    let start = row * logits.shape(1) / lanes;
     let target = index[3 * row] as usize;
     let set_start = index[3 * row + 1] as usize;
     let set_end = index[3 * row + 2] as usize;

@@ -1,37 +1,94 @@
 //! A matrix that is already on a GPU.
 
+use cubecl::bytes::Bytes;
+use cubecl::ir::FloatKind;
 use cubecl::prelude::*;
-use cubecl::tensor_vector_size_parallel;
+use cubecl::server::Handle;
 
-/// At least one row. Rows are dense, but may be padded, as CUDA pads them.
+use super::Failure;
+
+/// The type of sums, gradients and logits.
+pub const F32: ElemType = ElemType::Float(FloatKind::F32);
+pub(super) const BF16: ElemType = ElemType::Float(FloatKind::BF16);
+
+/// At least one row. Rows follow each other with no gap. A clone is the same memory.
 #[derive(Clone)]
 pub struct Matrix {
     /// Where it is.
-    pub binding: TensorBinding,
+    pub handle: Handle,
+    /// Rows and columns.
+    pub shape: [usize; 2],
     /// Its float type.
     pub dtype: ElemType,
 }
 
 impl Matrix {
+    /// A matrix for a kernel to write. If there is no room, reading any result that depends on it
+    /// gives [`Failure::OutOfMemory`]. So does one whose places would overflow the kernels' 32 bits.
+    pub fn empty(client: &Client, shape: [usize; 2], dtype: ElemType) -> Self {
+        let too_many = || client.properties().memory.max_page_size as usize + 1;
+        let bytes = bytes(shape, dtype).unwrap_or_else(too_many);
+        Self { handle: client.empty(bytes), shape, dtype }
+    }
+
+    /// Copies `numbers` to the device, as f32 or bf16.
+    pub fn new(client: &Client, numbers: Vec<f32>, shape: [usize; 2], dtype: ElemType) -> Self {
+        let bytes = match dtype {
+            BF16 => Bytes::from_elems(numbers.into_iter().map(half::bf16::from_f32).collect()),
+            _ => Bytes::from_elems(numbers),
+        };
+        Self { handle: client.create(bytes), shape, dtype }
+    }
+
+    /// Waits for the kernels that write this matrix of f32 or bf16.
+    pub fn read(&self, client: &Client) -> Result<Vec<f32>, Failure> {
+        Ok(self.numbers(&client.read_one(self.handle.clone())?))
+    }
+
+    pub(super) fn numbers(&self, bytes: &[u8]) -> Vec<f32> {
+        let bytes = &bytes[..self.len() * self.dtype.size()];
+        match self.dtype {
+            BF16 => {
+                bytes.as_chunks().0.iter().map(|&x| half::bf16::from_ne_bytes(x).into()).collect()
+            }
+            _ => bytes.as_chunks().0.iter().map(|&x| f32::from_ne_bytes(x)).collect(),
+        }
+    }
+
     pub(super) fn rows(&self) -> usize {
-        self.binding.shape[0]
+        self.shape[0]
     }
 
     pub(super) fn width(&self) -> usize {
-        self.binding.shape[1]
+        self.shape[1]
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.rows() * self.width()
     }
 
     pub(super) fn arg(&self) -> TensorArg {
-        self.binding.clone().into_tensor_arg()
+        let strides = [self.width(), 1].into();
+        // SAFETY: the handle has room for this shape.
+        unsafe { TensorArg::from_raw_parts(self.handle.clone(), strides, self.shape.into()) }
+    }
+
+    /// Wide enough for every place in this matrix, which may be a caller's own.
+    pub(super) fn address_type(&self) -> AddressType {
+        AddressType::from_len(self.len())
     }
 }
 
-/// The longest vector that divides `run`, and the rows and strides of all the matrices.
+/// `None` past 2³¹ entries, which leaves room for the spare units of a launch.
+fn bytes([rows, width]: [usize; 2], dtype: ElemType) -> Option<usize> {
+    rows.checked_mul(width).filter(|&len| len <= 1 << 31).map(|len| len * dtype.size())
+}
+
+/// The longest vector that divides `run`, and the rows of all the matrices.
 pub(super) fn lanes(client: &Client, run: usize, matrices: &[&Matrix]) -> VectorSize {
-    let longest = |Matrix { binding, dtype }: &&Matrix| {
-        let sizes = client.io_optimized_vector_sizes(dtype.size());
-        let sizes = sizes.filter(|&size| run.is_multiple_of(size));
-        tensor_vector_size_parallel(sizes, &binding.shape, &binding.strides, 1)
+    let longest = |x: &&Matrix| {
+        let fits = |&size: &usize| run.is_multiple_of(size) && x.width().is_multiple_of(size);
+        client.io_optimized_vector_sizes(x.dtype.size()).filter(fits).max().unwrap_or(1)
     };
     matrices.iter().map(longest).min().unwrap_or(1)
 }
@@ -39,7 +96,7 @@ pub(super) fn lanes(client: &Client, run: usize, matrices: &[&Matrix]) -> Vector
 /// The place among `x`'s vectors of the one that begins at this row and column.
 #[cube]
 pub(super) fn at<F: Float, N: Size>(x: &Tensor<Vector<F, N>>, row: usize, column: usize) -> usize {
-    (row * x.stride(0) + column) / N::value()
+    (row * x.shape(1) + column) / N::value()
 }
 
 /// That vector, in f32.
@@ -68,4 +125,15 @@ pub(super) fn write<F: Float, N: Size>(
 pub(super) fn own_vector<N: Size>(width: usize) -> (usize, usize) {
     let vectors = width / N::value();
     (ABSOLUTE_POS / vectors, ABSOLUTE_POS % vectors * N::value())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_matrix_whose_places_overflow_32_bits_gets_no_memory() {
+        assert_eq!(bytes([1 << 16, 1 << 15], BF16), Some(1 << 32));
+        assert_eq!(bytes([1 << 16, 1 << 16], BF16), None);
+    }
 }

@@ -1,21 +1,26 @@
 //! CubeCL kernels, for CUDA and wgpu. They compute in f32.
 //!
 //! Units meet in shared memory, never through subgroup operations, which some wgpu devices lack.
-//! The exception is the matrix product, which takes tensor cores where there are some.
-//! No kernel uses atomics, so a device gives the same result on every run.
+//! No kernel uses atomics, so a device gives the same result on every run. On NVIDIA's cards, the
+//! matrix product and attention have faster forms in `cuda`, which [`fast`] holds to these.
 
 pub mod advantage;
 mod buffer;
+#[cfg(feature = "cuda")]
+pub mod cuda;
+mod failure;
+pub mod fast;
+mod graph;
 pub mod layers;
 pub mod log_prob;
 pub mod marginals;
 pub mod matmul;
 mod matrix;
 
-pub use buffer::Failure;
 use cubecl::calculate_cube_count_elemwise;
 use cubecl::prelude::*;
-pub use matrix::Matrix;
+pub use failure::Failure;
+pub use matrix::{F32, Matrix};
 
 /// The most units in a cube: what every wgpu device allows.
 const UNITS: usize = 256;
@@ -37,6 +42,17 @@ fn grid(client: &Client, cubes: usize, units: usize) -> (CubeCount, CubeDim) {
 /// The sum of every unit's `part`, added in pairs and returned to all.
 #[cube]
 fn cube_sum(part: f32, #[comptime] units: usize) -> f32 {
+    cube_fold(part, false, units)
+}
+
+/// The largest of every unit's `part`, returned to all.
+#[cube]
+fn cube_max(part: f32, #[comptime] units: usize) -> f32 {
+    cube_fold(part, true, units)
+}
+
+#[cube]
+fn cube_fold(part: f32, #[comptime] largest: bool, #[comptime] units: usize) -> f32 {
     let unit = UNIT_POS as usize;
     let mut parts = Shared::<[f32]>::new_slice(units);
     parts[unit] = part;
@@ -45,8 +61,8 @@ fn cube_sum(part: f32, #[comptime] units: usize) -> f32 {
     for round in 1..comptime!(units.ilog2() as usize + 1) {
         let half = comptime!(units >> round);
         if unit < half {
-            let other = parts[unit + half];
-            parts[unit] += other;
+            let (own, other) = (parts[unit], parts[unit + half]);
+            parts[unit] = if largest { max(own, other) } else { own + other };
         }
         sync_cube();
     }

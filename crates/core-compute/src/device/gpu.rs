@@ -39,10 +39,7 @@ impl Gpu {
     pub(super) fn memory(&self) -> Option<u64> {
         match self.choice {
             #[cfg(feature = "cuda")]
-            DeviceChoice::Cuda(index) => {
-                let context = cudarc::driver::CudaContext::new(index).ok()?;
-                context.mem_get_info().ok().map(|(free, _)| free as u64)
-            }
+            DeviceChoice::Cuda(index) => kernels::gpu::cuda::free_memory(index),
             _ => None,
         }
     }
@@ -50,46 +47,14 @@ impl Gpu {
 
 #[cfg(feature = "cuda")]
 pub(super) fn cuda(index: usize) -> Result<Device, String> {
-    probe_cuda(index).map_err(|problem| format!("{problem}, or use device `cpu`"))?;
+    use kernels::gpu::cuda::{prepare, probe};
+
+    let or_cpu = |problem| format!("{problem}, or use device `cpu`");
+    prepare(index).map_err(or_cpu)?;
     let device = cubecl::Device::Cuda(cubecl::device::CudaDevice::new(index));
-    Gpu::start(device, DeviceChoice::Cuda(index), false)
-}
-
-#[cfg(feature = "cuda")]
-fn probe_cuda(index: usize) -> Result<(), String> {
-    use cudarc::driver::{CudaContext, sys};
-
-    // SAFETY: this only loads NVIDIA's library, whose initialisers are sound to run.
-    if !unsafe { sys::is_culib_present() } {
-        return Err("there is no NVIDIA driver; install one that supports CUDA 13".into());
-    }
-    let count = CudaContext::device_count()
-        .map_err(|error| format!("the NVIDIA driver answers {error}; check `nvidia-smi`"))?;
-    if index >= count as usize {
-        return Err(format!("the NVIDIA driver shows {count} GPUs, numbered from 0; name one"));
-    }
-    let mut version = 0;
-    // SAFETY: the driver is loaded, and the call writes one integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) };
-    if version / 1000 < sys::CUDA_VERSION as i32 / 1000 {
-        let (found, needed) = (version / 1000, sys::CUDA_VERSION / 1000);
-        return Err(format!(
-            "the NVIDIA driver supports CUDA {found} and this build needs {needed}; update it"
-        ));
-    }
-    // SAFETY: as for the driver's library.
-    if !unsafe { cudarc::nvrtc::sys::is_culib_present() } {
-        let remedy = "install the CUDA toolkit and add its lib64 folder to LD_LIBRARY_PATH";
-        return Err(format!("NVRTC, which compiles the kernels, is missing; {remedy}"));
-    }
-    let toolkit = cubecl::cuda::install::cuda_path();
-    if !toolkit.is_some_and(|path| path.join("include/cuda_runtime.h").is_file()) {
-        return Err("the CUDA headers are missing; set CUDA_PATH to the toolkit's folder".into());
-    }
-    // A GPU that is full, or held by another process alone, fails here.
-    CudaContext::new(index)
-        .map(drop)
-        .map_err(|error| format!("the NVIDIA driver answers {error}; check `nvidia-smi`"))
+    let started = Gpu::start(device.clone(), DeviceChoice::Cuda(index), false)?;
+    probe(&device.client()).map_err(or_cpu)?;
+    Ok(started)
 }
 
 /// The best adapter. One that is not known to be hardware is taken only if `any` allows it.

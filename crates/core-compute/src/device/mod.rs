@@ -32,7 +32,10 @@ impl DeviceChoice {
     /// Opens the device, or says what is missing and what to do. `Auto` and `Cpu` cannot fail.
     pub fn open(self) -> Result<Device, Error> {
         let opened = match self {
-            Self::Auto => cuda(0).or_else(|_| wgpu(false)).or(Ok(Device::cpu())),
+            Self::Auto => {
+                let first = cuda(0).inspect_err(|reason| warn_of_an_idle_card(reason));
+                first.or_else(|_| wgpu(false)).or(Ok(Device::cpu()))
+            }
             Self::Cpu => Ok(Device::cpu()),
             Self::Cuda(index) => cuda(index),
             Self::Wgpu => wgpu(true),
@@ -48,6 +51,14 @@ impl DeviceChoice {
             Self::Auto | Self::Cuda(0) if process > 0 => cuda(process).or_else(|_| self.open()),
             _ => self.open(),
         }
+    }
+}
+
+/// Someone who has an NVIDIA card and a build for it should learn why it is passed over.
+fn warn_of_an_idle_card(_reason: &str) {
+    #[cfg(feature = "cuda")]
+    if kernels::gpu::cuda::is_present() {
+        eprintln!("warning: not using CUDA: {_reason}");
     }
 }
 
@@ -148,6 +159,24 @@ impl Device {
             Backend::Cpu => None,
             #[cfg(feature = "gpu")]
             Backend::Gpu(gpu) => gpu.memory(),
+        }
+    }
+
+    /// A sentence for each fast path that this device has been refused so far, with the reason. Each
+    /// was also a warning on standard error.
+    pub fn fallbacks(&self) -> Vec<String> {
+        match &self.0 {
+            Backend::Cpu => Vec::new(),
+            #[cfg(feature = "gpu")]
+            Backend::Gpu(gpu) => kernels::gpu::fast::refusals(&gpu.client()),
+        }
+    }
+
+    #[cfg(feature = "cuda")]
+    pub(crate) fn client(&self) -> Option<cubecl::client::Client> {
+        match &self.0 {
+            Backend::Cpu => None,
+            Backend::Gpu(gpu) => Some(gpu.client()),
         }
     }
 

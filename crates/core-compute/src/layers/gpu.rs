@@ -4,26 +4,37 @@ use std::sync::Arc;
 
 use burn::tensor::DType;
 use cubecl::client::Client;
-use kernels::gpu::Matrix as Bound;
-use kernels::gpu::layers::attention::{Attention, Of};
+use kernels::gpu::layers::attention::Attention;
 use kernels::gpu::layers::sight::Sight;
-use kernels::gpu::layers::{draw, linear, norm, rope, rows, swiglu};
-use kernels::gpu::matmul::{Form, product};
+use kernels::gpu::layers::{adamw, draw, norm, rope, rows, swiglu};
+use kernels::gpu::matmul::{Form, Product};
+use kernels::gpu::{F32, Failure, fast};
 
-use super::queue::{launch, like, record};
-use super::{Choice, Drawn, Matrix, Plan, stock};
+use super::tape::{bind, change, launch, like, record, tensor};
+use super::{AdamStep, Choice, Drawn, Matrix, Plan, fetch, stock};
+use crate::Error;
+
+fn product(a: &Matrix, b: &Matrix, form: Form, dtype: DType) -> Matrix {
+    let output = (form.shape(a.dims(), b.dims()), dtype);
+    let [out] =
+        launch([a, b], [output], |gpu, [a, b], [out]| Product::new(a, b, form).write(gpu, out));
+    out
+}
 
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
-    let output = ([x.dims()[0], weight.dims()[0]], x.dtype());
-    let [y] = launch([&x, &weight], [output], |gpu, xw, [y]| linear::forward(gpu, xw, None, y));
+    let y = product(&x, &weight, Form::RightTransposed, x.dtype());
     record([x, weight], y, |[x, w], dy, wanted| linear_gradients(&x, &w, &dy, wanted))
+}
+
+pub(super) fn logits(x: Matrix, weight: Matrix) -> Matrix {
+    product(&x, &weight, Form::RightTransposed, DType::F32)
 }
 
 pub(super) fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
     let output = ([x.dims()[0], weight.dims()[0]], x.dtype());
     let inputs = [x, weight, bias.cast(output.1)];
     let [y] = launch(inputs.each_ref(), [output], |gpu, [x, w, b], [y]| {
-        linear::forward(gpu, &[x.clone(), w.clone()], Some(b), y);
+        Product { bias: Some(b), ..Product::new(x, w, Form::RightTransposed) }.write(gpu, y);
     });
     record(inputs, y, |[x, w, b], dy, [wants_x, wants_w, wants_b]| {
         let [dx, dw] = linear_gradients(&x, &w, &dy, [wants_x, wants_w]);
@@ -32,14 +43,9 @@ pub(super) fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
 }
 
 fn linear_gradients(x: &Matrix, w: &Matrix, dy: &Matrix, wanted: [bool; 2]) -> [Option<Matrix>; 2] {
-    let gradient = |of: &Matrix, factor, form| {
-        let [gradient] =
-            launch([dy, factor], [like(of)], move |gpu, ab, [out]| product(gpu, ab, form, out));
-        gradient
-    };
     [
-        wanted[0].then(|| gradient(x, w, Form::Plain)),
-        wanted[1].then(|| gradient(w, x, Form::LeftTransposed)),
+        wanted[0].then(|| product(dy, w, Form::Plain, x.dtype())),
+        wanted[1].then(|| product(dy, x, Form::LeftTransposed, w.dtype())),
     ]
 }
 
@@ -58,10 +64,8 @@ fn sum_of_rows(x: &Matrix, dtype: DType) -> Matrix {
 }
 
 pub(super) fn rows(table: Matrix, picks: &[u32]) -> Matrix {
-    let (output, picks) =
-        (([picks.len(), table.dims()[1]], table.dtype()), Arc::<[u32]>::from(picks));
-    let kept = Arc::clone(&picks);
-    let [y] = launch([&table], [output], move |gpu, [x], [y]| rows::gather(gpu, x, &picks, y));
+    let (output, kept) = (([picks.len(), table.dims()[1]], table.dtype()), picks.to_vec());
+    let [y] = launch([&table], [output], |gpu, [x], [y]| rows::gather(gpu, x, picks, y));
     record([table], y, |[table], dy, _| {
         launch([&dy], [like(&table)], move |gpu, [dy], [dx]| rows::scatter(gpu, dy, &kept, dx))
             .map(Some)
@@ -108,25 +112,21 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
     let layer = Attention { kv_heads, group, head, scale: plan.divisor(head).recip() };
     let per_head = ([queries, kv_heads * group], DType::F32);
 
-    let (plan, kept) = (Arc::clone(plan), Arc::clone(plan));
-    let [y, log_sums] = launch([&q, &k, &v], [like(&q), per_head], move |gpu, qkv, outputs| {
-        layer.forward(gpu, sight(gpu, &plan, None), qkv, outputs);
+    let [y, log_sums] = launch([&q, &k, &v], [like(&q), per_head], |gpu, qkv, outputs| {
+        layer.forward(gpu, sight(gpu, plan, None), qkv, outputs);
     });
+    let plan = Arc::clone(plan);
     record([q, k, v], y.clone(), move |[q, k, v], dy, _| {
-        let [pulls] =
-            launch([&y, &dy], [per_head], move |gpu, ys, [out]| layer.pulls(gpu, ys, out));
-        let gradient = |of, output| {
-            let (plan, keys) = (Arc::clone(&kept), (of != Of::Queries).then_some(keys));
-            let kernel = move |gpu: &Client, inputs: &[Bound; 6], [out]: &[Bound; 1]| {
-                layer.backward(gpu, sight(gpu, &plan, keys), of, inputs, out);
-            };
-            let [gradient] = launch([&q, &dy, &k, &v, &log_sums, &pulls], [output], kernel);
-            gradient
-        };
-        let by_head = ([keys * group, kv_width], DType::F32);
-        let [dk, dv] =
-            [Of::Keys, Of::Values].map(|of| sum_of_runs(&gradient(of, by_head), group, k.dtype()));
-        [gradient(Of::Queries, like(&q)), dk, dv].map(Some)
+        let outputs = [&q, &k, &v].map(like);
+        let gradients = launch([&q, &k, &v, &y, &log_sums, &dy], outputs, |gpu, inputs, out| {
+            layer.backward(
+                gpu,
+                [None, Some(keys)].map(|keys| sight(gpu, &plan, keys)),
+                inputs,
+                out,
+            );
+        });
+        gradients.map(Some)
     })
 }
 
@@ -138,15 +138,80 @@ fn sight<'a>(gpu: &Client, plan: &'a Plan, keys: Option<usize>) -> &'a Sight {
     }
 }
 
-pub(super) fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Result<Drawn, String> {
-    let (output, choices) = (([choices.len(), 2], DType::F32), choices.to_vec());
-    let [drawn] = launch([&logits], [output], move |gpu, [logits], [out]| {
-        draw::draw(gpu, logits, &choices, temperature, out);
+pub(super) fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Result<Drawn, Error> {
+    let [rows] = launch([&logits], [([choices.len(), 2], DType::F32)], |gpu, [logits], [out]| {
+        draw::draw(gpu, logits, choices, temperature, out);
     });
-    let drawn =
-        Vec::from_iter(drawn.try_into_data().map_err(|error| error.to_string())?.iter::<f32>());
+    Ok(drawn(&fetch(rows)?))
+}
+
+/// From the rows that the kernel writes.
+pub(super) fn drawn(rows: &[f32]) -> Drawn {
     let sound = |&[option, log_prob]: &[f32; 2]| {
         log_prob.is_finite().then_some((option as usize, log_prob))
     };
-    Ok(drawn.as_chunks().0.iter().map(sound).collect())
+    rows.as_chunks().0.iter().map(sound).collect()
+}
+
+pub(super) fn write_rows(buffer: Matrix, first: usize, new: Matrix) -> Matrix {
+    launch([&new, &buffer], [], |gpu, [new, buffer], []| rows::place(gpu, new, first, buffer));
+    buffer
+}
+
+pub(super) fn pulled(y: Matrix, dy: Matrix) -> Matrix {
+    let [unused] = launch([&y], [([1, 1], DType::F32)], |_, _, _| ());
+    record([y], unused, |_, _, _| [Some(dy)])
+}
+
+pub(super) fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
+    let fused = |gradient: &Matrix, state, step| {
+        change(state, |gpu, state| adamw::update(gpu, &bind(gradient).1, state, step))
+    };
+    let (place, _) = bind(&gradient);
+    let check = || {
+        let noise = |seed| tensor(&place, fast::noise(&place.client, seed, [3, 128], F32));
+        let state = || [noise(1), noise(2), noise(3).square()];
+        let step = AdamStep {
+            clip: 0.5,
+            betas: [0.9, 0.8],
+            shrink: 0.7,
+            rate: 0.3,
+            unbias: 2.0,
+            epsilon: 0.1,
+        };
+        let read = |x: &Matrix| bind(x).1.read(&place.client);
+        let (found, twin) =
+            (fused(&noise(4), state(), step), stock::adamw(noise(4), state(), step));
+        found.iter().zip(&twin).try_for_each(|(a, b)| fast::compare(&read(a)?, &read(b)?, 1e-5))
+    };
+    match fast::trusted(&place.client, "the fused AdamW", [0; 2], check) {
+        true => fused(&gradient, state, step),
+        false => stock::adamw(gradient, state, step),
+    }
+}
+
+pub(super) fn cast(x: Matrix, dtype: DType) -> Matrix {
+    if x.dtype() == dtype {
+        return x;
+    }
+    let [y] = launch([&x], [(x.dims(), dtype)], |gpu, [x], [y]| rows::place(gpu, x, 0, y));
+    y
+}
+
+pub(super) fn accumulate(part: Matrix, sum: Option<Matrix>) -> Matrix {
+    let Some(sum) = sum else { return cast(part, DType::F32) };
+    let [sum] = change([sum], |gpu, [sum]| rows::add(gpu, &bind(&part).1, sum));
+    sum
+}
+
+pub(super) fn squares(first: Matrix, all: &[Matrix]) -> Matrix {
+    let [parts] = launch([&first], [([all.len(), adamw::PARTS], DType::F32)], |gpu, _, [parts]| {
+        all.iter().enumerate().for_each(|(row, x)| adamw::squares(gpu, &bind(x).1, row, parts));
+    });
+    parts
+}
+
+pub(super) fn check(first: Matrix, all: &[Matrix]) -> Result<(), Error> {
+    let handles = Vec::from_iter(all.iter().map(|x| bind(x).1.handle));
+    Ok(bind(&first).0.client.check(&handles).map_err(Failure::from)?)
 }

@@ -6,13 +6,15 @@
 //! also serve as the kernels' twins in tests.
 
 mod attention;
+mod copies;
+mod decoding;
 mod fused;
 #[cfg(feature = "gpu")]
 mod gpu;
 mod host;
+pub mod stock;
 #[cfg(feature = "gpu")]
-mod queue;
-mod stock;
+mod tape;
 #[cfg(test)]
 mod tests;
 
@@ -20,15 +22,22 @@ use std::sync::Arc;
 
 pub use attention::{Plan, RelativeBias};
 use burn::tensor::{DType, Device, Int, Tensor, TensorData};
+pub use copies::Copies;
+pub use decoding::Decoding;
 pub use kernels::batch::{Choice, Tile};
 pub use kernels::cpu::layers::activation::Activation;
 pub use kernels::cpu::layers::adamw::Step as AdamStep;
 pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
+pub use kernels::decoder;
+
+use crate::Error;
 
 /// Weights and activations alike: a vector is one row.
 pub type Matrix = Tensor<2>;
 
-type Drawn = Vec<Option<(usize, f32)>>;
+/// For each choice, the option drawn and its log-probability, or `None` if its logits have a NaN or
+/// +∞, or are all −∞.
+pub type Drawn = Vec<Option<(usize, f32)>>;
 
 macro_rules! fused_or_stock {
     ($name:ident($first:ident $(, $rest:ident)*)) => {
@@ -44,7 +53,7 @@ macro_rules! fused_or_stock {
 macro_rules! on_a_gpu {
     ($name:ident($first:ident $(, $rest:ident)*)) => {
         #[cfg(feature = "gpu")]
-        if queue::holds(&$first) {
+        if tape::holds(&$first) {
             return gpu::$name($first $(, $rest)*);
         }
     };
@@ -54,6 +63,12 @@ macro_rules! on_a_gpu {
 pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
     on_a_gpu!(linear(x, weight));
     fused_or_stock!(linear(x, weight))
+}
+
+/// `x Wᵀ` in f32, for drawing from. It has no gradient.
+pub fn logits(x: Matrix, weight: Matrix) -> Matrix {
+    on_a_gpu!(logits(x, weight));
+    linear(x, weight)
 }
 
 /// `x Wᵀ + b`.
@@ -107,20 +122,21 @@ pub fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>)
     fused_or_stock!(attention(q, k, v, head, plan))
 }
 
-/// For each choice, the option drawn and its log-probability, or `None` if its logits have a NaN or
-/// +∞, or are all −∞. The error is the device's own.
-pub fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Result<Drawn, String> {
+/// Makes each choice.
+pub fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Result<Drawn, Error> {
     on_a_gpu!(draw(logits, choices, temperature));
     Ok(fused::draw(logits, choices, temperature))
 }
 
 /// One AdamW update of `[weight, first moment, second moment]`, in place if nothing shares them.
 pub fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
+    on_a_gpu!(adamw(gradient, state, step));
     fused_or_stock!(adamw(gradient, state, step))
 }
 
 /// The copy of a master weight that passes compute with.
 pub fn working(master: Matrix, dtype: DType) -> Matrix {
+    on_a_gpu!(cast(master, dtype));
     if dtype == DType::BF16 && host::holds(&master) {
         fused::rounded(master)
     } else {
@@ -130,12 +146,48 @@ pub fn working(master: Matrix, dtype: DType) -> Matrix {
 
 /// Adds a gradient of any type to an f32 sum, in place if nothing shares that.
 pub fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {
-    if host::is_host(&part) { fused::accumulate(sum, part) } else { stock::accumulate(sum, part) }
+    on_a_gpu!(accumulate(part, sum));
+    fused::accumulate(sum, part)
 }
 
-/// `Σ x²`, as a `[1, 1]` matrix so that a GPU need not be waited for.
-pub fn sum_of_squares(x: Matrix) -> Matrix {
-    fused_or_stock!(sum_of_squares(x))
+/// The Euclidean norm of all these f32 matrices together. It waits for a GPU once.
+pub fn norm(all: &[Matrix]) -> Result<f64, Error> {
+    fn squares(_first: Matrix, all: &[Matrix]) -> Matrix {
+        on_a_gpu!(squares(_first, all));
+        Matrix::cat(all.iter().cloned().map(fused::sum_of_squares).collect(), 0)
+    }
+    let Some(first) = all.first() else { return Ok(0.0) };
+    Ok(fetch(squares(first.clone(), all))?.into_iter().map(f64::from).sum::<f64>().sqrt())
+}
+
+/// Puts `new` in `buffer`, from row `first` on. On a GPU, every clone of `buffer` changes with it.
+pub fn write_rows(buffer: Matrix, first: usize, new: Matrix) -> Matrix {
+    on_a_gpu!(write_rows(buffer, first, new));
+    let [rows, width] = new.dims();
+    buffer.slice_assign([first..first + rows, 0..width], new)
+}
+
+/// A matrix whose `backward` gives the gradients of `Σ y · dy`. Its own entries mean nothing.
+pub fn pulled(y: Matrix, dy: Matrix) -> Matrix {
+    on_a_gpu!(pulled(y, dy));
+    (y * dy).sum().reshape([1, 1])
+}
+
+/// Fails if a GPU could not take on the work that makes one of these. It does not wait for that work.
+pub fn check(all: &[Matrix]) -> Result<(), Error> {
+    let Some(_first) = all.first().cloned() else { return Ok(()) };
+    on_a_gpu!(check(_first, all));
+    Ok(())
+}
+
+/// Brings a tensor's elements to the host.
+pub fn fetch<const D: usize>(x: Tensor<D>) -> Result<Vec<f32>, Error> {
+    #[cfg(feature = "gpu")]
+    let failed = |reason: String| Error::from(kernels::gpu::Failure::from(reason));
+    #[cfg(not(feature = "gpu"))]
+    let failed = Error::Gpu;
+    let data = x.try_into_data().map_err(|error| failed(error.to_string()))?;
+    data.try_into_vec_as().map_err(|error| failed(error.to_string()))
 }
 
 /// Row numbers, for `Tensor::select`.

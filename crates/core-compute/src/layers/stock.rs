@@ -1,5 +1,6 @@
 //! The layers from burn's own operations. Norms and softmaxes are taken in f32 whatever the
 //! activations' type, as transformers does.
+#![allow(missing_docs, reason = "each is described where `layers` offers it")]
 
 use std::sync::Arc;
 
@@ -8,32 +9,32 @@ use burn::tensor::{DType, Tensor};
 
 use super::{Activation, AdamStep, Matrix, Plan, indices};
 
-pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
+pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
     x.matmul(weight.transpose())
 }
 
-pub(super) fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
+pub fn affine(x: Matrix, weight: Matrix, bias: Matrix) -> Matrix {
     let y = linear(x, weight);
     bias.cast(y.dtype()) + y
 }
 
-pub(super) fn rows(table: Matrix, rows: &[u32]) -> Matrix {
+pub fn rows(table: Matrix, rows: &[u32]) -> Matrix {
     let rows = indices(rows.iter().copied(), &table.device().without_autodiff());
     table.select(0, rows)
 }
 
-pub(super) fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
+pub fn rms_norm(x: Matrix, weight: Matrix, epsilon: f32) -> Matrix {
     let (shape @ [rows, columns], [_, width], dtype) = (x.dims(), weight.dims(), x.dtype());
     let x = x.reshape([rows * columns / width, width]).cast(DType::F32);
     let rms = (x.clone().square().mean_dim(1) + epsilon).sqrt();
     ((x / rms).cast(dtype) * weight).reshape(shape)
 }
 
-pub(super) fn layer_norm(x: Matrix, weight: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
+pub fn layer_norm(x: Matrix, weight: Matrix, bias: Matrix, epsilon: f32) -> Matrix {
     rms_norm(x.clone() - x.mean_dim(1), weight, epsilon) + bias
 }
 
-pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
+pub fn rope(x: Matrix, turns: Matrix) -> Matrix {
     let ([rows, width], [_, head]) = (x.dims(), turns.dims());
     let halves = |x: Tensor<3>| [0, head / 2].map(|start| x.clone().narrow(2, start, head / 2));
     let [cos, sin] = halves(turns.cast(x.dtype()).reshape([rows, 1, head]));
@@ -42,11 +43,11 @@ pub(super) fn rope(x: Matrix, turns: Matrix) -> Matrix {
     Tensor::cat(vec![first, b * cos + a * sin], 2).reshape([rows, width])
 }
 
-pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
+pub fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
     silu(gate) * up
 }
 
-pub(super) fn activate(x: Matrix, f: Activation) -> Matrix {
+pub fn activate(x: Matrix, f: Activation) -> Matrix {
     match f {
         Activation::Relu => relu(x),
         Activation::Gelu => gelu(x),
@@ -54,12 +55,12 @@ pub(super) fn activate(x: Matrix, f: Activation) -> Matrix {
     }
 }
 
-pub(super) fn gated(gate: Matrix, up: Matrix, f: Activation) -> Matrix {
+pub fn gated(gate: Matrix, up: Matrix, f: Activation) -> Matrix {
     activate(gate, f) * up
 }
 
 /// The query heads that share a key head become extra rows, so keys are never repeated.
-pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
+pub fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
     let padded = plan.padded(&q.device().without_autodiff());
     let ([_, width], [_, kv_width], dtype) = (q.dims(), k.dims(), q.dtype());
     let [tiles, _, _, queries, keys] = padded.hidden.dims();
@@ -81,18 +82,10 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
     mixed.reshape([tiles * queries, width]).select(0, padded.real.clone())
 }
 
-pub(super) fn adamw(gradient: Matrix, [w, m, v]: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
+pub fn adamw(gradient: Matrix, [w, m, v]: [Matrix; 3], step: AdamStep) -> [Matrix; 3] {
     let (g, [b1, b2]) = (gradient * step.clip, step.betas);
     let m = m * b1 + g.clone() * (1.0 - b1);
     let v = v * b2 + g.square() * (1.0 - b2);
     let change = m.clone() * step.rate / (v.clone().sqrt() * step.unbias + step.epsilon);
     [w * step.shrink - change, m, v]
-}
-
-pub(super) fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {
-    sum.into_iter().fold(part.cast(DType::F32), |part, sum| sum + part)
-}
-
-pub(super) fn sum_of_squares(x: Matrix) -> Matrix {
-    x.square().sum().reshape([1, 1])
 }

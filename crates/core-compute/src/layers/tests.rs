@@ -142,11 +142,10 @@ proptest! {
         let short = fused::rounded(g.clone());
         assert_eq!(short.to_data(), g.clone().cast(DType::BF16).into_data());
         for (sum, part) in [(None, &g), (None, &short), (Some(&g), &g), (Some(&g), &short)] {
-            let [got, want] =
-                [fused::accumulate, stock::accumulate].map(|add| add(sum.cloned(), part.clone()));
-            assert_close(got, want);
+            let want = sum.into_iter().fold(part.clone().cast(DType::F32), |part, sum| part + sum.clone());
+            assert_close(fused::accumulate(sum.cloned(), part.clone()), want);
         }
-        assert_close(fused::sum_of_squares(g.clone()), stock::sum_of_squares(g));
+        assert_close(fused::sum_of_squares(g.clone()), g.square().sum().reshape([1, 1]));
     }
 }
 

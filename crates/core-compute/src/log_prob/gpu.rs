@@ -1,129 +1,125 @@
 //! Hands burn's GPU tensors to the CubeCL kernels. The form on hidden states puts matrix
-//! products around them, a chunk of rows at a time.
+//! products around them, a chunk of rows at a time. Its logits are f32, as the sampler's are.
 
 use std::ops::Range;
 
-use burn::backend::ops::FloatTensorOps;
-use burn::backend::{DType, Shape, TensorMetadata};
-use burn::tensor::FloatDType;
-use burn_cubecl::kernel::into_contiguous;
-use burn_cubecl::{CubeBackend as Cube, tensor::CubeTensor};
-use kernels::batch::Targets;
-use kernels::gpu::log_prob;
-use kernels::gpu::matmul::{Form, product};
+use burn_cubecl::Cube;
+use cubecl::client::Client;
+use kernels::gpu::layers::rows;
+use kernels::gpu::matmul::{Form, Product};
+use kernels::gpu::{F32, Matrix, log_prob};
 
-use super::{Checked, LogProbOps, STATS};
-use crate::bound::{bind, empty_beside};
+use super::{CHUNK_LOGITS, Checked, LogProbOps, STATS};
+use crate::bound::{Primitive, bind};
 
-/// The most rows and the most logits in a chunk. Each chunk passes over the output matrix and its
-/// gradient, so a few hundred rows are needed to keep a GPU busy.
-const CHUNK: (usize, usize) = (4096, 1 << 27);
+/// Each chunk passes over the output matrix and its gradient, so a few hundred rows are needed to
+/// keep a GPU busy. More than this gain nothing.
+const CHUNK_ROWS: usize = 4096;
 
 impl LogProbOps for Cube {
-    fn logit_stats(logits: CubeTensor, targets: Checked) -> CubeTensor {
-        forward(logits, &targets)
+    fn logit_stats(logits: Primitive, targets: Checked) -> Primitive {
+        let (place, [logits]) = bind([logits]);
+        let stats = Matrix::empty(&place.client, [targets.rows(), STATS], F32);
+        log_prob::forward(&place.client, &logits, &targets, &stats);
+        place.tensor(stats)
     }
 
     fn logit_grad(
-        logits: CubeTensor,
+        logits: Primitive,
         targets: Checked,
-        stats: CubeTensor,
-        grad: CubeTensor,
-    ) -> CubeTensor {
-        backward(logits, &targets, stats, grad)
+        stats: Primitive,
+        grad: Primitive,
+    ) -> Primitive {
+        let (place, inputs) = bind([logits, stats, grad]);
+        let out = Matrix::empty(&place.client, inputs[0].shape, inputs[0].dtype);
+        log_prob::backward(&place.client, &inputs, &targets, &out);
+        place.tensor(out)
     }
 
-    fn hidden_stats(hidden: CubeTensor, output: CubeTensor, targets: Checked) -> CubeTensor {
-        let score = |rows| forward(logits(&hidden, &output, &rows), &targets.slice(rows));
-        stack(chunks(&hidden, &output).map(score).collect())
+    fn hidden_stats(hidden: Primitive, output: Primitive, targets: Checked) -> Primitive {
+        let (place, [hidden, output]) = bind([hidden, output]);
+        let (gpu, all) =
+            (&place.client, Matrix::empty(&place.client, [targets.rows(), STATS], F32));
+        for chunk in chunks(gpu, &hidden, &output) {
+            let logits = logits(gpu, &part(gpu, &hidden, &chunk), &output);
+            let stats = Matrix::empty(gpu, [chunk.len(), STATS], F32);
+            log_prob::forward(gpu, &logits, &targets.slice(chunk.clone()), &stats);
+            rows::place(gpu, &stats, chunk.start, &all);
+        }
+        place.tensor(all)
     }
 
     fn hidden_grad(
-        hidden: CubeTensor,
-        output: CubeTensor,
+        hidden: Primitive,
+        output: Primitive,
         targets: Checked,
-        stats: CubeTensor,
-        grad: CubeTensor,
-    ) -> CubeTensor {
-        backward_in_chunks([hidden, output, stats, grad], &targets, |_, _| ())
+        stats: Primitive,
+        grad: Primitive,
+    ) -> Primitive {
+        let (place, inputs) = bind([hidden, output, stats, grad]);
+        place.tensor(backward(&place.client, &inputs, &targets, None))
     }
 
     fn hidden_and_output_grads(
-        hidden: CubeTensor,
-        output: CubeTensor,
+        hidden: Primitive,
+        output: Primitive,
         targets: Checked,
-        stats: CubeTensor,
-        grad: CubeTensor,
-    ) -> (CubeTensor, CubeTensor) {
-        let (mut total, dtype) = (None, output.dtype);
-        let of_hidden =
-            backward_in_chunks([hidden, output, stats, grad], &targets, |dx, states| {
-                // A running sum in bf16 would drop the later chunks.
-                let part = multiply(dx, states, Form::LeftTransposed);
-                let part = Cube::float_cast(part, FloatDType::F32);
-                total = total.take().into_iter().chain([part]).reduce(Cube::float_add);
-            });
-        (of_hidden, Cube::float_cast(total.expect("a batch has a row"), dtype.into()))
+        stats: Primitive,
+        grad: Primitive,
+    ) -> (Primitive, Primitive) {
+        let (place, inputs) = bind([hidden, output, stats, grad]);
+        let (gpu, Matrix { shape, dtype, .. }) = (&place.client, &inputs[1]);
+        // A running sum in bf16 would drop the later chunks.
+        let mut of_output = Matrix::empty(gpu, *shape, F32);
+        let of_hidden = backward(gpu, &inputs, &targets, Some(&of_output));
+        if *dtype != F32 {
+            let sum = std::mem::replace(&mut of_output, Matrix::empty(gpu, *shape, *dtype));
+            rows::place(gpu, &sum, 0, &of_output);
+        }
+        (place.tensor(of_hidden), place.tensor(of_output))
     }
 }
 
-fn forward(logits: CubeTensor, targets: &Targets) -> CubeTensor {
-    let stats = empty_beside(&logits, Shape::new([targets.rows(), STATS]), DType::F32);
-    log_prob::forward(&stats.client, bind(logits), targets, stats.clone().into_buffer_arg());
-    stats
-}
-
+/// Returns the gradient of `hidden`, and writes that of `output` if there is a place for it.
 fn backward(
-    logits: CubeTensor,
-    targets: &Targets,
-    stats: CubeTensor,
-    grad: CubeTensor,
-) -> CubeTensor {
-    let out = empty_beside(&logits, logits.shape(), logits.dtype);
-    let [stats, grad, dx] =
-        [stats, grad, out.clone()].map(|x| into_contiguous(x).into_buffer_arg());
-    log_prob::backward(&out.client, bind(logits), targets, stats, grad, dx);
-    out
+    gpu: &Client,
+    [hidden, output, stats, grad]: &[Matrix; 4],
+    targets: &Checked,
+    of_output: Option<&Matrix>,
+) -> Matrix {
+    let of_hidden = Matrix::empty(gpu, hidden.shape, hidden.dtype);
+    for chunk in chunks(gpu, hidden, output) {
+        let [states, stats, grad] = [hidden, stats, grad].map(|all| part(gpu, all, &chunk));
+        let logits = logits(gpu, &states, output);
+        let of_logits = Matrix::empty(gpu, logits.shape, output.dtype);
+        log_prob::backward(gpu, &[logits, stats, grad], &targets.slice(chunk.clone()), &of_logits);
+        if let Some(sum) = of_output {
+            let term = Product::new(&of_logits, &states, Form::LeftTransposed);
+            Product { accumulates: chunk.start > 0, ..term }.write(gpu, sum);
+        }
+        let of_states = Matrix::empty(gpu, states.shape, states.dtype);
+        Product::new(&of_logits, output, Form::Plain).write(gpu, &of_states);
+        rows::place(gpu, &of_states, chunk.start, &of_hidden);
+    }
+    of_hidden
 }
 
-/// Returns the gradient of `hidden`, and shows `visit` each chunk's gradient of the logits with
-/// its hidden states.
-fn backward_in_chunks(
-    [hidden, output, stats, grad]: [CubeTensor; 4],
-    targets: &Targets,
-    mut visit: impl FnMut(CubeTensor, CubeTensor),
-) -> CubeTensor {
-    let parts = chunks(&hidden, &output).map(|rows| {
-        let [states, stats, grad] = [&hidden, &stats, &grad].map(|all| part(all, &rows));
-        let dx = backward(logits(&hidden, &output, &rows), &targets.slice(rows), stats, grad);
-        visit(dx.clone(), states);
-        multiply(dx, output.clone(), Form::Plain)
-    });
-    stack(parts.collect())
-}
-
-fn chunks(hidden: &CubeTensor, output: &CubeTensor) -> impl Iterator<Item = Range<usize>> {
-    let largest = hidden.client.properties().memory.max_page_size as usize / size_of::<f32>();
-    // Half the largest buffer leaves room for padded rows.
-    let size = (CHUNK.1.min(largest / 2) / output.shape()[0]).clamp(1, CHUNK.0);
-    let rows = hidden.shape()[0];
+fn chunks(gpu: &Client, hidden: &Matrix, output: &Matrix) -> impl Iterator<Item = Range<usize>> {
+    let largest = gpu.properties().memory.max_page_size as usize / size_of::<f32>();
+    let size = (CHUNK_LOGITS.min(largest) / output.shape[0]).clamp(1, CHUNK_ROWS);
+    // Products work in tiles of up to 128 rows.
+    let (size, rows) = (if size > 128 { size / 128 * 128 } else { size }, hidden.shape[0]);
     (0..rows).step_by(size).map(move |start| start..rows.min(start + size))
 }
 
-fn logits(hidden: &CubeTensor, output: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
-    multiply(part(hidden, rows), output.clone(), Form::RightTransposed)
+fn logits(gpu: &Client, states: &Matrix, output: &Matrix) -> Matrix {
+    let logits = Matrix::empty(gpu, [states.shape[0], output.shape[0]], F32);
+    Product::new(states, output, Form::RightTransposed).write(gpu, &logits);
+    logits
 }
 
-fn multiply(a: CubeTensor, b: CubeTensor, form: Form) -> CubeTensor {
-    let out = empty_beside(&a, form.shape(a.shape().dims(), b.shape().dims()).into(), a.dtype);
-    product(&out.client, &[a, b].map(bind), form, &bind(out.clone()));
-    out
-}
-
-fn part(matrix: &CubeTensor, rows: &Range<usize>) -> CubeTensor {
-    Cube::float_slice(matrix.clone(), &[rows.clone().into(), (0..matrix.shape()[1]).into()])
-}
-
-fn stack(mut parts: Vec<CubeTensor>) -> CubeTensor {
-    if parts.len() == 1 { parts.remove(0) } else { Cube::float_cat(parts, 0) }
+fn part(gpu: &Client, all: &Matrix, chunk: &Range<usize>) -> Matrix {
+    let part = Matrix::empty(gpu, [chunk.len(), all.shape[1]], all.dtype);
+    rows::gather(gpu, all, &Vec::from_iter(chunk.start as u32..chunk.end as u32), &part);
+    part
 }

@@ -31,6 +31,10 @@ use kernels::batch::{self, Stats};
 use crate::Error;
 use crate::error::Check;
 
+/// The most logits that [`from_hidden`] holds at once on a GPU.
+#[doc(hidden)]
+pub const CHUNK_LOGITS: usize = 1 << 27;
+
 /// Each row's chosen token, and the distribution that it was chosen from.
 #[derive(Clone, Copy, Debug)]
 pub struct Targets<'a> {
@@ -146,18 +150,16 @@ impl LogProbs {
     }
 }
 
-/// Targets that fit their logits. The tape and the fusion queue share them.
+/// Targets that fit their logits. The tape shares them.
 type Checked = Arc<batch::Targets>;
 
 /// The columns of the statistics. They share a tensor because an autodiff node has one output.
 const STATS: usize = size_of::<Stats>() / size_of::<f32>();
 
-#[backend_extension(Autodiff, Flex, Cube: cfg(feature = "gpu"), Fusion: cfg(feature = "gpu"))]
+#[backend_extension(Autodiff, Flex, Cube: cfg(feature = "gpu"))]
 trait LogProbOps: Backend {
-    #[fusion(dtype = DType::F32, shape = burn::tensor::Shape::new([logits[0], STATS]))]
     fn logit_stats(logits: FloatTensor<Self>, targets: Checked) -> FloatTensor<Self>;
 
-    #[fusion(dtype = logits, shape = logits)]
     fn logit_grad(
         logits: FloatTensor<Self>,
         targets: Checked,
@@ -165,14 +167,12 @@ trait LogProbOps: Backend {
         grad: FloatTensor<Self>,
     ) -> FloatTensor<Self>;
 
-    #[fusion(dtype = DType::F32, shape = burn::tensor::Shape::new([hidden[0], STATS]))]
     fn hidden_stats(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,
         targets: Checked,
     ) -> FloatTensor<Self>;
 
-    #[fusion(dtype = hidden, shape = hidden)]
     fn hidden_grad(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,
@@ -181,7 +181,6 @@ trait LogProbOps: Backend {
         grad: FloatTensor<Self>,
     ) -> FloatTensor<Self>;
 
-    #[fusion(meta = |hidden, output, _, _, _| (hidden.clone(), output.clone()))]
     fn hidden_and_output_grads(
         hidden: FloatTensor<Self>,
         output: FloatTensor<Self>,

@@ -37,8 +37,8 @@ fn counts(c: &Config) -> Result<(), (&'static str, String)> {
         ("warm_start.steps", c.warm_start.steps, 0..=10_000_000),
         ("warm_start.episodes", c.warm_start.episodes, 1..=MOST_EPISODES),
         ("warm_start.batch", c.warm_start.batch, 1..=MOST_EPISODES),
-        ("memory.wave", c.memory.wave, 1..=MOST_EPISODES),
-        ("memory.micro_batch_tokens", c.memory.micro_batch_tokens, 1..=1 << 24),
+        ("memory.wave", c.memory.wave, 0..=MOST_EPISODES),
+        ("memory.micro_batch_tokens", c.memory.micro_batch_tokens, 0..=1 << 24),
         ("validation.episodes", c.validation.episodes, 1..=MOST_EPISODES),
         ("checkpoint.keep", c.checkpoint.keep, 1..=1_000_000),
     ];

@@ -114,10 +114,10 @@ impl Config {
         rules
     }
 
-    pub(crate) fn passes(&self) -> lm::Passes {
+    pub(crate) fn passes(&self, tokens: usize) -> lm::Passes {
         let mut passes = lm::Passes::default();
         passes.temperature = self.rollout.temperature as f32;
-        passes.tokens = self.memory.micro_batch_tokens;
+        passes.tokens = tokens;
         passes.recompute = self.memory.recompute;
         passes.share_prefixes = self.memory.share_prefixes;
         passes

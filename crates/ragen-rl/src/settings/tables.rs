@@ -216,10 +216,11 @@ tables! {
     }
     Memory {
         /// Episodes sampled together, with one KV cache, and at most a server's `connections`.
-        /// Raise it on a GPU.
-        wave: usize = 32,
-        /// Distinct tokens in one pass.
-        micro_batch_tokens: usize = 2048,
+        /// 0 is 32 on the CPU, and on a GPU what its free memory holds.
+        wave: usize = 0,
+        /// Distinct tokens in one pass. 0 is 2,048 on the CPU, and on a GPU what its free memory
+        /// holds.
+        micro_batch_tokens: usize = 0,
         /// Activation checkpointing: keeps one layer's activations at a time.
         recompute: bool = false,
         /// Off, episodes share no prefix with each other, in sampling or in training; for

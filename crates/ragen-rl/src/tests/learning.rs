@@ -19,9 +19,11 @@ fn the_micro_batch_split_leaves_each_aggregation_s_gradient_as_it_is() {
         let rollouts = Rollouts::collect(&job(), &whole, &tasks, None, (policy, 0)).unwrap();
         let kept = rollouts.kept();
         assert!(kept.iter().any(|rollout| rollout.tokens() != kept[0].tokens()));
-        let tokens = update::prepare(&Device::cpu(), &whole, &learner, &kept, 0.0).unwrap();
+        let tokens = update::prepare(&job(), &whole, &learner, &kept, 0.0).unwrap();
         let gradients = |config: &Config| {
-            let (batch, tally) = (MiniBatch::new(config, &kept, &tokens), &mut Tally::default());
+            let job = job();
+            let (batch, tally) =
+                (MiniBatch::new(&job, config, &kept, &tokens), &mut Tally::default());
             [batch.policy_gradients(policy, 0.0, tally), batch.critic_gradients(critic, tally)]
                 .map(Result::unwrap)
         };

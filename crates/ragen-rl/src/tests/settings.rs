@@ -75,7 +75,7 @@ fn the_manual_has_every_setting() {
 fn sharing_prefixes_changes_no_sampled_reply() {
     let [shared, apart] = [true, false].map(|share| {
         let config = tiny(&format!("{TALKING} memory.share_prefixes={share}")).0;
-        assert_eq!(config.passes().share_prefixes, share);
+        assert_eq!(config.passes(1).share_prefixes, share);
         let tasks = Tasks::build(&job(), &config).unwrap();
         let at = (&learner(&config, &tasks).policy.model, 0);
         let rollouts = Rollouts::collect(&job(), &config, &tasks, None, at).unwrap();

@@ -4,12 +4,16 @@
 //! Its neighbours read the same entry at the same time, so one load serves them all. Several units
 //! share the entries of an owner, and meet in shared memory at the end. The backward pass computes
 //! each weight again from the logarithm of its softmax's sum.
+//!
+//! These kernels run on any GPU, and are the twins of the faster ones in `cuda::attention`.
 
 use cubecl::prelude::*;
 
 use super::each_vector;
-use super::sight::Sight;
-use crate::gpu::matrix::{Matrix, at, lanes, own_vector, read, write};
+use super::sight::{OWNERS, Sight};
+#[cfg(feature = "cuda")]
+use crate::gpu::cuda::attention as tensor_cores;
+use crate::gpu::matrix::{F32, Matrix, at, lanes, own_vector, read, write};
 use crate::gpu::{LOWEST, grid};
 
 /// The most units in a cube. Each needs most of the registers that a unit may have.
@@ -30,12 +34,9 @@ pub struct Attention {
 
 /// Whose gradient a launch computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Of {
-    /// Needs [`Sight::of_queries`], and is shaped as `q`.
+enum Of {
     Queries,
-    /// Needs [`Sight::of_keys`]. It is f32, and has a row for each key and each head of a group.
     Keys,
-    /// As for keys.
     Values,
 }
 
@@ -53,9 +54,64 @@ struct Seating {
     splits: usize,
 }
 
+/// Given `[q, dy, k, v, log-sums, pulls]`, writes `dq` and returns the [parts](Sight::parts) of `dk`
+/// and `dv`.
+type Gradients = fn(Attention, &Client, [&Sight; 2], [&Matrix; 6], &Matrix) -> [Matrix; 2];
+
 impl Attention {
     /// Writes `softmax(scale · q kᵀ) v`, and in f32 each query's log-sum for each head.
     pub fn forward(self, client: &Client, sight: &Sight, qkv: &[Matrix; 3], out: &[Matrix; 2]) {
+        #[cfg(feature = "cuda")]
+        if tensor_cores::serve(client, self, qkv[0].dtype) {
+            return tensor_cores::forward(client, self, sight, qkv, out);
+        }
+        self.portable_forward(client, sight, qkv, out);
+    }
+
+    /// Writes `[dq, dk, dv]`, given `[q, k, v, y, log-sums, dy]` and the sights of the queries and
+    /// of the keys.
+    pub fn backward(
+        self,
+        client: &Client,
+        sights: [&Sight; 2],
+        inputs: &[Matrix; 6],
+        out: &[Matrix; 3],
+    ) {
+        let gradients: Gradients = Self::portable_gradients;
+        #[cfg(feature = "cuda")]
+        let gradients = match tensor_cores::serve(client, self, inputs[0].dtype) {
+            true => tensor_cores::gradients,
+            false => gradients,
+        };
+        self.backward_by(gradients, client, sights, inputs, out);
+    }
+
+    pub(in crate::gpu) fn backward_by(
+        self,
+        gradients: Gradients,
+        client: &Client,
+        sights: [&Sight; 2],
+        [q, k, v, y, log_sums, dy]: &[Matrix; 6],
+        [dq, dk, dv]: &[Matrix; 3],
+    ) {
+        // Every gradient needs `y · dy` for each query and head.
+        let pulls = Matrix::empty(client, log_sums.shape, F32);
+        let (lanes, (count, dim)) =
+            (lanes(client, self.head, &[y]), each_vector(client, &pulls, 1));
+        head_dots::launch(client, count, dim, lanes, y.arg(), dy.arg(), pulls.arg(), y.dtype);
+        let parts = gradients(self, client, sights, [q, dy, k, v, log_sums, &pulls], dq);
+        for (parts, out) in parts.iter().zip([dk, dv]) {
+            sights[1].sum_parts(client, parts, out);
+        }
+    }
+
+    pub(in crate::gpu) fn portable_forward(
+        self,
+        client: &Client,
+        sight: &Sight,
+        qkv: &[Matrix; 3],
+        out: &[Matrix; 2],
+    ) {
         let (lanes, dtype) = (lanes(client, self.head, &qkv.each_ref()), qkv[0].dtype);
         let (seating, (count, dim)) = self.seating(client, sight);
         let ([q, k, v], [y, sums]) =
@@ -69,22 +125,22 @@ impl Attention {
         }
     }
 
-    /// Writes `y · dy` for each query and head, in f32, which every gradient needs.
-    pub fn pulls(self, client: &Client, [y, dy]: &[Matrix; 2], out: &Matrix) {
-        let (lanes, (count, dim)) =
-            (lanes(client, self.head, &[y, dy]), each_vector(client, out, 1));
-        head_dots::launch(client, count, dim, lanes, y.arg(), dy.arg(), out.arg(), y.dtype);
-    }
-
-    /// Writes one gradient, given `[q, dy, k, v, log-sums, pulls]`.
-    pub fn backward(
+    pub(in crate::gpu) fn portable_gradients(
         self,
         client: &Client,
-        sight: &Sight,
-        of: Of,
-        inputs: &[Matrix; 6],
-        out: &Matrix,
-    ) {
+        [queries, keys]: [&Sight; 2],
+        inputs: [&Matrix; 6],
+        dq: &Matrix,
+    ) -> [Matrix; 2] {
+        self.gradient(client, queries, Of::Queries, inputs, dq);
+        [Of::Keys, Of::Values].map(|of| {
+            let parts = keys.parts(client, self.group, self.kv_heads * self.head);
+            self.gradient(client, keys, of, inputs, &parts);
+            parts
+        })
+    }
+
+    fn gradient(self, client: &Client, sight: &Sight, of: Of, inputs: [&Matrix; 6], out: &Matrix) {
         let [q, dy, k, v, sums, pulls] = inputs;
         let (lanes, dtypes) = (lanes(client, self.head, &[q, dy, k, v]), [q.dtype, out.dtype]);
         let (seating, (count, dim)) = self.seating(client, sight);
@@ -290,7 +346,7 @@ fn attend<F: Float, N: Size>(
     scale_by(&mut mixed, (peak - top).exp() / total);
     store(y, seat.row, seat.head, &mixed, seat.writes, seating);
     if seat.writes {
-        let place = seat.row * log_sums.stride(0) + seat.head;
+        let place = seat.row * log_sums.shape(1) + seat.head;
         log_sums[place] = top + total.ln();
     }
 }
@@ -309,7 +365,7 @@ fn head_dots<F: Float, N: Size>(
         for column in range_stepped(head * size, head * size + size, N::value()) {
             sum += read(y, row, column) * read(dy, row, column);
         }
-        let place = row * out.stride(0) + head;
+        let place = row * out.shape(1) + head;
         out[place] = sum.vector_sum();
     }
 }
@@ -350,17 +406,17 @@ fn attend_grad<F: Float, G: Float, N: Size>(
             let query = if is_query { seat.row } else { row };
             let scored = load(other_score, row, other_head, seating.head);
             let sloped = load(other_slope, row, other_head, seating.head);
-            let log_sum = log_sums[query * log_sums.stride(0) + seat.head];
+            let log_sum = log_sums[query * log_sums.shape(1) + seat.head];
             let weight = (dot(&scores_by, &scored) * scale - log_sum).exp();
             if comptime!(of == Of::Values) {
                 add(&mut sum, weight, &sloped);
             } else {
-                let pull = pulls[query * pulls.stride(0) + seat.head];
+                let pull = pulls[query * pulls.shape(1) + seat.head];
                 add(&mut sum, weight * (dot(&slopes_by, &sloped) - pull) * scale, &scored);
             }
         }
     }
-    let row =
-        if is_query { seat.row } else { seat.row * seating.group + seat.head % seating.group };
+    let owner = own_tile(seating) * OWNERS + seat.row % OWNERS;
+    let row = if is_query { seat.row } else { owner * seating.group + seat.head % seating.group };
     store(out, row, own_head, &sum, seat.writes, seating);
 }

@@ -2,10 +2,10 @@
 //!
 //! Every function writes to matrices that the caller made, which it takes last.
 
+pub mod adamw;
 pub mod attention;
+pub mod decode;
 pub mod draw;
-mod few_rows;
-pub mod linear;
 pub mod norm;
 pub mod rope;
 pub mod rows;
@@ -18,5 +18,5 @@ use super::{Matrix, UNITS, grid};
 
 /// A unit for each vector of `x`.
 fn each_vector(client: &Client, x: &Matrix, lanes: usize) -> (CubeCount, CubeDim) {
-    grid(client, (x.rows() * x.width() / lanes).div_ceil(UNITS), UNITS)
+    grid(client, (x.len() / lanes).div_ceil(UNITS), UNITS)
 }

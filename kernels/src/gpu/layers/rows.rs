@@ -1,4 +1,4 @@
-//! Sums of rows, in f32 and in a fixed order. A running sum in bf16 would drop its later terms.
+//! Copies and sums of rows. Sums are taken in f32 and in a fixed order. A running sum in bf16 would drop its later terms.
 
 use cubecl::prelude::*;
 
@@ -11,6 +11,20 @@ pub fn sum_runs(client: &Client, x: &Matrix, len: usize, out: &Matrix) {
     let lanes = lanes(client, x.width(), &[x, out]);
     let (count, dim) = each_vector(client, out, lanes);
     run_sums::launch(client, count, dim, lanes, x.arg(), out.arg(), len, [x.dtype, out.dtype]);
+}
+
+/// Copies `x` into `out`, from row `first` on.
+pub fn place(client: &Client, x: &Matrix, first: usize, out: &Matrix) {
+    let lanes = lanes(client, x.width(), &[x, out]);
+    let (count, dim) = each_vector(client, x, lanes);
+    placed::launch(client, count, dim, lanes, x.arg(), out.arg(), first, [x.dtype, out.dtype]);
+}
+
+/// Adds `x` to the f32 matrix `sum`.
+pub fn add(client: &Client, x: &Matrix, sum: &Matrix) {
+    let lanes = lanes(client, x.width(), &[x, sum]);
+    let (count, dim) = each_vector(client, x, lanes);
+    added::launch(client, count, dim, lanes, x.arg(), sum.arg(), x.dtype);
 }
 
 /// Makes row `i` of `out` the row `picks[i]` of `x`.
@@ -40,6 +54,31 @@ fn sum_lists(client: &Client, x: &Matrix, lists: Vec<u32>, out: &Matrix) {
     let (count, dim) = each_vector(client, out, lanes);
     let lists = Buffer::owning(client, lists).arg();
     list_sums::launch(client, count, dim, lanes, x.arg(), lists, out.arg(), x.dtype);
+}
+
+#[cube(launch)]
+fn placed<F: Float, G: Float, N: Size>(
+    x: &Tensor<Vector<F, N>>,
+    out: &mut Tensor<Vector<G, N>>,
+    first: usize,
+    #[define(F, G)] _dtypes: [ElemType; 2],
+) {
+    let (row, column) = own_vector::<N>(x.shape(1));
+    if row < x.shape(0) {
+        write(out, first + row, column, read(x, row, column));
+    }
+}
+
+#[cube(launch)]
+fn added<F: Float, N: Size>(
+    x: &Tensor<Vector<F, N>>,
+    sum: &mut Tensor<Vector<f32, N>>,
+    #[define(F)] _dtype: ElemType,
+) {
+    let (row, column) = own_vector::<N>(x.shape(1));
+    if row < x.shape(0) {
+        sum[ABSOLUTE_POS] += read(x, row, column);
+    }
 }
 
 #[cube(launch)]

@@ -5,7 +5,7 @@ use cubecl::prelude::*;
 use super::each_vector;
 use crate::gpu::matrix::{Matrix, lanes, own_vector, read, write};
 
-/// Writes `y`.
+/// Writes `y` from the first columns of `gate` and the last of `up`, which may be one matrix.
 pub fn forward(client: &Client, [gate, up]: &[Matrix; 2], y: &Matrix) {
     let lanes = lanes(client, y.width(), &[gate, up]);
     let (count, dim) = each_vector(client, y, lanes);
@@ -37,7 +37,8 @@ fn swiglu<F: Float, N: Size>(
     let (row, column) = own_vector::<N>(y.shape(1));
     if row < y.shape(0) {
         let g = read(gate, row, column);
-        write(y, row, column, g * sigmoid(g) * read(up, row, column));
+        let u = read(up, row, up.shape(1) - y.shape(1) + column);
+        write(y, row, column, g * sigmoid(g) * u);
     }
 }
 

@@ -121,6 +121,16 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
         connections: u16,
     },
+    /// Check that a device computes what the CPU does, and time it
+    #[command(after_help = "Example:\n  ragen check-device --device cuda")]
+    CheckDevice {
+        /// Use tiny shapes, and leave out the times
+        #[arg(long)]
+        quick: bool,
+        /// Run only this stage, in this process
+        #[arg(long, value_name = "NAME")]
+        stage: Option<String>,
+    },
     /// List the built-in settings, or print one to edit
     #[command(after_help = "Example:\n  ragen presets sokoban-tiny > mine.toml")]
     Presets {

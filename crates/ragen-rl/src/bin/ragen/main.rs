@@ -1,6 +1,7 @@
 //! The `ragen` program.
 
 mod args;
+mod check;
 mod one_env;
 mod output;
 mod score;
@@ -34,6 +35,10 @@ fn main() -> ExitCode {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(common.threads.unwrap_or(0));
         pool.use_current_thread().build_global().map_err(Failure::other)?;
         let choice: DeviceChoice = common.device.parse().map_err(Failure::input)?;
+        if let Command::CheckDevice { quick, stage } = command {
+            // The stages open the device, so that a crash there is reported as theirs.
+            return check::run(choice, quick, stage.as_deref(), &common);
+        }
         let screen = Screen::default();
         let listener = |event: ragen_rl::Event| screen.show(event);
         let mut job = Job::new(choice.open_for(ranks::place().on_machine).map_err(Failure::input)?);
@@ -117,6 +122,7 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
         Command::Serve { env, port, host, connections } => {
             one_env::serve(job, &env, (host, port).into(), connections, json)?
         }
+        Command::CheckDevice { .. } => unreachable!("it runs without a job"),
         Command::Presets { name } => presets(name.as_deref())?,
         Command::Completions { shell } => {
             let text = cli::completions::<Args>(shell);

@@ -1,21 +1,18 @@
-//! Puts a GPU kernel in burn's queue of operations, and its gradient on the tape.
+//! Runs a GPU kernel on burn's tensors, and puts its gradient on the tape.
 
 use std::fmt;
 
-use burn::backend::fusion::custom::{
-    CustomOpIr, HandleContainer, OperationFn, OperationIr, StreamId, TensorIr,
-};
 use burn::tensor::{DType, Tensor};
 use burn_autodiff::checkpoint::{base::Checkpointer, strategy::NoCheckpointing};
 use burn_autodiff::ops::{Backward, Ops, OpsKind};
 use burn_autodiff::{Autodiff, grads::Gradients};
-use burn_cubecl::{Cube, CubeBackend};
+use burn_cubecl::Cube;
 use cubecl::client::Client;
 use kernels::gpu::Matrix as Bound;
 
 use super::Matrix;
 use super::host::{ELSEWHERE, is_host};
-use crate::bound::{bind, empty_beside};
+use crate::bound::{self, Place};
 
 /// Whether `x` is on a GPU.
 pub(super) fn holds(x: &Matrix) -> bool {
@@ -29,33 +26,44 @@ pub(super) fn like(x: &Matrix) -> Output {
     (x.dims(), x.dtype())
 }
 
-/// The matrices that `kernel` will write when its turn comes. They are not on the tape.
+/// The matrices that `kernel` writes. They are not on the tape.
 pub(super) fn launch<const N: usize, const M: usize>(
     inputs: [&Matrix; N],
     outputs: [Output; M],
-    kernel: impl Fn(&Client, &[Bound; N], &[Bound; M]) + Send + Sync + 'static,
+    kernel: impl FnOnce(&Client, &[Bound; N], &[Bound; M]),
 ) -> [Matrix; M] {
-    let inputs = inputs.map(|x| plain(x).try_into_primitive::<Cube>().expect(ELSEWHERE));
-    let queue = inputs[0].client.clone();
-    let inputs = inputs.map(|x| x.into_ir());
-    let outputs = outputs
-        .map(|(shape, dtype)| TensorIr::uninit(queue.create_empty_handle(), shape.into(), dtype));
-    let description = OperationIr::Custom(CustomOpIr::new("layer", &inputs, &outputs));
-    let run = OperationFn(move |handles: &mut HandleContainer<_>| {
-        let read = inputs.each_ref().map(|x| handles.get_float_tensor::<CubeBackend>(x));
-        let written = outputs.each_ref().map(|x| empty_beside(&read[0], x.shape.clone(), x.dtype));
-        kernel(&written[0].client, &read.map(bind), &written.clone().map(bind));
-        for (place, x) in outputs.iter().zip(written) {
-            handles.register_float_tensor::<CubeBackend>(&place.id, x);
-        }
-        Ok(())
-    });
-    let mut pending = queue.register(StreamId::current(), description, run).into_iter();
-    [(); M].map(|()| Tensor::from_primitive::<Cube>(pending.next().expect("one for each output")))
+    let (place, inputs) = bound::bind(inputs.map(|x| primitive(x.clone())));
+    let outputs = outputs.map(|(shape, dtype)| place.empty(shape, dtype));
+    kernel(&place.client, &inputs, &outputs);
+    outputs.map(|x| tensor(&place, x))
+}
+
+/// `x` as the kernels see it. It shares its memory with every clone of `x`.
+pub(super) fn bind(x: &Matrix) -> (Place, Bound) {
+    let (place, [x]) = bound::bind([primitive(x.clone())]);
+    (place, x)
+}
+
+/// Lets `kernel` change the matrices where they lie. One that is shared is copied first.
+pub(super) fn change<const N: usize>(
+    all: [Matrix; N],
+    kernel: impl FnOnce(&Client, &[Bound; N]),
+) -> [Matrix; N] {
+    let (place, all) = bound::own(all.map(primitive));
+    kernel(&place.client, &all);
+    all.map(|x| tensor(&place, x))
+}
+
+pub(super) fn tensor(place: &Place, x: Bound) -> Matrix {
+    Tensor::from_primitive::<Cube>(place.tensor(x))
+}
+
+fn primitive(x: Matrix) -> bound::Primitive {
+    x.without_autodiff().try_into_primitive::<Cube>().expect(ELSEWHERE)
 }
 
 /// `x` without its history.
-pub(super) fn plain(x: &Matrix) -> Matrix {
+fn plain(x: &Matrix) -> Matrix {
     x.clone().without_autodiff()
 }
 
