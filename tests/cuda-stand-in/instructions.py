@@ -49,6 +49,8 @@ FLOAT_FORMULAS = {
     "abs": "fabs({0})",
     "min": "fmin({0}, {1})",
     "max": "fmax({0}, {1})",
+    "max.NaN": "isnan({0}) || isnan({1}) ? NAN : fmax({0}, {1})",
+    "min.NaN": "isnan({0}) || isnan({1}) ? NAN : fmin({0}, {1})",
     "copysign": "copysign({1}, {0})",
     "rcp": "1 / {0}",
     "sqrt": "sqrt({0})",
@@ -142,16 +144,23 @@ def arithmetic(s: Scope, op: Instruction) -> str:
     formulas = FORMULAS | (FLOAT_FORMULAS if "f" in kind else {})
     formula = next((f for w in op.words if (f := formulas.get(f"{op.name}.{w}"))), None)
     formula = formula or formulas[op.name]
-    if op.among("sat", "cc", "clamp", "NaN", "relu"):
+    if op.among("sat", "cc", "clamp", "relu"):
         raise KeyError(op.name)
     if kind.endswith("x2"):
         halves = [
             formula.format(*(f"from_{kind[:-2]}({s.get(x, 'u32')} >> {shift})" for x in sources))
             for shift in (0, 16)
         ]
-        return s.put(target, "u32", "to_{0}({1}) | (u32)to_{0}({2}) << 16".format(kind[:-2], *halves))
+        return s.put(
+            target, "u32", "to_{0}({1}) | (u32)to_{0}({2}) << 16".format(kind[:-2], *halves)
+        )
     wide = f"{'s' if kind[0] == 's' else 'u'}{2 * bits(kind)}"
-    others = {"shl": {1: "u32"}, "shr": {1: "u32"}, "selp": {2: "pred"}, "bfe": {1: "u32", 2: "u32"}}
+    others = {
+        "shl": {1: "u32"},
+        "shr": {1: "u32"},
+        "selp": {2: "pred"},
+        "bfe": {1: "u32", 2: "u32"},
+    }
     others |= {"bfi": {2: "u32", 3: "u32"}, "mad": {2: wide} if op.among("wide") else {}}
     formula = re.sub(r"\bT\b", c_type(kind), formula).replace("BITS", str(bits(kind)))
     formula = formula.replace("WIDE", {"s128": "__int128", "u128": "__uint128_t"}.get(wide, wide))
@@ -199,7 +208,9 @@ def convert(s: Scope, op: Instruction) -> str:
         value = f"fmin(fmax({value}, 0), 1)"
     if "f" in kind and "f" not in to:
         least = -(2 ** (bits(to) - 1)) if to[0] == "s" else 0
-        value = f"isnan({value}) ? 0 : fminl(fmaxl({value}, {least}.L), {least + 2 ** bits(to) - 1}.L)"
+        value = (
+            f"isnan({value}) ? 0 : fminl(fmaxl({value}, {least}.L), {least + 2 ** bits(to) - 1}.L)"
+        )
     return s.put(target, to, value)
 
 
@@ -229,7 +240,10 @@ def atomic(s: Scope, op: Instruction) -> str:
     (kind,), (*target, place, operand) = op.kinds, op.operands
     space, formula = op.among("global", "shared"), FORMULAS[op.among("add", "min", "max") or ""]
     pointer = f"in_{space or 'generic'}(t, {s.address(place, space)}, {bits(kind) // 8}, 0)"
-    new, old = formula.format("old", s.get(operand, kind)), "".join(s.put(x, kind, "old") for x in target)
+    new, old = (
+        formula.format("old", s.get(operand, kind)),
+        "".join(s.put(x, kind, "old") for x in target),
+    )
     return f"{c_type(kind)}* at = {pointer}, old = *at; *at = {new}; {old}"
 
 

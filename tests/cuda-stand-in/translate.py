@@ -74,7 +74,9 @@ class Module:
         self.code.append(
             f"static void run{len(self.kernels)}(register Thread* t) {{\n"
             f"register Register* r = t->registers; enum {{ DYNAMIC = {used['shared']} }};\n"
-            f"switch (t->resume) {{ {resumptions} }}\n" + "\n".join(lines) + "\nt->state = EXITED; }"
+            f"switch (t->resume) {{ {resumptions} }}\n"
+            + "\n".join(lines)
+            + "\nt->state = EXITED; }"
         )
         self.kernels.append(
             f'{{"{name}", run{len(self.kernels)}, {len(scope.registers)}, {used["local"]}, '
@@ -85,8 +87,12 @@ class Module:
 def to_c(ptx: str) -> str:
     module, used = Module(), {"shared": 0, "local": 0}
     ptx = re.sub(r"//.*", "", ptx)
-    entry = re.compile(r"^\.visible \.entry (\w+)\((.*?)\)[^{]*^\{(.*?)^\}\s*(?=^\.|\Z)", re.M | re.S)
-    for variable in re.findall(r"^(?:\.extern )?\.(?:global|const|shared) [^;]*", ptx, re.M):
+    entry = re.compile(
+        r"^\.visible \.entry (\w+)\((.*?)\)[^{]*^\{(.*?)^\}\s*(?=^\.|\Z)", re.MULTILINE | re.DOTALL
+    )
+    for variable in re.findall(
+        r"^(?:\.extern )?\.(?:global|const|shared) [^;]*", ptx, re.MULTILINE
+    ):
         module.declare(variable, module.names, used)
     for name, parameters, body in entry.findall(ptx):
         module.add(name, parameters, body, dict(used))

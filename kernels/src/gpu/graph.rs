@@ -45,6 +45,7 @@ pub(super) fn record(
     };
     Ok(checked()
         .inspect_err(|failure| {
+            drop(client.stop_capture());
             fast::judge(client, PATH, [0; 2], Err(failure.clone()));
             launch();
         })

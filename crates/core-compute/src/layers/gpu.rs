@@ -104,9 +104,6 @@ pub(super) fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
 }
 
 pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc<Plan>) -> Matrix {
-    if plan.bias.is_some() {
-        return stock::attention(q, k, v, head, plan);
-    }
     let ([queries, width], [keys, kv_width]) = (q.dims(), k.dims());
     let (kv_heads, group) = (kv_width / head, width / kv_width);
     let layer = Attention { kv_heads, group, head, scale: plan.divisor(head).recip() };
@@ -132,10 +129,13 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
 
 /// The plan as its queries see it or, given their number, as its keys do.
 fn sight<'a>(gpu: &Client, plan: &'a Plan, keys: Option<usize>) -> &'a Sight {
-    match keys {
-        None => plan.sights[0].get_or_init(|| Sight::of_queries(gpu, &plan.tiles)),
-        Some(keys) => plan.sights[1].get_or_init(|| Sight::of_keys(gpu, &plan.tiles, keys)),
-    }
+    plan.sights[usize::from(keys.is_some())].get_or_init(|| {
+        let sight = match keys {
+            None => Sight::of_queries(gpu, &plan.tiles),
+            Some(keys) => Sight::of_keys(gpu, &plan.tiles, keys),
+        };
+        sight.biased(gpu, plan.bias.as_ref())
+    })
 }
 
 pub(super) fn draw(logits: Matrix, choices: &[Choice], temperature: f32) -> Result<Drawn, Error> {

@@ -85,38 +85,3 @@ fn an_adapter_learns_the_reversed_bandit_and_chooses_the_same_in_peft() {
         assert!(pair[1]["logprobs"][at].as_f64() > pair[0]["logprobs"][at].as_f64());
     }
 }
-
-/// One step on `device` gives the CPU's episodes, losses and gradient, within rounding.
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
-fn assert_trains_as_the_cpu_does(device: &str) {
-    let desk = Desk::new();
-    let line = "train sokoban-tiny steps=2 rollout.groups=2 rollout.turns=2 prompt.context=full validation.episodes=1 \
-        scratch.width=16 scratch.heads=2 scratch.mlp=16 optimiser.warmup=0 memory.precision=f32";
-    for name in ["cpu", device] {
-        desk.json(&format!("{line} --device {name} --out {name}"));
-    }
-    for (cpu, gpu) in desk.metrics("cpu").iter().zip(desk.metrics(device)) {
-        for figure in ["entropy", "gradient_norm", "value_loss"] {
-            let [cpu, gpu] = [cpu, &gpu].map(|record| record["update"][figure].as_f64().unwrap());
-            assert!((gpu / cpu - 1.0).abs() < 1e-2, "{figure}: {gpu} against {cpu}");
-        }
-    }
-}
-
-#[cfg(feature = "wgpu")]
-mod wgpu {
-    #[test]
-    #[ignore = "needs a wgpu adapter"]
-    fn trains_as_the_cpu_does() {
-        super::assert_trains_as_the_cpu_does("wgpu");
-    }
-}
-
-#[cfg(feature = "cuda")]
-mod cuda {
-    #[test]
-    #[ignore = "needs an NVIDIA GPU"]
-    fn trains_as_the_cpu_does() {
-        super::assert_trains_as_the_cpu_does("cuda");
-    }
-}

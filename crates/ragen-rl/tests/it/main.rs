@@ -1,6 +1,7 @@
 //! The `ragen` program, as a user meets it.
 
 mod commands;
+mod devices;
 mod learning;
 #[cfg(target_os = "linux")]
 mod limits;
@@ -8,6 +9,8 @@ mod own_tasks;
 mod presets;
 #[cfg(feature = "mpi")]
 mod ranks;
+#[cfg(feature = "cuda")]
+mod stand_in;
 mod stored;
 #[cfg(unix)]
 mod survival;

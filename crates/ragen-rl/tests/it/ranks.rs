@@ -61,6 +61,36 @@ fn several_ranks_learn_what_one_does() {
     }
 }
 
+#[cfg(feature = "cuda")]
+mod stand_in {
+    use super::*;
+    use crate::devices::SMALL;
+
+    #[test]
+    #[ignore = "needs Open MPI and tests/cuda-stand-in/run"]
+    fn ranks_on_gpus_sum_through_nccl_or_else_through_the_host() {
+        let desk = Desk::new();
+        let line = |run| {
+            format!(
+                "{SMALL} steps=4 checkpoint.every=2 memory.precision=f32 --device cuda --out {run}"
+            )
+        };
+        desk.json(&line("one"));
+        for (run, fault) in [("nccl", ""), ("host", "sum")] {
+            let mut job = on_ranks(&desk, 2, &line(run));
+            let log = format!("{run}.log");
+            let output =
+                job.env("STAND_IN_LOG", &log).env("STAND_IN_FAULT", fault).output().unwrap();
+            parsed(&output);
+            assert_same(&desk, run, 4);
+            // Each rank makes a trial sum first.
+            let sums = String::from_utf8(desk.read(&log)).unwrap().matches("ncclAllReduce").count();
+            let refused = String::from_utf8_lossy(&output.stderr).contains("not using NCCL");
+            assert_eq!((sums > 2, refused), (run == "nccl", run == "host"));
+        }
+    }
+}
+
 #[test]
 #[ignore = "needs Open MPI"]
 fn a_rank_that_dies_ends_the_job_and_it_resumes_on_another_number() {

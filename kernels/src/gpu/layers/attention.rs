@@ -52,6 +52,7 @@ struct Seating {
     places: usize,
     /// Units that share the entries of each pair.
     splits: usize,
+    biased: bool,
 }
 
 /// Given `[q, dy, k, v, log-sums, pulls]`, writes `dq` and returns the [parts](Sight::parts) of `dk`
@@ -62,7 +63,7 @@ impl Attention {
     /// Writes `softmax(scale · q kᵀ) v`, and in f32 each query's log-sum for each head.
     pub fn forward(self, client: &Client, sight: &Sight, qkv: &[Matrix; 3], out: &[Matrix; 2]) {
         #[cfg(feature = "cuda")]
-        if tensor_cores::serve(client, self, qkv[0].dtype) {
+        if sight.bias.is_none() && tensor_cores::serve(client, self, qkv[0].dtype) {
             return tensor_cores::forward(client, self, sight, qkv, out);
         }
         self.portable_forward(client, sight, qkv, out);
@@ -79,10 +80,11 @@ impl Attention {
     ) {
         let gradients: Gradients = Self::portable_gradients;
         #[cfg(feature = "cuda")]
-        let gradients = match tensor_cores::serve(client, self, inputs[0].dtype) {
-            true => tensor_cores::gradients,
-            false => gradients,
-        };
+        let gradients =
+            match sights[0].bias.is_none() && tensor_cores::serve(client, self, inputs[0].dtype) {
+                true => tensor_cores::gradients,
+                false => gradients,
+            };
         self.backward_by(gradients, client, sights, inputs, out);
     }
 
@@ -117,10 +119,12 @@ impl Attention {
         let ([q, k, v], [y, sums]) =
             (qkv.each_ref().map(Matrix::arg), out.each_ref().map(Matrix::arg));
         let (words, tiles, scale) = (sight.arg(), sight.tiles, self.scale);
+        let bias = sight.bias.as_ref().unwrap_or(&sight.words).arg();
         // SAFETY: a sight names only rows of these matrices.
         unsafe {
             attend::launch_unchecked(
-                client, count, dim, lanes, words, q, k, v, y, sums, tiles, scale, seating, dtype,
+                client, count, dim, lanes, words, bias, q, k, v, y, sums, tiles, scale, seating,
+                dtype,
             );
         }
     }
@@ -148,11 +152,12 @@ impl Attention {
         let ([a, b, c, d], [sums, pulls, out]) =
             (sides.map(Matrix::arg), [sums, pulls, out].map(Matrix::arg));
         let (words, tiles, scale) = (sight.arg(), sight.tiles, self.scale);
+        let bias = sight.bias.as_ref().unwrap_or(&sight.words).arg();
         // SAFETY: as in the forward pass.
         unsafe {
             attend_grad::launch_unchecked(
-                client, count, dim, lanes, words, a, b, c, d, sums, pulls, out, tiles, scale, of,
-                seating, dtypes,
+                client, count, dim, lanes, words, bias, a, b, c, d, sums, pulls, out, tiles, scale,
+                of, seating, dtypes,
             );
         }
     }
@@ -163,7 +168,10 @@ impl Attention {
         let (heads, places) = (kv_heads * group, sight.owners * together);
         let splits = UNITS / places;
         let cubes = grid(client, sight.tiles * heads / together, places * splits);
-        (Seating { heads, group, head, together, places, splits }, cubes)
+        (
+            Seating { heads, group, head, together, places, splits, biased: sight.bias.is_some() },
+            cubes,
+        )
     }
 }
 
@@ -201,6 +209,23 @@ fn own_seat(sight: &[u32], #[comptime] seating: Seating) -> Seat {
         start: sight[header + 2] as usize + 2 * split,
         end: sight[header + 3] as usize,
     }
+}
+
+/// As `RelativeBias::between`, or 0 if there is no bias.
+#[cube]
+fn between(
+    bias: &[u32],
+    head: usize,
+    query: usize,
+    key: usize,
+    #[comptime] seating: Seating,
+) -> f32 {
+    let mut term = 0.0f32;
+    if comptime!(seating.biased) {
+        let origin = bias[1] + head as u32 * (2 * bias[0] + 1) + bias[0] + bias[2 + query];
+        term = f32::reinterpret(bias[(origin - bias[2 + key]) as usize]);
+    }
+    term
 }
 
 /// One head of a row, in f32.
@@ -288,6 +313,7 @@ fn store<F: Float, N: Size>(
 #[cube(launch_unchecked)]
 fn attend<F: Float, N: Size>(
     sight: &[u32],
+    bias: &[u32],
     q: &Tensor<Vector<F, N>>,
     k: &Tensor<Vector<F, N>>,
     v: &Tensor<Vector<F, N>>,
@@ -313,7 +339,8 @@ fn attend<F: Float, N: Size>(
         if sight[entry + 1] & seat.bit != 0 {
             let key = load(k, row, seat.head / seating.group, seating.head);
             let value = load(v, row, seat.head / seating.group, seating.head);
-            let score = dot(&query, &key) * scale;
+            let score =
+                dot(&query, &key) * scale + between(bias, seat.head, seat.row, row, seating);
             if score > peak {
                 let shrink = (peak - score).exp();
                 scale_by(&mut mixed, shrink);
@@ -376,6 +403,7 @@ fn head_dots<F: Float, N: Size>(
 #[cube(launch_unchecked)]
 fn attend_grad<F: Float, G: Float, N: Size>(
     sight: &[u32],
+    bias: &[u32],
     own_score: &Tensor<Vector<F, N>>,
     own_slope: &Tensor<Vector<F, N>>,
     other_score: &Tensor<Vector<F, N>>,
@@ -407,7 +435,10 @@ fn attend_grad<F: Float, G: Float, N: Size>(
             let scored = load(other_score, row, other_head, seating.head);
             let sloped = load(other_slope, row, other_head, seating.head);
             let log_sum = log_sums[query * log_sums.shape(1) + seat.head];
-            let weight = (dot(&scores_by, &scored) * scale - log_sum).exp();
+            let key = if is_query { row } else { seat.row };
+            let score =
+                dot(&scores_by, &scored) * scale + between(bias, seat.head, query, key, seating);
+            let weight = (score - log_sum).exp();
             if comptime!(of == Of::Values) {
                 add(&mut sum, weight, &sloped);
             } else {

@@ -9,6 +9,7 @@ use cubecl::prelude::*;
 
 use super::each_vector;
 use crate::batch::Tile;
+use crate::cpu::layers::attention::RelativeBias;
 use crate::gpu::buffer::Buffer;
 use crate::gpu::matrix::{F32, Matrix, lanes, own_vector, read, write};
 
@@ -25,6 +26,8 @@ pub struct Sight {
     pub(in crate::gpu) tiles: usize,
     /// The most that a tile has room for: 32, or 1 if none has more.
     pub(in crate::gpu) owners: usize,
+    /// The reach of a [`RelativeBias`] and where its table starts; its positions; and that table.
+    pub(super) bias: Option<Buffer>,
 }
 
 impl Sight {
@@ -66,7 +69,19 @@ impl Sight {
         words.reserve(end);
         rest.for_each(|word| words.push(word));
         let owners = if heads.iter().any(|&[_, owners, _]| owners > 1) { OWNERS } else { 1 };
-        Self { words: Buffer::owning(client, words), tiles: heads.len(), owners }
+        Self { words: Buffer::owning(client, words), tiles: heads.len(), owners, bias: None }
+    }
+
+    /// With a term that is added to each score.
+    #[must_use]
+    pub fn biased(self, client: &Client, bias: Option<&RelativeBias>) -> Self {
+        let words = |RelativeBias { table, reach, positions }: &RelativeBias| {
+            let head = [*reach as u32, 2 + positions.len() as u32]
+                .into_iter()
+                .chain(positions.iter().copied());
+            Buffer::owning(client, head.chain(table.iter().map(|x| x.to_bits())).collect())
+        };
+        Self { bias: bias.map(words), ..self }
     }
 
     pub(super) fn arg(&self) -> BufferArg {

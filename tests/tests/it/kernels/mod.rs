@@ -31,7 +31,7 @@ macro_rules! on_every_gpu {
         #[cfg(feature = "cuda")]
         mod cuda {
             $(#[test]
-            #[ignore = "needs an NVIDIA GPU"]
+            #[ignore = "needs an NVIDIA GPU, or tests/cuda-stand-in/run"]
             fn $name() {
                 super::$name(&core_compute::DeviceChoice::Cuda(0).open().unwrap());
             })+

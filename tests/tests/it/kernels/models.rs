@@ -31,8 +31,8 @@ fn decoders_sample_and_learn_as_on_the_cpu(device: &Device) {
                     (slope.log_prob, slope.entropy) = (1.0, 0.5);
                     slope
                 };
-                let norm = model.gradients(&samples, &Passes::default(), slope).unwrap().norm();
-                (log_probs, norm.unwrap())
+                let gradients = model.gradients(&samples, &Passes::default(), slope).unwrap();
+                (log_probs, gradients.entries(model).unwrap())
             };
             let (found, expected) = (learn(&model), learn(&twin));
 
@@ -40,7 +40,18 @@ fn decoders_sample_and_learn_as_on_the_cpu(device: &Device) {
             let sampled = Vec::from_iter(targets.map(|target| target.log_prob.unwrap()));
             assert_close(&format!("{name}'s draws"), &sampled, &expected.0, tolerance);
             assert_close(&format!("{name}'s scores"), &found.0, &expected.0, tolerance);
-            assert_close(&format!("{name}'s gradient"), &[found.1], &[expected.1], tolerance);
+            assert_eq!(found.1.len(), expected.1.len());
+            for ((weight, found), (_, expected)) in found.1.iter().zip(&expected.1) {
+                let largest = expected.iter().fold(0.0, |most, x| x.abs().max(most));
+                let [found, expected] =
+                    [found, expected].map(|all| Vec::from_iter(all.iter().map(|x| x / largest)));
+                assert_close(
+                    &format!("{name}'s {weight}"),
+                    &found,
+                    &widened(&expected),
+                    2.0 * tolerance,
+                );
+            }
         }
     }
 }
