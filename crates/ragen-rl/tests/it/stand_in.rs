@@ -103,7 +103,8 @@ fn kernels_are_compiled_once_and_again_if_their_file_is_damaged() {
     let (whole, written) =
         (fs::read(&file).unwrap(), || fs::metadata(&file).unwrap().modified().unwrap());
     let first = written();
-    assert!(probe() && written() == first);
+    assert!((0..6).all(|_| probe()) && written() == first);
+    assert_eq!(fs::read_dir(desk.path("starmark/kernels")).unwrap().count(), 1);
     fs::write(&file, &whole[..whole.len() / 2]).unwrap();
     assert!(probe() && fs::read(&file).unwrap() == whole);
 }

@@ -1,5 +1,6 @@
 //! Compiles CUDA C++ with NVRTC, and keeps the results on disk.
 
+use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_void};
 use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
@@ -60,7 +61,7 @@ pub(super) fn find() -> Result<&'static Nvrtc, String> {
 /// A cubin for a card of this compute capability or, if the card is newer than NVRTC, PTX for the
 /// driver to finish. Any driver of NVRTC's major version loads a cubin.
 pub(super) fn compile(source: &str, capability: u32) -> Result<Vec<u8>, String> {
-    let nvrtc = find()?;
+    let (nvrtc, source) = (find()?, &renumbered(source));
     let known = nvrtc.capabilities.iter().filter(|&&known| known <= capability).max();
     let target = match *known.ok_or("NVRTC does not know this card")? {
         known if known < capability => format!("compute_{known}"),
@@ -76,6 +77,24 @@ pub(super) fn compile(source: &str, capability: u32) -> Result<Vec<u8>, String> 
     // A cache that cannot be written costs only time.
     let _ = file.map(|file| write_cached(&file, &image));
     Ok(image)
+}
+
+/// CubeCL names its variables `v7` and so on, with numbers that differ from run to run. Numbered in
+/// the order in which they appear, one kernel always has one text.
+fn renumbered(source: &str) -> String {
+    let (mut numbers, mut text) = (HashMap::new(), String::new());
+    let is_break = |c: char| !c.is_alphanumeric() && c != '_';
+    for piece in source.split_inclusive(is_break) {
+        let word = piece.trim_end_matches(is_break);
+        match word.strip_prefix('v').and_then(|number| number.parse::<u32>().ok()) {
+            Some(old) => {
+                let next = numbers.len();
+                text += &format!("v{}{}", numbers.entry(old).or_insert(next), &piece[word.len()..]);
+            }
+            None => text += piece,
+        }
+    }
+    text
 }
 
 fn cache_folder() -> Option<PathBuf> {
