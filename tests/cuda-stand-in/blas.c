@@ -59,6 +59,15 @@ int cublasLtMatmulAlgoGetHeuristic(void* handle, Operation* how, Layout* a, Layo
 
 static f32 entry(const void* x, int type, u64 at) { return type == R_32F ? ((f32*)x)[at] : from_bf16(((u16*)x)[at]); }
 
+// The rows of a matrix, or else its columns, each in f32 and in one piece.
+static f32* lines(const void* at, const Layout* x, int columns) {
+    const u64 count = side(x, columns), length = side(x, !columns);
+    f32* all = malloc(4 * count * length);
+    for (u64 i = 0; i < count; i++)
+        for (u64 k = 0; k < length; k++) all[i * length + k] = entry(at, x->type, columns ? k + i * x->stride : i + k * x->stride);
+    return all;
+}
+
 static int multiply(void* data) {
     const Product* p = data;
     const Layout *a = &p->layouts[0], *b = &p->layouts[1], *c = &p->layouts[2], *d = &p->layouts[3];
@@ -66,19 +75,20 @@ static int multiply(void* data) {
         const Layout* x = &p->layouts[i];
         REQUIRE(is_allocated((u64)p->at[i], (x->stride * (x->columns - 1) + x->rows) * (x->type == R_32F ? 4 : 2)), 700);
     }
-    const int flip_a = p->how.transposed[0] ^ (a->rows == a->columns && stand_in_plants("transposed")), flip_b = p->how.transposed[1];
+    const int planted = a->rows == a->columns && stand_in_plants("transposed");
+    f32 *left = lines(p->at[0], a, p->how.transposed[0] ^ planted), *right = lines(p->at[1], b, !p->how.transposed[1]);
+    const u64 depth = side(b, p->how.transposed[1]);
     for (u64 j = 0; j < d->columns; j++)
         for (u64 i = 0; i < d->rows; i++) {
             f32 sum = 0;
-            for (u64 k = 0; k < side(b, flip_b); k++)
-                sum += entry(p->at[0], a->type, flip_a ? k + i * a->stride : i + k * a->stride) *
-                       entry(p->at[1], b->type, flip_b ? j + k * b->stride : k + j * b->stride);
+#pragma omp simd reduction(+ : sum)
+            for (u64 k = 0; k < depth; k++) sum += left[i * depth + k] * right[j * depth + k];
             sum = p->alpha * sum + (p->beta ? p->beta * entry(p->at[2], c->type, i + j * c->stride) : 0);
             if (p->how.epilogue == EPILOGUE_BIAS) sum += entry(p->how.bias, d->type, i);
             if (d->type == R_32F) ((f32*)p->at[3])[i + j * d->stride] = sum;
             else ((u16*)p->at[3])[i + j * d->stride] = to_bf16(sum);
         }
-    return 0;
+    return free(left), free(right), 0;
 }
 
 int cublasLtMatmul(void* handle, Operation* how, f32* alpha, void* at_a, Layout* a, void* at_b, Layout* b, f32* beta,

@@ -37,6 +37,7 @@ pub enum Player<'a> {
 /// Plays the validation episodes of every environment in the settings.
 pub fn evaluate(job: &Job, settings: &Settings, player: Player) -> Result<Validations, Error> {
     let (config, tasks) = (&settings.0, Tasks::build(job, &settings.0)?);
+    job.batches.set(None);
     let validator = Validator::new(job, config, &tasks)?;
     let temperature = config.validation.temperature as f32;
     let model = match (player, &config.endpoint) {

@@ -52,15 +52,10 @@ impl<'a> Product<'a> {
     /// Writes the result.
     pub fn write(self, client: &Client, out: &Matrix) {
         #[cfg(feature = "cuda")]
-        if super::cuda::blas::serves(client, self.factors[0].dtype) {
+        if super::cuda::blas::serves(client, self) {
             return super::cuda::blas::product(client, self, out);
         }
         self.portable(client, out);
-    }
-
-    /// The number of terms in each sum.
-    pub(super) fn depth(self) -> usize {
-        self.factors[0].shape[usize::from(self.form != Form::LeftTransposed)]
     }
 
     pub(super) fn portable(self, client: &Client, out: &Matrix) {
@@ -74,7 +69,8 @@ impl<'a> Product<'a> {
             accumulates,
         ]
         .map(u32::from);
-        let (depth, dtypes) = (self.depth(), [a.dtype, out.dtype]);
+        let (depth, dtypes) =
+            (a.shape[usize::from(form != Form::LeftTransposed)], [a.dtype, out.dtype]);
         let [a, b, bias, out] = [a, b, bias.unwrap_or(b), out].map(Matrix::arg);
         product::launch(
             client,

@@ -69,10 +69,16 @@ static LIBRARY: LazyLock<Result<Functions, String>> = LazyLock::new(|| {
     )
 });
 
-/// Whether cuBLASLt computes this device's products of this type.
-pub(in crate::gpu) fn serves(client: &Client, dtype: ElemType) -> bool {
+/// Whether cuBLASLt computes this product on this device. It may have no kernel that adds a bias to
+/// rows that are not aligned.
+pub(in crate::gpu) fn serves(
+    client: &Client,
+    Product { factors: [a, _], bias, .. }: Product,
+) -> bool {
+    let dtype = a.dtype;
     super::is_cuda(client)
         && [F32, BF16].contains(&dtype)
+        && bias.is_none_or(|bias| [a, bias].iter().all(|x| x.width().is_multiple_of(8)))
         && fast::trusted(client, "cuBLASLt", [dtype.size(), 0], || check(client, dtype))
 }
 

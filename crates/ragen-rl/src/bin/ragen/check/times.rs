@@ -31,8 +31,10 @@ struct Sizes {
     texts: usize,
     tokens: usize,
     layers: usize,
-    /// Replies that are decoded together.
+    mlp: usize,
+    /// Replies that are decoded together, and their tokens.
     batch: usize,
+    steps: usize,
 }
 
 /// The least that some work must move through memory or compute.
@@ -44,12 +46,12 @@ enum Needs {
 
 pub(super) fn times(Trial { device, .. }: &mut Trial) -> Result<String> {
     let bf16 = device.supports_bf16();
-    let [side, rows, vocabulary, texts, tokens, layers, batch] = match device.memory() {
-        Some(free) if free > 20 << 30 => [8192, 4096, 151_936, 16, 1024, 24, 128],
-        _ if device.is_software() => [256, 64, 4096, 1, 32, 1, 2],
-        _ => [2048, 1024, 16_384, 2, 256, 2, 16],
+    let [side, rows, vocabulary, texts, tokens, layers, mlp, batch, steps] = match device.memory() {
+        Some(free) if free > 20 << 30 => [8192, 4096, 151_936, 16, 1024, 24, 4864, 128, 32],
+        _ if device.is_software() => [256, 64, 512, 1, 32, 1, 64, 2, 2],
+        _ => [2048, 1024, 16_384, 2, 256, 2, 4864, 16, 32],
     };
-    let sizes = Sizes { bf16, side, rows, vocabulary, texts, tokens, layers, batch };
+    let sizes = Sizes { bf16, side, rows, vocabulary, texts, tokens, layers, mlp, batch, steps };
     let mut all = kernels(device, &sizes)?;
     all.extend(model(device, &sizes)?);
     let (peer, about_peer) = pytorch(device, &sizes);
@@ -152,13 +154,11 @@ fn kernels(
 
 fn model(
     device: &Device,
-    &Sizes { vocabulary, texts, tokens, layers, batch, .. }: &Sizes,
+    &Sizes { vocabulary, texts, tokens, layers, mlp, batch, steps, .. }: &Sizes,
 ) -> Result<[Timed; 2]> {
-    const STEPS: usize = 32;
-
     let [heads, kv_heads, head] = HEADS;
     let source =
-        models::source("qwen2", [layers, heads * head, heads, kv_heads, head, 4864, vocabulary])?;
+        models::source("qwen2", [layers, heads * head, heads, kv_heads, head, mlp, vocabulary])?;
     let model = Model::load(&source, device, Precision::Auto)?;
     let weights = source.shape().weights() - vocabulary * heads * head;
     let text = |index: usize, len: usize| {
@@ -166,7 +166,7 @@ fn model(
     };
 
     let requests = Vec::from_iter(
-        (0..batch).map(|index| Request::new(text(index, 1), STEPS, Seed::new(index as u64))),
+        (0..batch).map(|index| Request::new(text(index, 1), steps, Seed::new(index as u64))),
     );
     let decoding = median(device, || Ok(Sampler::new(&model, 1.0, 2048)?.generate(&requests)?))?;
     let mut samples = vec![Sample::default(); texts];
@@ -181,7 +181,7 @@ fn model(
     Ok([
         (
             "decoding",
-            decoding / STEPS as f64,
+            decoding / steps as f64,
             Needs::Bytes(weights * Precision::Auto.bytes(device)),
         ),
         ("gradients", update, Needs::Operations(6 * weights * texts * tokens)),
