@@ -59,10 +59,16 @@ impl Gradients {
         let mut holders = Vec::from_iter(self.sums.iter().map(|sum| f32::from(sum.is_some())));
         add(&mut holders)?;
         for (id, _, weight) in model.weights.trained().filter(|&(id, ..)| holders[id] > 0.0) {
-            let own = self.sums[id].take().unwrap_or_else(|| weight.zeros_like());
-            self.sums[id] = Some(copies.sum(own, &mut add)?);
+            self.sums[id].get_or_insert_with(|| weight.zeros_like());
         }
-        Ok(())
+        // A GPU leaves out a sum whose matrix has failed, so all must know of that before any begins.
+        layers::check(&self.present())?;
+        add(&mut [0.0])?;
+        for sum in &mut self.sums {
+            *sum = sum.take().map(|own| copies.sum(own, &mut add)).transpose()?;
+        }
+        // This also hands the sums to the GPU, before this copy next waits for the others.
+        Ok(layers::check(&self.present())?)
     }
 
     /// Adds the gradient of `Σ y · dy` in the weights `w`, and returns its gradient in `input`.
@@ -160,6 +166,14 @@ impl AdamW {
                 weight
             });
         }
+        // Smaller batches would not help here, so this is no `OutOfMemory`.
+        layers::check(&weights.working).map_err(|error| match error {
+            core_compute::Error::OutOfMemory => Error::Device(
+                "it has no room for the optimiser's state; train an adapter or a smaller model"
+                    .into(),
+            ),
+            _ => error.into(),
+        })?;
         Ok(Some(norm))
     }
 

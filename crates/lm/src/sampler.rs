@@ -98,6 +98,17 @@ impl<'m> Sampler<'m> {
             let allowed = request.constraint.iter().flat_map(|constraint| constraint.tokens());
             self.model.check_tokens(request.sample.tokens.iter().chain(allowed))?;
         }
+        self.reply(requests).inspect_err(|_| self.forget())
+    }
+
+    /// After a failure, the tree may have nodes that the cache lacks.
+    fn forget(&mut self) {
+        (self.tree, self.stacked) = Default::default();
+        self.caches.fill_with(LayerCache::default);
+        self.ends.iter_mut().for_each(Vec::clear);
+    }
+
+    fn reply(&mut self, requests: &[Request]) -> Result<Vec<Sample>, Error> {
         let mut writers: Vec<_> = requests.iter().map(Writer::new).collect();
         if let Some(ends) = &mut self.ends {
             for writer in writers.iter_mut().filter(|writer| !writer.done) {

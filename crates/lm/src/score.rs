@@ -109,7 +109,7 @@ impl Model {
             let hidden = self.decoder.forward(w, &pass, &mut []);
             columns.push(self.heads(w, hidden, &rows, &batch, &passes)?.narrow(1, 0, 1));
         }
-        Ok(Tensor::cat(columns, 0))
+        Ok(layers::concatenated(columns, 0)?)
     }
 
     /// Activation checkpointing: only one layer's activations exist at a time.
@@ -161,13 +161,13 @@ impl Model {
         let zeros = || Matrix::zeros([rows.len(), 1], (&hidden.device(), DType::F32));
         let values = self.values(w, &hidden).unwrap_or_else(zeros);
         if passes.values_only {
-            return Ok(Tensor::cat(vec![zeros(), zeros(), values], 1));
+            return Ok(layers::concatenated(vec![zeros(), zeros(), values], 1)?);
         }
         let (output, MicroBatch { tokens, allowed, .. }) = (&w[self.decoder.lm_head], batch);
         let chosen = chosen(hidden, output, tokens, allowed, passes.temperature)?;
         let [log_prob, entropy] =
             [chosen.log_prob, chosen.entropy].map(|x| x.reshape([rows.len(), 1]));
-        Ok(Tensor::cat(vec![log_prob, entropy, values], 1))
+        Ok(layers::concatenated(vec![log_prob, entropy, values], 1)?)
     }
 }
 

@@ -120,6 +120,16 @@ pub(super) fn write<F: Float, N: Size>(
     x[place] = Vector::cast_from(value);
 }
 
+/// A kernel that fills only a part of `x` must call this. CubeCL marks a buffer whose work failed, as
+/// for lack of memory, and clears the mark when a kernel writes to it without reading it. This read
+/// never runs, but it makes the mark stay.
+#[cube]
+pub(super) fn keep_failures<T: CubePrimitive>(x: &mut Tensor<T>) {
+    if x.shape(0) == 0 {
+        x[0] = x[1];
+    }
+}
+
 /// The row and column of this unit's vector, where each unit takes one of a matrix so wide.
 #[cube]
 pub(super) fn own_vector<N: Size>(width: usize) -> (usize, usize) {

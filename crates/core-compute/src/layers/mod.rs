@@ -180,6 +180,11 @@ pub fn check(all: &[Matrix]) -> Result<(), Error> {
     Ok(())
 }
 
+/// burn's `cat`, which on its own would hide the failure of any part but the last.
+pub fn concatenated(parts: Vec<Matrix>, dim: usize) -> Result<Matrix, Error> {
+    check(&parts).map(|()| Matrix::cat(parts, dim))
+}
+
 /// Brings a tensor's elements to the host.
 pub fn fetch<const D: usize>(x: Tensor<D>) -> Result<Vec<f32>, Error> {
     #[cfg(feature = "gpu")]

@@ -87,11 +87,12 @@ fn renumbered(source: &str) -> String {
     for piece in source.split_inclusive(is_break) {
         let word = piece.trim_end_matches(is_break);
         match word.strip_prefix('v').and_then(|number| number.parse::<u32>().ok()) {
-            Some(old) => {
+            // After a dot, it is part of an instruction.
+            Some(old) if !text.ends_with('.') => {
                 let next = numbers.len();
                 text += &format!("v{}{}", numbers.entry(old).or_insert(next), &piece[word.len()..]);
             }
-            None => text += piece,
+            _ => text += piece,
         }
     }
     text

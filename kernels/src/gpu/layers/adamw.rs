@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::each_vector;
 use crate::cpu::layers::adamw::Step;
-use crate::gpu::matrix::{Matrix, lanes, own_vector, read};
+use crate::gpu::matrix::{Matrix, keep_failures, lanes, own_vector, read};
 use crate::gpu::{UNITS, cube_sum, grid};
 
 /// The sums into which [`squares`] gathers a matrix.
@@ -55,6 +55,7 @@ fn adamw<N: Size>(
 
 #[cube(launch)]
 fn square_sums<N: Size>(x: &Tensor<Vector<f32, N>>, out: &mut Tensor<f32>, row: usize) {
+    keep_failures(out);
     let vectors = x.shape(0) * x.shape(1) / N::value();
     let mut sum = 0.0f32;
     // Most weights are too small to need every cube.

@@ -13,7 +13,7 @@ use crate::batch::Choice;
 use crate::decoder::{Decoder, Layer, Linear, Slot};
 use crate::gpu::buffer::Buffer;
 use crate::gpu::matmul::{Form, Product};
-use crate::gpu::matrix::{F32, Matrix, lanes, own_vector, read, write};
+use crate::gpu::matrix::{F32, Matrix, keep_failures, lanes, own_vector, read, write};
 use crate::gpu::{Failure, UNITS, graph, grid};
 
 /// The buffers of a step, and its graph.
@@ -231,6 +231,8 @@ fn split_heads<F: Float>(
     #[comptime] normed: bool,
     #[define(F)] _dtype: ElemType,
 ) {
+    keep_failures(keys);
+    keep_failures(values);
     let (head, half) = (turns.shape(1), turns.shape(1) / 2);
     let (slot, pair) = own_vector::<Const<1>>(qkv.shape(1) / 2);
     if slot >= qkv.shape(0) {

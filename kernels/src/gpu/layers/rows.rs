@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 
 use super::each_vector;
 use crate::gpu::buffer::Buffer;
-use crate::gpu::matrix::{Matrix, lanes, own_vector, read, write};
+use crate::gpu::matrix::{Matrix, keep_failures, lanes, own_vector, read, write};
 
 /// Makes each row of `out` the sum of `len` consecutive rows of `x`. The last may get fewer.
 pub fn sum_runs(client: &Client, x: &Matrix, len: usize, out: &Matrix) {
@@ -63,6 +63,7 @@ fn placed<F: Float, G: Float, N: Size>(
     first: usize,
     #[define(F, G)] _dtypes: [ElemType; 2],
 ) {
+    keep_failures(out);
     let (row, column) = own_vector::<N>(x.shape(1));
     if row < x.shape(0) {
         write(out, first + row, column, read(x, row, column));

@@ -2,13 +2,14 @@
 
 use core_compute::layers::{self, Choice, Matrix};
 use core_compute::tensor::{DType, TensorData, bf16};
-use core_compute::{Device, Seed, Stream};
+use core_compute::{Device, Error, Seed, Stream};
 use rand::RngExt;
 
 use super::uniform;
 
 on_every_gpu!(
     a_row_picked_often_keeps_all_of_its_gradient,
+    a_part_that_found_no_memory_fails_the_whole,
     draws_match_the_cpu,
     logits_are_not_rounded_to_bf16
 );
@@ -34,6 +35,22 @@ fn logits_are_not_rounded_to_bf16(device: &Device) {
             .map(|row| Matrix::from_floats(row, &device.tensors()).cast(dtype));
         assert_eq!(read(layers::logits(x, w)), [256.25]);
     }
+}
+
+/// Each whole here is written a part at a time, and its last part succeeds.
+fn a_part_that_found_no_memory_fails_the_whole(device: &Device) {
+    let ones = |shape| Matrix::ones(shape, &device.tensors());
+    // Its places would overflow 32 bits.
+    let huge = layers::linear(ones([70_000, 1]), ones([70_000, 1]));
+    let (failed, sound) = (layers::rows(huge, &[0]), ones([1, 70_000]));
+
+    let begun = layers::write_rows(ones([2, 70_000]), 0, failed.clone());
+    assert_eq!(
+        layers::fetch(layers::write_rows(begun, 1, sound.clone())).err(),
+        Some(Error::OutOfMemory)
+    );
+    assert_eq!(layers::norm(&[failed.clone(), sound.clone()]), Err(Error::OutOfMemory));
+    assert_eq!(layers::concatenated(vec![failed, sound], 1).err(), Some(Error::OutOfMemory));
 }
 
 /// In bf16, a running sum of ones stops at 256.
