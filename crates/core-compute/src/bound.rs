@@ -23,12 +23,22 @@ pub(crate) struct Place {
 
 /// A view whose rows do not follow each other is copied.
 pub(crate) fn bind<const N: usize>(all: [Primitive; N]) -> (Place, [Matrix; N]) {
+    narrow(bind_wide(all))
+}
+
+/// As [`bind`], for kernels that take matrices of any size.
+pub(crate) fn bind_wide<const N: usize>(all: [Primitive; N]) -> (Place, [Matrix; N]) {
     bound(all.map(Cube::resolve))
+}
+
+fn narrow<const N: usize>((place, all): (Place, [Matrix; N])) -> (Place, [Matrix; N]) {
+    let all = all.map(|x| x.narrow(&place.client));
+    (place, all)
 }
 
 /// As [`bind`], and a matrix that is shared is copied too, so that a kernel may change it.
 pub(crate) fn own<const N: usize>(all: [Primitive; N]) -> (Place, [Matrix; N]) {
-    bound(all.map(Cube::resolve).map(|x| if x.can_mut() { x } else { x.copy() }))
+    narrow(bound(all.map(Cube::resolve).map(|x| if x.can_mut() { x } else { x.copy() })))
 }
 
 fn bound<const N: usize>(all: [CubeTensor; N]) -> (Place, [Matrix; N]) {

@@ -23,7 +23,7 @@ pub fn forward(client: &Client, logits: &Matrix, targets: &Targets, stats: &Matr
     let (count, dim) = grid(client, targets.rows(), units);
     let (address, index) = (logits.address_type(), index(client, targets));
     let (scale, dtype) = (targets.temperature.recip(), logits.dtype);
-    let (logits, index, stats) = (logits.arg(), index.arg(), stats.arg());
+    let (logits, index, stats) = (logits.wide_arg(), index.arg(), stats.arg());
     // SAFETY: the targets name only rows and columns of the logits.
     unsafe {
         row_stats::launch_unchecked(
@@ -39,7 +39,7 @@ pub fn backward(client: &Client, inputs: &[Matrix; 3], targets: &Targets, out: &
     let (address, index) = (out.address_type(), index(client, targets));
     let (scale, dtypes) = (targets.temperature.recip(), [inputs[0].dtype, out.dtype]);
     let ([logits, stats, grad], index, out) =
-        (inputs.each_ref().map(Matrix::arg), index.arg(), out.arg());
+        (inputs.each_ref().map(Matrix::wide_arg), index.arg(), out.wide_arg());
     // SAFETY: as in the forward pass.
     unsafe {
         row_grad::launch_unchecked(

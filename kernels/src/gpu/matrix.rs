@@ -26,9 +26,25 @@ impl Matrix {
     /// A matrix for a kernel to write. If there is no room, reading any result that depends on it
     /// gives [`Failure::OutOfMemory`]. So does one whose places would overflow the kernels' 32 bits.
     pub fn empty(client: &Client, shape: [usize; 2], dtype: ElemType) -> Self {
-        let too_many = || client.properties().memory.max_page_size as usize + 1;
-        let bytes = bytes(shape, dtype).unwrap_or_else(too_many);
-        Self { handle: client.empty(bytes), shape, dtype }
+        if is_narrow(shape) {
+            return Self::empty_wide(client, shape, dtype);
+        }
+        Self {
+            handle: client.empty(client.properties().memory.max_page_size as usize + 1),
+            shape,
+            dtype,
+        }
+    }
+
+    /// As [`Self::empty`], for the log-prob kernels, which count in 64 bits where they must.
+    pub fn empty_wide(client: &Client, shape: [usize; 2], dtype: ElemType) -> Self {
+        Self { handle: client.empty(shape[0] * shape[1] * dtype.size()), shape, dtype }
+    }
+
+    /// This matrix or, if its places would overflow 32 bits, one that has failed.
+    #[must_use]
+    pub fn narrow(self, client: &Client) -> Self {
+        if is_narrow(self.shape) { self } else { Self::empty(client, self.shape, self.dtype) }
     }
 
     /// Copies `numbers` to the device, as f32 or bf16.
@@ -67,7 +83,16 @@ impl Matrix {
         self.rows() * self.width()
     }
 
+    /// A matrix that is not narrow has failed, so its kernel will not run. CubeCL would still panic
+    /// at its size.
     pub(super) fn arg(&self) -> TensorArg {
+        match is_narrow(self.shape) {
+            true => self.wide_arg(),
+            false => Self { shape: [1, 1], ..self.clone() }.wide_arg(),
+        }
+    }
+
+    pub(super) fn wide_arg(&self) -> TensorArg {
         let strides = [self.width(), 1].into();
         // SAFETY: the handle has room for this shape.
         unsafe { TensorArg::from_raw_parts(self.handle.clone(), strides, self.shape.into()) }
@@ -79,9 +104,9 @@ impl Matrix {
     }
 }
 
-/// `None` past 2³¹ entries, which leaves room for the spare units of a launch.
-fn bytes([rows, width]: [usize; 2], dtype: ElemType) -> Option<usize> {
-    rows.checked_mul(width).filter(|&len| len <= 1 << 31).map(|len| len * dtype.size())
+/// Up to 2³¹ entries, which leaves room for the spare units of a launch.
+fn is_narrow([rows, width]: [usize; 2]) -> bool {
+    rows.saturating_mul(width) <= 1 << 31
 }
 
 /// The longest vector that divides `run`, and the rows of all the matrices.
@@ -135,15 +160,4 @@ pub(super) fn keep_failures<T: CubePrimitive>(x: &mut Tensor<T>) {
 pub(super) fn own_vector<N: Size>(width: usize) -> (usize, usize) {
     let vectors = width / N::value();
     (ABSOLUTE_POS / vectors, ABSOLUTE_POS % vectors * N::value())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_matrix_whose_places_overflow_32_bits_gets_no_memory() {
-        assert_eq!(bytes([1 << 16, 1 << 15], BF16), Some(1 << 32));
-        assert_eq!(bytes([1 << 16, 1 << 16], BF16), None);
-    }
 }

@@ -10,7 +10,7 @@ use kernels::gpu::matmul::{Form, Product};
 use kernels::gpu::{F32, Matrix, log_prob};
 
 use super::{CHUNK_LOGITS, Checked, LogProbOps, STATS};
-use crate::bound::{Primitive, bind};
+use crate::bound::{Primitive, bind, bind_wide};
 
 /// Each chunk passes over the output matrix and its gradient, so a few hundred rows are needed to
 /// keep a GPU busy. More than this gain nothing.
@@ -18,7 +18,7 @@ const CHUNK_ROWS: usize = 4096;
 
 impl LogProbOps for Cube {
     fn logit_stats(logits: Primitive, targets: Checked) -> Primitive {
-        let (place, [logits]) = bind([logits]);
+        let (place, [logits]) = bind_wide([logits]);
         let stats = Matrix::empty(&place.client, [targets.rows(), STATS], F32);
         log_prob::forward(&place.client, &logits, &targets, &stats);
         place.tensor(stats)
@@ -30,8 +30,8 @@ impl LogProbOps for Cube {
         stats: Primitive,
         grad: Primitive,
     ) -> Primitive {
-        let (place, inputs) = bind([logits, stats, grad]);
-        let out = Matrix::empty(&place.client, inputs[0].shape, inputs[0].dtype);
+        let (place, inputs) = bind_wide([logits, stats, grad]);
+        let out = Matrix::empty_wide(&place.client, inputs[0].shape, inputs[0].dtype);
         log_prob::backward(&place.client, &inputs, &targets, &out);
         place.tensor(out)
     }
