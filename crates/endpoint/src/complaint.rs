@@ -74,9 +74,9 @@ impl Complaint {
         self.names("insufficient_quota")
     }
 
-    /// Azure's filter stopped the prompt.
+    /// Azure's or OpenAI's filter stopped the prompt.
     pub(crate) fn is_filtered(&self) -> bool {
-        self.names("content_filter")
+        ["content_filter", "content_policy_violation"].iter().any(|code| self.names(code))
     }
 
     /// One of OpenAI's reasoning models spent all its tokens on thought.

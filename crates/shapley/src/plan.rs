@@ -49,7 +49,8 @@ impl Budget {
             Method::Auto if needs(Method::Exact) <= f64::from(1 << 15) => 1 << 15,
             _ => 0,
         };
-        let cap = settings.calls.unwrap_or(enumerable.max(100 * players));
+        let most = MAX_BYTES / (8 * width(players) + 40);
+        let cap = settings.calls.unwrap_or(enumerable.max(100 * players).min(most));
         let fits = |method: &Method| needs(*method) <= cap as f64;
         let method = match settings.method {
             Method::Auto => {
@@ -62,7 +63,6 @@ impl Budget {
         }
         check_guarantee(method, settings)?;
 
-        let most = MAX_BYTES / (8 * width(players) + 40);
         let budget = Self { method, layers, cap: cap.min(2 * most), ends };
         if budget.plan().calls > most {
             let problem = format!("is {cap}; at most {most} fit in 4 GiB with {players} players");

@@ -23,7 +23,7 @@ pub struct Settings {
     /// The hard cap on distinct coalitions evaluated, the empty and the full one included.
     ///
     /// By default it is 100 a player, raised to cover enumeration when that takes at most 2^15
-    /// calls under [`Method::Auto`] or 2^20 under [`Method::Exact`].
+    /// calls under [`Method::Auto`] or 2^20 under [`Method::Exact`], and lowered to what fits in 4 GiB.
     pub calls: Option<usize>,
     /// Results depend on this alone, never on threads or batch sizes. Default: 0.
     pub seed: u64,

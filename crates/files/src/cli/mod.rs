@@ -94,7 +94,7 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
     if is_mute() {
         return Ok(());
     }
-    let text = text.to_string();
+    let text = inert(text);
     match writeln!(io::stdout(), "{}", text.strip_suffix('\n').unwrap_or(&text)) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(Failure::other(format!("cannot write to standard output: {error}")))
@@ -106,8 +106,21 @@ pub fn print(text: impl Display) -> Result<(), Failure> {
 /// Prints a line on standard error. If that is closed, there is nowhere left to say so.
 pub fn note(line: impl Display) {
     if !is_mute() {
-        let _ = writeln!(io::stderr(), "{line}");
+        let _ = writeln!(io::stderr(), "{}", inert(line));
     }
+}
+
+/// Spells out what would steer a terminal or reorder the text around it, in a form that JSON has too.
+fn inert(text: impl Display) -> String {
+    let mut shown = String::new();
+    for character in text.to_string().replace("\r\n", "\n").chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match reorders || character.is_control() && !matches!(character, '\n' | '\t') {
+            true => shown += &format!("\\u{:04x}", u32::from(character)),
+            false => shown.push(character),
+        }
+    }
+    shown
 }
 
 /// Stops or resumes all output of this process, so that a job of many speaks with one voice.
@@ -125,4 +138,13 @@ pub fn completions<T: clap::CommandFactory>(shell: Shell) -> String {
     let name = command.get_name().to_owned();
     clap_complete::generate(shell, &mut command, name, &mut script);
     String::from_utf8_lossy(&script).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn what_is_printed_cannot_steer_a_terminal() {
+        let shown = super::inert("a\u{1b}[2J\u{9b}\r\u{202e}\té\r\n");
+        assert_eq!(shown, "a\\u001b[2J\\u009b\\u000d\\u202e\té\n");
+    }
 }

@@ -116,7 +116,7 @@ impl<'de> Deserializer<'de> for Cell {
         match (u64::try_from(whole), i64::try_from(whole)) {
             (Ok(number), _) => visitor.visit_u64(number),
             (_, Ok(number)) => visitor.visit_i64(number),
-            _ => visitor.visit_i128(whole),
+            _ => Err(format!("{} does not fit in 64 bits", excerpt(&text)).into()),
         }
     }
 

@@ -31,9 +31,13 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path, text: &str) -> Result<Vec<R
                 // The parser counts lines from the start of this record, so its position is cut off.
                 let error = error.to_string();
                 let cause = error.split(" at line ").next().unwrap_or_default();
-                let message = format!(
-                    "this record is not valid JSON ({cause}); write one JSON object on each line"
-                );
+                let remedy = "write one JSON object on each line";
+                let message = match cause {
+                    "recursion limit exceeded" => {
+                        "this record is nested 128 deep or more; flatten it".to_owned()
+                    }
+                    _ => format!("this record is not valid JSON ({cause}); {remedy}"),
+                };
                 return Err(Error::at(path, Some(line), message));
             }
         }
