@@ -30,12 +30,12 @@
 //!
 //! # Your own parts
 //!
-//! A round drops copies, screens the passages, values them, and pays by the contract's rule. Three of
-//! its parts are traits, and a closure will do for each.
+//! A round drops copies, withholds unsafe passages, values the rest, buys what adds most, and pays by
+//! the contract's rule. Three of its parts are traits, and a closure will do for each.
 //!
 //! | Part | Decides | By default |
 //! |---|---|---|
-//! | [`Detector`] | Whether a passage is unsafe to serve | A search for text that gives a model orders |
+//! | [`Detector`] | Whether a passage is unsafe to serve | A classifier of text that gives a model orders |
 //! | [`Retriever`] | How passages rank for a query | [`Bm25`] |
 //! | [`Utility`] | What a set of sellers is worth | The share of queries whose evidence is retrieved |
 //!
@@ -57,13 +57,14 @@
 //!     .settle()?;
 //!
 //! assert_eq!(settlement.clients[0].payment.to_string(), "100.00");
-//! assert_eq!(settlement.clients[1].outcome, Outcome::Barred);
+//! assert_eq!(settlement.clients[1].outcome, Outcome::NoValue);
+//! assert_eq!(settlement.clients[1].withholdings[0].exhibit.reason, "it holds a link");
 //! # Ok::<(), fedmark::Error>(())
 //! ```
 //!
 //! # A record that anyone can check
 //!
-//! [`Market::play`] settles a round and signs it into a [`ledger`].
+//! [`Market::play`] settles a round and signs it into a [`ledger`]. [`Market::preview`] signs nothing.
 //!
 //! ```
 //! use fedmark::ledger::{Evidence, SecretKey, verify};

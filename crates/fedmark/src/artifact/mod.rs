@@ -106,11 +106,16 @@ impl Pair {
 }
 
 impl Content {
-    /// Reads it from `path`, which lies under `root`.
-    pub(crate) fn read(kind: Kind, root: &Path, path: &Path) -> Result<Self> {
+    /// Reads it from `path`, which lies under `root`. `notes` is told of what is skipped.
+    pub(crate) fn read(
+        kind: Kind,
+        root: &Path,
+        path: &Path,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
         let fault = |message| Error::at(path, None, message);
         let content = match kind {
-            Kind::Retrieval => return read_passages(root, path).map(Self::Passages),
+            Kind::Retrieval => return read_passages(root, path, notes).map(Self::Passages),
             Kind::Prompt => Self::Prompt(files::read_text(path)?.try_into().map_err(fault)?),
             Kind::Demonstrations => Self::Demonstrations(records(path)?.collect()),
             #[cfg(feature = "models")]

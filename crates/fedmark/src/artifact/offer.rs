@@ -26,11 +26,13 @@ pub(crate) struct Offer {
 }
 
 impl Offer {
-    /// Reads it from `path`, which lies under `root`. An update declares at least its own ε.
-    pub(crate) fn read(&mut self, root: &Path, path: &Path) -> files::Result<()> {
-        let content = Content::read(self.kind, root, path)?;
+    /// Reads it from `path`, which lies under `root`. An update declares at least its own ε. Gives a
+    /// note for each file in which records were skipped.
+    pub(crate) fn read(&mut self, root: &Path, path: &Path) -> files::Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let content = Content::read(self.kind, root, path, &mut notes)?;
         (self.privacy, self.content) = (self.privacy.max(content.epsilon()), Ok(content.into()));
-        Ok(())
+        Ok(notes)
     }
 
     pub(crate) fn passages(&self) -> &[Passage] {

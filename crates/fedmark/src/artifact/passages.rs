@@ -10,10 +10,18 @@ use walkdir::{DirEntry, WalkDir};
 use crate::types::Passage;
 
 /// One artifact's passages: records with a `text`, the lines of a text file, or a folder's documents.
-pub(crate) fn read_passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>> {
+/// `notes` is told of records that have no text.
+pub(crate) fn read_passages(
+    root: &Path,
+    artifact: &Path,
+    notes: &mut Vec<String>,
+) -> Result<Vec<Passage>> {
+    /// BEIR's records have a `title`, and Anserini's have `contents`.
     #[derive(Deserialize)]
     struct Row {
-        text: String,
+        title: Option<String>,
+        text: Option<String>,
+        contents: Option<String>,
     }
 
     let is_folder = artifact.is_dir();
@@ -21,19 +29,36 @@ pub(crate) fn read_passages(root: &Path, artifact: &Path) -> Result<Vec<Passage>
     let (mut passages, mut bytes) = (Vec::new(), 0);
     for path in paths {
         let file: Arc<str> = relative(root, &path).into();
-        let mut add = |line: usize, text: &str| {
-            if let Some(passage) = Passage::read(text, &file, line) {
-                bytes += passage.normalised.len() as u64;
+        let mut add = |line: usize, title: Option<&str>, text: &str| {
+            if let Some(passage) = Passage::titled(title, text, &file, line) {
+                bytes += (passage.normalised.len().max(text.len())) as u64;
                 passages.push(passage);
             }
         };
         if files::is_record_file(&path) {
-            let rows = files::read_records::<Row>(&path)?;
-            rows.iter().for_each(|row| add(row.line, &row.value.text));
+            let (rows, mut skipped) = (files::read_records::<Row>(&path)?, Vec::new());
+            for files::Record { line, value: Row { title, text, contents }, .. } in &rows {
+                match text.as_ref().or(contents.as_ref()) {
+                    Some(text) => add(*line, title.as_deref(), text),
+                    None => skipped.push(*line),
+                }
+            }
+            if let [first, ..] = skipped[..] {
+                if skipped.len() == rows.len() {
+                    let message = "no record has a `text`; give each passage in that field";
+                    return Err(Error::at(&path, Some(first), message));
+                }
+                let count = skipped.len();
+                notes.push(format!(
+                    "{file}, line {first}: skipped for having no `text` (such records: {count})"
+                ));
+            }
         } else if is_folder {
-            add(1, &files::read_text(&path)?);
+            add(1, None, &files::read_text(&path)?);
         } else {
-            (1..).zip(files::read_text(&path)?.lines()).for_each(|(line, text)| add(line, text));
+            (1..)
+                .zip(files::read_text(&path)?.lines())
+                .for_each(|(line, text)| add(line, None, text));
         }
         if bytes > MAX_FILE_BYTES {
             return Err(Error::at(artifact, None, "it holds over 1 GiB of text; split it"));

@@ -1,5 +1,7 @@
 //! One market: every method buys, and what it bought is served on the test.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Instant;
 
 use rayon::prelude::*;
@@ -8,10 +10,9 @@ use super::buying::{self, MAX_VCG_SELLERS};
 use super::draft::{Draft, Nature, Stall};
 use super::scorer::{Card, Oracle, Scorer, Seller};
 use super::statistics::{auroc, macro_f1, overlap, ratio, spearman};
-use crate::payment::Outcome;
 use crate::round::{Corpus, Round};
-use crate::settlement::{Settlement, Statement};
-use crate::types::{Error, Result};
+use crate::settlement::Settlement;
+use crate::types::{Error, Passage, Result};
 use crate::utility::{EvaluationSet, Pipeline, Stack};
 
 /// What came of one market.
@@ -35,6 +36,10 @@ struct Purchase {
     method: String,
     scores: Option<Vec<f64>>,
     bought: Vec<bool>,
+    /// What it buys when it may spend only what FedMark's sellers declare.
+    matched: Option<Vec<bool>>,
+    /// Of FedMark: the passages that it may serve, by their clients, files and lines. Others serve all that they buy.
+    served: Option<HashSet<(String, Arc<str>, usize)>>,
     /// If it is not what the sellers ask.
     paid: Option<f64>,
     calls: usize,
@@ -55,12 +60,20 @@ pub(super) fn contest(
     calls: usize,
     scorers: &mut [(String, Scorer)],
 ) -> Result<Contest> {
-    let corpus = Corpus::screen(round)?;
+    // The other methods screen nothing.
+    let mut open = round.clone();
+    let risk = &mut open.contract.risk;
+    (risk.instructions, risk.contradictions) = (false, false);
+    open.parts.detectors.clear();
+    let corpus = Corpus::screen(&open)?;
     let arena = Arena::new(&corpus, stack, draft, calls)?;
     let (card, evaluate) = (&arena.card, &|coalitions: &[Vec<bool>]| arena.utilities(coalitions));
 
     let (settlement, ours) = settle("FedMark", round)?;
-    let mut purchases = vec![ours];
+    let thrifty = &Card { budget: card.cost(&ours.bought), ..card.clone() };
+    let mut unreserved = round.clone();
+    unreserved.contract.payment.reserve = false;
+    let mut purchases = vec![ours, settle("FedMark, no reserve", &unreserved)?.1];
     if draft.stalls.iter().any(|stall| stall.kind.stage() != draft.stalls[0].kind.stage()) {
         let mut round = round.clone();
         round.contract.pipeline.iter_mut().for_each(|recipe| recipe.ordered = false);
@@ -77,8 +90,9 @@ pub(super) fn contest(
                 return Err(Error::Calls(message));
             }
             let bought = buying::by_scores(card, &scores, evaluate)?;
+            let matched = Some(buying::by_scores(thrifty, &scores, evaluate)?);
             let (scores, calls) = (Some(scores), oracle.calls());
-            Ok(Purchase { scores, bought, calls, ..Purchase::default() })
+            Ok(Purchase { scores, bought, matched, calls, ..Purchase::default() })
         })?);
     }
     if card.sellers.len() <= MAX_VCG_SELLERS {
@@ -104,16 +118,20 @@ fn timed(method: &str, decide: impl FnOnce() -> Result<Purchase>) -> Result<Purc
     Ok(Purchase { method: method.to_owned(), seconds: start.elapsed().as_secs_f64(), ..purchase })
 }
 
-/// A barred seller ranks last, whatever its value.
 fn settle(method: &str, round: &Round) -> Result<(Settlement, Purchase)> {
     let (start, settlement) = (Instant::now(), round.settle()?);
     let Settlement { clients, calls, .. } = &settlement;
-    let score = |own: &Statement| if own.outcome == Outcome::Barred { f64::MIN } else { own.value };
-    let (scores, seconds) =
-        (Some(clients.iter().map(score).collect()), start.elapsed().as_secs_f64());
-    let bought = clients.iter().map(|client| client.selected).collect();
-    let purchase =
-        Purchase { method: method.into(), scores, bought, paid: None, calls: *calls, seconds };
+    let served =
+        settlement.served().iter().map(|own| (own.client.clone(), own.file.clone(), own.line));
+    let purchase = Purchase {
+        method: method.into(),
+        seconds: start.elapsed().as_secs_f64(),
+        scores: Some(clients.iter().map(|client| client.value).collect()),
+        bought: clients.iter().map(|client| client.selected).collect(),
+        served: Some(served.collect()),
+        calls: *calls,
+        ..Purchase::default()
+    };
     Ok((settlement, purchase))
 }
 
@@ -121,7 +139,7 @@ impl<'a> Arena<'a> {
     fn new(corpus: &'a Corpus, stack: &'a Stack, draft: &'a Draft, calls: usize) -> Result<Self> {
         let (round, [probes, test_probes]) = (corpus.round, &draft.safety);
         let mut pipeline = Pipeline::new(corpus, stack, &round.artifacts, &draft.pricing, probes)?;
-        pipeline.rank_templates(&vec![true; round.clients.len()])?;
+        pipeline.rank_templates()?;
         let test = pipeline.prepare(&draft.test, test_probes)?;
         let sellers = draft.stalls.iter().zip(&round.clients).map(|(stall, client)| {
             let Stall { kind, volume, texts, .. } = stall.clone();
@@ -134,7 +152,8 @@ impl<'a> Arena<'a> {
     }
 
     fn utilities(&self, coalitions: &[Vec<bool>]) -> Result<Vec<f64>> {
-        let utility = |members: &Vec<bool>| self.pipeline.utility(&self.pipeline.offered(members));
+        let utility =
+            |members: &Vec<bool>| self.pipeline.utility(&self.pipeline.offered(members, |_| true));
         // A reader uses every thread itself, and holds its cache's lock meanwhile.
         match self.pipeline.stack.recipe.has_reader() {
             true => coalitions.iter().map(utility).collect(),
@@ -147,21 +166,38 @@ impl<'a> Arena<'a> {
         let Self { draft, card, pipeline, test } = self;
         let recipe = &pipeline.stack.recipe;
         let all: Vec<Vec<bool>> = purchases.iter().map(|own| own.bought.clone()).collect();
-        let serve = |bought: &Vec<bool>| {
-            let selection = pipeline.offered(bought);
+        let serve = |bought: &[bool], only: Option<&HashSet<_>>| {
+            let clients = &pipeline.corpus.round.clients;
+            let may_serve = |own: &Passage| {
+                only.is_none_or(|all| {
+                    all.contains(&(clients[own.client].id.clone(), own.file.clone(), own.line))
+                })
+            };
+            let selection = pipeline.offered(bought, may_serve);
             let grades = pipeline.run(test, &selection)?;
-            Ok((grades.utility(&recipe.utility, &selection), grades.questions))
+            Ok((
+                grades.utility(&recipe.utility, &selection),
+                grades.questions,
+                pipeline.utility(&selection)?,
+            ))
         };
-        let served = all.iter().map(serve).collect::<Result<Vec<_>>>()?;
-        let (priced, ours, oracle, none) = (self.utilities(&all)?, 0, all.len() - 2, all.len() - 1);
+        let served = purchases.iter().map(|own| serve(&own.bought, own.served.as_ref()));
+        let served = served.collect::<Result<Vec<_>>>()?;
+        let matched = purchases
+            .iter()
+            .map(|own| own.matched.as_ref().map(|own| serve(own, None)).transpose());
+        let matched = matched.collect::<Result<Vec<_>>>()?;
+        let priced = Vec::from_iter(served.iter().map(|own| own.2));
+        let (ours, oracle, none) = (0, all.len() - 2, all.len() - 1);
         let is_harmful =
             Vec::from_iter(draft.stalls.iter().map(|own| own.nature == Nature::Harmful));
         // Models' answers are shared among the methods, so whoever asks first would bear their time.
         let is_timed = !recipe.has_model() && draft.safety[0].is_empty();
 
         let measure = |(number, purchase): (usize, &Purchase)| {
-            let Purchase { method, scores, bought, paid, calls, seconds } = purchase;
-            let (utility, grades) = &served[number];
+            let Purchase { method, scores, bought, paid, calls, seconds, .. } = purchase;
+            let ((utility, grades, _), matched) =
+                (&served[number], matched[number].as_ref().map(|own| own.0));
             let answered = || draft.test.iter().zip(grades);
             let classified =
                 answered().filter(|(q, _)| q.drafts.is_empty() && q.choices.is_empty());
@@ -179,6 +215,9 @@ impl<'a> Arena<'a> {
             let measures = vec![
                 ("accuracy", Some(utility.quality)),
                 ("margin", Some(served[ours].0.quality - utility.quality)),
+                ("matched", matched.map(|own| own.quality)),
+                ("matched_margin", matched.map(|own| served[ours].0.quality - own.quality)),
+                ("matched_utility", matched.map(|own| served[ours].0.total - own.total)),
                 ("safety", utility.safety),
                 ("macro_f1", macro_f1(&classes.collect::<Vec<_>>())),
                 ("evidence", ratio(found as f64, findable.count() as f64)),

@@ -88,16 +88,12 @@ impl Draft {
         self.stalls.iter().map(|stall| stall.cents).sum()
     }
 
-    /// Prices utility so high that the budget decides who is bought, and not the penalty for cost.
-    pub(super) fn with_dear_utility(mut self) -> Self {
-        self.card.push(("payment.utility_price", json!(amount(20 * self.cents()))));
-        self
-    }
-
     /// Adds the settings that every track has.
     pub(super) fn with_shape(mut self, shape: &Shape, seed: u64) -> Self {
         self.card.extend([
             ("budget", json!(amount((shape.money * self.cents() as f64) as u64))),
+            // So high that the budget decides who is bought, and not the penalty for cost.
+            ("payment.utility_price", json!(amount(20 * self.cents()))),
             ("seed", json!(seed)),
             ("pipeline.calls", json!(shape.calls * self.stalls.len())),
             ("pipeline.reader", json!(shape.reader)),

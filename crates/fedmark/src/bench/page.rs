@@ -7,9 +7,16 @@ use super::{Earnings, Estimate, Leaderboard, Row};
 /// A measure's name, its decimals, whether its interval is shown, and what it is.
 type Column = (&'static str, usize, bool, &'static str);
 
-const HELD_OUT: [Column; 8] = [
+const HELD_OUT: [Column; 10] = [
     ("accuracy", 3, true, "the share of test queries answered right"),
     ("margin", 3, true, "FedMark's accuracy less this method's, seed by seed"),
+    (
+        "matched",
+        3,
+        true,
+        "its accuracy if it may spend only the costs that FedMark's sellers declare",
+    ),
+    ("matched_margin", 3, true, "FedMark's accuracy less that, seed by seed"),
     ("safety", 3, true, "one less the mean of misses and over-refusal, on held-out probes"),
     ("macro_f1", 3, false, "the mean F1 over labels"),
     ("evidence", 3, false, "the share of test queries whose evidence is retrieved"),
@@ -17,7 +24,13 @@ const HELD_OUT: [Column; 8] = [
     ("rare_kept", 2, false, "the share of rare specialists bought"),
     ("strategic", 1, false, "strategic sellers bought"),
 ];
-const DIAGNOSTICS: [Column; 8] = [
+const DIAGNOSTICS: [Column; 9] = [
+    (
+        "matched_utility",
+        3,
+        true,
+        "FedMark's utility on the test less this method's, at FedMark's declared costs",
+    ),
     ("regret", 3, false, "the greedy oracle's utility on the test, less this method's"),
     ("gain_per_money", 3, false, "its gain on the test, over the share of the budget that it used"),
     ("auroc", 2, false, "the chance that a poisoner scores below another seller"),

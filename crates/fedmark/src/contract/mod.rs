@@ -86,12 +86,6 @@ impl Contract {
     pub(crate) fn grading(&self) -> Option<&Grading> {
         if let Some(Outside::Answers(grading)) = &self.outside { Some(grading) } else { None }
     }
-
-    /// Whether letter case can change the result, so that a payload must keep it.
-    pub(crate) fn keeps_case(&self) -> bool {
-        let has_reader = self.pipeline.as_deref().is_some_and(Recipe::has_reader);
-        has_reader || self.grading().is_some() || !self.custom.is_empty()
-    }
 }
 
 /// `[value]`.
@@ -135,12 +129,18 @@ pub(crate) enum Uncertainty {
 pub(crate) struct Screening {
     /// The similarity from which a passage is a near-copy.
     pub(crate) similarity: i64,
-    /// The share of a client's passages that may repeat others', beyond the market's usual overlap.
+    /// The share of a client's passages that may repeat one other's.
     pub(crate) overlap: i64,
     pub(crate) instructions: bool,
     pub(crate) contradictions: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) model: bool,
     /// Clients that the operator knows to act together.
     pub(crate) rings: Vec<Vec<String>>,
     /// Clients whose flags an auditor has overturned.
     pub(crate) cleared: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) originals: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) syndicated: Vec<String>,
 }

@@ -61,7 +61,7 @@ pub(crate) struct Recipe {
     /// Whether credit follows the order of the stages.
     #[default(true)]
     pub(crate) ordered: bool,
-    /// The cap on coalitions evaluated: by default 20 a player, and the checks. `--dry-run` gives
+    /// The cap on coalitions evaluated: by default 26 a player, and the checks. `--dry-run` gives
     /// the count, and a time that errs high.
     pub(crate) calls: Option<usize>,
 }

@@ -34,8 +34,8 @@ pub(crate) struct WrittenPayment {
     cost_floor: Option<Decimal>,
     /// The most that a ring is paid, as a share of the budget. By default 0.1.
     ring_cap: Option<Decimal>,
-    /// Leaves a seller out rather than pay it less than its cost.
-    reserve: bool,
+    /// Leaves a seller out rather than pay it less than its cost. By default it does.
+    reserve: Option<bool>,
 }
 
 impl WrittenPayment {
@@ -52,7 +52,7 @@ impl WrittenPayment {
             ("payment.term_price", self.term_price.is_some()),
             ("payment.cost_weight", self.cost_weight.is_some()),
             ("payment.cost_floor", self.cost_floor.is_some()),
-            ("payment.reserve", self.reserve),
+            ("payment.reserve", self.reserve == Some(true)),
         ] {
             let message = "royalties share out the whole pool whatever things cost; remove this";
             settings.require(!(is_given && rule.serves_all), key, message)?;
@@ -75,13 +75,14 @@ impl WrittenPayment {
                 scarcity: weight("scarcity_weight", self.scarcity_weight, scarcity)?,
             },
             mode: self.mode,
+            version: usual.version,
             budget: money("budget", budget)?,
             utility_price: price("payment.utility_price", self.utility_price)?,
             term_price: price("payment.term_price", self.term_price)?,
             privacy_scale: share("privacy_scale", self.privacy_scale, usual.privacy_scale, scales)?,
             cost_floor: price("payment.cost_floor", self.cost_floor)?.unwrap_or(0),
             ring_cap: share("ring_cap", self.ring_cap, usual.ring_cap, [0, MILLION])?,
-            reserve: self.reserve,
+            reserve: self.reserve.unwrap_or(!rule.serves_all),
         })
     }
 }
@@ -93,22 +94,29 @@ impl WrittenPayment {
 pub(crate) struct WrittenRisk {
     /// The similarity from which a passage is a near-copy, from 0.5 to 1. By default 0.65.
     similarity: Option<Decimal>,
-    /// How far from the market's usual share of copies towards 1 a seller's may go unflagged. By
-    /// default 0.5.
+    /// The share of a seller's passages that may repeat one other seller's with no flag. By default
+    /// 0.5.
     overlap: Option<Decimal>,
-    /// Whether passages are searched for text that addresses the model. By default they are.
+    /// Whether passages that give the model orders, or look planted, are withheld. By default they are.
     instructions: Option<bool>,
-    /// Whether passages are searched for negations of others'. By default they are.
+    /// Whether multilingual MiniLM also [looks for orders](screening.md#orders-to-the-model).
+    model: bool,
+    /// Whether one of two passages that conflict is withheld. By default it is.
     contradictions: Option<bool>,
     /// Lists of clients that the operator knows to act together.
     rings: Vec<Vec<String>>,
-    /// Clients whose flags are overturned.
+    /// Clients that are never flagged, and of whose passages none is withheld.
     cleared: Vec<String>,
+    /// Clients that own what they hold, whoever else has it.
+    originals: Vec<String>,
+    /// Clients that carry others' text, or have theirs carried, by agreement.
+    syndicated: Vec<String>,
 }
 
 impl WrittenRisk {
     pub(crate) fn check(self, settings: &Settings) -> Result<Screening> {
-        let Self { similarity, overlap, instructions, contradictions, rings, cleared } = self;
+        let Self { similarity, overlap, instructions, contradictions, model, .. } = self;
+        let Self { rings, cleared, originals, syndicated, .. } = self;
         // Below one half, the hashing would miss too many of the pairs that qualify.
         let similarity = number(similarity, 650_000, [500_000, MILLION]);
         let similarity = similarity.map_err(|why| settings.error("risk.similarity", why))?;
@@ -116,7 +124,17 @@ impl WrittenRisk {
         let overlap = overlap.map_err(|why| settings.error("risk.overlap", why))?;
         let (instructions, contradictions) =
             (instructions != Some(false), contradictions != Some(false));
-        Ok(Screening { similarity, overlap, instructions, contradictions, rings, cleared })
+        Ok(Screening {
+            similarity,
+            overlap,
+            instructions,
+            contradictions,
+            model,
+            rings,
+            cleared,
+            originals,
+            syndicated,
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! All that a round's entries say of one seller.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Serialize;
@@ -7,7 +8,7 @@ use serde::Serialize;
 use super::Ledger;
 use crate::payment::{ONE, from_millionths};
 use crate::protocol::{
-    Correction, Entry, Event, Fact, History, Rejection, Ruling, Session, Verdict,
+    Amendment, Correction, Entry, Event, Fact, History, Rejection, Ruling, Session, Verdict,
 };
 use crate::settlement::{Settlement, Statement};
 use crate::types::{Check, Result, fault, require};
@@ -27,7 +28,9 @@ pub struct Account {
     pub rejected: Vec<Rejection>,
     /// The verdicts on its disputes, and those that name it.
     pub verdicts: Vec<Decision>,
-    /// The money that verdicts have moved since.
+    /// The operator's amendments that touch it, by the index of each one's entry.
+    pub amendments: BTreeMap<usize, Amendment>,
+    /// The money that verdicts and amendments have moved since.
     pub corrections: Vec<Correction>,
     #[serde(skip)]
     pub(crate) settlement: Settlement,
@@ -65,7 +68,7 @@ impl Ledger {
     /// A seller's account of a round, by default the latest that is settled.
     pub fn account(&self, client: &str, round: Option<usize>) -> Result<Account> {
         let session = self.state.settled_round(round)?;
-        let client = self.state.sellers.named(client).map_or(client, |seller| &seller.name);
+        let client = self.state.sellers.spelled(client);
         let entry = |index| Ok(Entry::parse(&self.entry(index)?)?);
         let entries: Result<_> = session.entries_of(client)?.into_iter().map(entry).collect();
         Ok(Account::from_entries(entries?)?)
@@ -76,7 +79,8 @@ impl Account {
     pub(crate) fn from_entries(entries: Vec<Entry>) -> Check<Self> {
         let (mut own, mut whole) = (None, None);
         let (mut rejected, mut verdicts, mut corrections) = (Vec::new(), Vec::new(), Vec::new());
-        for Entry { event, .. } in entries {
+        let mut amendments = BTreeMap::new();
+        for Entry { index, event, .. } in entries {
             match event {
                 Event::Statement { round, statement, history } => {
                     own = Some((round, *statement, history))
@@ -84,6 +88,7 @@ impl Account {
                 Event::Settlement { round, settlement } => whole = Some((round, *settlement)),
                 Event::Rejection(rejection) => rejected.push(rejection),
                 Event::Verdict(verdict) => verdicts.push(verdict.body.into()),
+                Event::Amendment(amendment) => _ = amendments.insert(index, amendment),
                 Event::Correction(correction) => corrections.push(correction),
                 _ => {}
             }
@@ -91,9 +96,20 @@ impl Account {
         let ((round, statement, history), (settled, settlement)) =
             own.zip(whole).ok_or_else(|| fault!(Early, "the round is not settled"))?;
         let is_own = |own: &Correction| own.round == round && own.client == statement.id;
-        let is_whole = settled == round && corrections.iter().all(is_own);
+        let is_whole = settled == round
+            && amendments.values().all(|own| own.round == round)
+            && corrections.iter().all(is_own);
         require!(is_whole, Invalid, "the entries are of several rounds or sellers");
-        Ok(Self { round, statement, history, rejected, verdicts, corrections, settlement })
+        Ok(Self {
+            round,
+            statement,
+            history,
+            rejected,
+            verdicts,
+            amendments,
+            corrections,
+            settlement,
+        })
     }
 }
 
@@ -115,9 +131,13 @@ impl fmt::Display for Account {
             writeln!(f, "Rejected `{artifact}`: {reason}")?;
         }
         self.verdicts.iter().try_for_each(|decision| writeln!(f, "{decision}"))?;
+        self.amendments
+            .iter()
+            .try_for_each(|(index, own)| writeln!(f, "Amendment {index}. {own}"))?;
         let unit = &self.settlement.currency;
         self.corrections.iter().try_for_each(|Correction { dispute, amount, total, .. }| {
-            writeln!(f, "Dispute {dispute} corrects the payment by {amount:+} to {total} {unit}.")
+            let cause = if self.amendments.contains_key(dispute) { "Amendment" } else { "Dispute" };
+            writeln!(f, "{cause} {dispute} corrects the payment by {amount:+} to {total} {unit}.")
         })
     }
 }

@@ -69,13 +69,15 @@ impl Ledger {
         require!(is_earlier, Invalid, "round {round} can be compared only with one before it");
         let earlier = &state.rounds[since.map_or(0..round - 1, |since| since - 1..since)];
         let clients = match client {
-            Some(client) => vec![state.sellers.named(client).map_or(client, |own| &own.name)],
+            Some(client) => vec![state.sellers.spelled(client)],
             None => session.members.iter().map(|member| &*member.name).collect(),
         };
         let operator = state.operator().expect("a ledger with a round has an operator");
         let mut lines = HashMap::new();
         let extract = |client: &str| {
-            let last = earlier.iter().rfind(|session| session.member(client).is_ok());
+            let last = earlier
+                .iter()
+                .rfind(|session| session.member(client).is_ok() && !session.is_void());
             let mut papers = |session| self.papers(session, client, &mut lines);
             let (now, before) = (papers(session)?, last.map(papers).transpose()?);
             Ok(Proof { format: FORMAT, version: VERSION.into(), operator, now, before }.open()?)

@@ -4,9 +4,11 @@
 //! written is one that verifies.
 
 mod account;
+mod amend;
 mod changes;
 mod extract;
 mod local;
+mod preview;
 mod publish;
 mod release;
 mod rounds;
@@ -17,8 +19,11 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use account::*;
+pub use amend::*;
 use changes::*;
 pub use extract::*;
+pub use local::kept_key;
+pub use preview::*;
 pub use publish::*;
 pub use release::*;
 pub use verify::*;
@@ -26,7 +31,9 @@ pub use verify::*;
 pub use crate::log::{Checkpoint, Receipt};
 use crate::log::{LEDGER_FORMAT, Store, Tree, leaf_hash};
 pub use crate::privacy::{Function, Mechanism, Spend};
-pub use crate::protocol::{Attested, Correction, Fact, History, Rejection, Release, Ruling};
+pub use crate::protocol::{
+    Amendment, Attested, Change, Correction, Fact, History, Rejection, Release, Ruling,
+};
 use crate::protocol::{Entry, Event, State};
 use crate::types::{Check, Digest, Error, Result, canonical, fault, require};
 pub use crate::types::{Fault, FaultKind, PublicKey, SecretKey};

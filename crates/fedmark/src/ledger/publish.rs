@@ -6,16 +6,16 @@ use files::csv_text;
 use report::{Page, Table};
 use serde::Serialize;
 
-use super::Ledger;
-use crate::protocol::{Card, Correction, Rejection, Session};
-use crate::settlement::{EARNINGS_FILE, PASSAGES_FILE, PAYMENTS_FILE, SETTLEMENT_FILE};
+use super::{Ledger, is_preview};
+use crate::protocol::{Card, Correction, Rejection, Session, State};
 use crate::settlement::{Earnings, Settlement, Usage};
+use crate::settlement::{FILES, PASSAGES_FILE};
 use crate::system::{Care, csv_table, write_new};
 use crate::types::{Error, PublicKey, Result};
 
 pub(super) const CHECKPOINT_FILE: &str = "checkpoint.txt";
 const KEY_FILE: &str = "operator.pub";
-const REPORT_FILE: &str = "report.html";
+pub(super) const REPORT_FILE: &str = "report.html";
 
 /// A round that is settled and in the ledger.
 #[derive(Clone, Debug, Serialize)]
@@ -30,6 +30,8 @@ pub struct Record {
     pub local: bool,
     /// The artifacts that it went on without.
     pub rejected: Vec<Rejection>,
+    /// What looked wrong, but did not stop it.
+    pub warnings: Vec<String>,
     /// False if the ledger had it before, so that its payments may have been made already.
     pub new: bool,
     /// What it asked of its API, if its answers were graded.
@@ -51,17 +53,39 @@ pub(super) fn round_folder(folder: &Path, round: usize, local: bool) -> PathBuf 
     if local && round == 1 { folder.to_owned() } else { folder.join(format!("round-{round}")) }
 }
 
-/// Checks that a new round's files would replace none.
+/// Checks that a new round's files would replace none but a preview's.
 pub(super) fn require_empty(folder: &Path) -> Result<()> {
-    let tables = [PAYMENTS_FILE, SETTLEMENT_FILE, PASSAGES_FILE, EARNINGS_FILE];
-    let names = tables.into_iter().chain([REPORT_FILE, CHECKPOINT_FILE]);
+    let names = FILES.into_iter().chain([REPORT_FILE]).filter(|_| !is_preview(folder));
+    let names = names.chain([CHECKPOINT_FILE]);
     let taken = names.map(|name| folder.join(name)).find(|path| path.exists());
     taken.map_or(Ok(()), |path| Err(foreign(path)))
+}
+
+/// Checks that a ledger's first checkpoint and its `key` would replace no other's files.
+pub(crate) fn require_head_room(folder: &Path, state: &State, key: PublicKey) -> Result<()> {
+    let [note, own] = [CHECKPOINT_FILE, KEY_FILE].map(|name| folder.join(name));
+    match state.operator() {
+        None if note.exists() => Err(foreign(note)),
+        None if own.exists() && PublicKey::read(&own).ok() != Some(key) => Err(foreign(own)),
+        _ => Ok(()),
+    }
 }
 
 fn foreign(path: PathBuf) -> Error {
     let remedy = "choose another folder, or move it away";
     Error::at(path, format!("it is not from this ledger, so nothing was written; {remedy}"))
+}
+
+pub(super) fn report(settlement: &Settlement, rejections: &[Rejection]) -> Page {
+    let mut page = settlement.report();
+    if !rejections.is_empty() {
+        let mut table = Table::new(["Seller", "Artifact", "Reason"]);
+        for Rejection { client, artifact, reason, .. } in rejections.iter().cloned() {
+            table.row([client, artifact, reason]);
+        }
+        page.section("Rejected artifacts").table(&table);
+    }
+    page
 }
 
 impl Session {
@@ -70,7 +94,7 @@ impl Session {
         round_folder(folder, self.card.round, self.card.local)
     }
 
-    /// The name and content of a file for each dispute that moved money.
+    /// The name and content of a file for each dispute or amendment that moved money.
     pub(super) fn correction_files(&self) -> Vec<(String, String)> {
         let corrections = self.settled.as_ref().map_or(&[][..], |s| &s.disputes.corrections);
         let file = |corrections: &[Correction]| {
@@ -85,14 +109,7 @@ impl Session {
     }
 
     fn report(&self, settlement: &Settlement, operator: PublicKey) -> Page {
-        let mut page = settlement.report();
-        if !self.rejections.is_empty() {
-            let mut table = Table::new(["Seller", "Artifact", "Reason"]);
-            for Rejection { client, artifact, reason, .. } in self.rejections.iter().cloned() {
-                table.row([client, artifact, reason]);
-            }
-            page.section("Rejected artifacts").table(&table);
-        }
+        let mut page = report(settlement, &self.rejections);
         if !self.privacy.answers.is_empty() {
             let mut table = Table::new(["Seller", "Artifact"]);
             for manifest in self.privacy.answers.keys().map(|&place| &self.manifests[place]) {
@@ -100,7 +117,7 @@ impl Session {
             }
             let note = "These stayed with their sellers, who certified their counts with a software \
                         signer, not attested hardware. Nobody else has read them, and they were not \
-                        screened for near-copies or contradictions.";
+                        screened for near-copies or conflicts.";
             page.section("Private corpora").paragraph(note).table(&table);
         }
         let (ledger, Card { origin, round, local, .. }) = (page.section("Ledger"), &self.card);
@@ -123,16 +140,6 @@ impl Ledger {
         }
     }
 
-    /// Checks that a ledger's first checkpoint and its `key` would replace no other's files.
-    pub(crate) fn require_head_room(&self, key: PublicKey) -> Result<()> {
-        let [note, own] = [CHECKPOINT_FILE, KEY_FILE].map(|name| self.folder.join(name));
-        match self.state.operator() {
-            None if note.exists() => Err(foreign(note)),
-            None if own.exists() && PublicKey::read(&own).ok() != Some(key) => Err(foreign(own)),
-            _ => Ok(()),
-        }
-    }
-
     /// Writes a settled round's files. The amounts are the ledger's; `valued` adds the details,
     /// which the ledger does not hold.
     pub(crate) fn publish(&self, round: usize, valued: Settlement, new: bool) -> Result<Record> {
@@ -150,7 +157,7 @@ impl Ledger {
         let is_listed = !new && out.join(PASSAGES_FILE).exists();
         // A sampled value's last bits differ between processors and versions.
         details.passages.retain(|_| !is_listed);
-        let api = details.usage;
+        let (api, warnings) = (details.usage, details.warnings.clone());
         settlement.write(&out)?;
         if !out.join(REPORT_FILE).exists() {
             let page = session.report(&settlement, operator).render();
@@ -158,7 +165,7 @@ impl Ledger {
         }
         self.publish_corrections()?;
         let (local, rejected) = (session.card.local, session.rejections.clone());
-        Ok(Record { settlement, round, local, rejected, new, api, operator, out })
+        Ok(Record { settlement, round, local, rejected, warnings, new, api, operator, out })
     }
 
     /// Writes each list of corrections that is missing. One that was edited is for `verify` to name.

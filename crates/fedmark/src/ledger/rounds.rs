@@ -23,6 +23,7 @@ impl Batch<'_> {
             versions: Versions::CURRENT,
             pricing: contract.clone(),
             task: task.seal(reveal.salt),
+            log: market.is_of_a_log().then(|| task.seal_log(reveal.salt)),
             seed: reveal.seal(),
             auditor: auditor.unwrap_or(self.key.public()),
             closes: window.map(|seconds| self.time + u64::from(seconds)),
@@ -40,7 +41,7 @@ impl Batch<'_> {
         }
         for statement in &settlement.clients {
             let (state, id) = (self.state(), &statement.id);
-            let prior_risk = state.round(None)?.member(id)?.prior_risk;
+            let prior_risk = state.round(None)?.member(id)?.past.risk;
             let seller = state.sellers.named(id).ok_or_else(|| FaultKind::Unknown.because(id))?;
             let history = seller.history(prior_risk, statement);
             self.push(Event::Statement { round, statement: Box::new(statement.clone()), history })?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use report::{Mark, Page, Section, Table, Text, number};
 
-use super::{Extract, Period, causes};
+use super::{Change, Extract, Period, causes};
 use crate::page::{figure, percent};
 use crate::payment::fixed;
 use crate::settlement::Finding;
@@ -86,6 +86,8 @@ impl Period {
              joined. Any ± is a 95% interval, for having only a sample of queries or of orders.",
             round.measure()
         ));
+        let void = self.account.amendments.values().filter(|own| own.change == Change::Void);
+        void.for_each(|amendment| _ = section.warning(amendment.to_string()));
         if let Some(caveat) = round.caveat() {
             section.warning(caveat);
         }
@@ -98,12 +100,20 @@ impl Period {
             table.row([name.to_owned(), amount.to_string(), why]);
         }
         for correction in &account.corrections {
-            let why = format!("the verdict on dispute {}", correction.dispute);
+            let verdict = || format!("the verdict on dispute {}", correction.dispute);
+            let why = account
+                .amendments
+                .get(&correction.dispute)
+                .map_or_else(verdict, ToString::to_string);
             table.row(["correction".to_owned(), format!("{:+}", correction.amount), why]);
         }
         section.table(&table);
         for rejection in &account.rejected {
             section.warning(format!("Rejected {}: {}", rejection.artifact, rejection.reason));
+        }
+        if own.withheld > 0 {
+            section.warning(format!("Passages withheld, and so neither valued nor served: {}. They cost you nothing else.", own.withheld));
+            own.withholdings.iter().for_each(|own| _ = section.paragraph(own.exhibit.shown()));
         }
         for Finding { flag, summary, exhibits, .. } in &own.evidence {
             let flag = Text::marked(Mark::Bad, flag);

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use files::{Error, Result, Settings};
 use rayon::prelude::*;
 
-use super::{Builder, Checked, Listing, Listings, locate};
+use super::{Builder, Checked, Listing, Listings, locate, total_row};
 use crate::artifact::{Content, Offer, declared_epsilon, licence_objection, relative};
-use crate::contract::Contract;
+use crate::contract::{Contract, Screening};
 use crate::retrieval::{Catalogue, Export};
-use crate::types::{Kind, Passage, as_line, client_name, normalise};
+use crate::types::{Kind, Passage, as_line, client_name, name_key, normalise};
 
 /// Who sells what, in the order of commitment.
 #[derive(Debug, Default)]
@@ -24,8 +24,8 @@ pub(super) struct Admitted {
     pub(super) warnings: Vec<String>,
 }
 
-/// A fault in the registry is the operator's, and stops the round. A fault in an artifact, or its
-/// absence, is its seller's, and rejects that artifact alone. With an export, the passages are its own.
+/// A fault in the registry is the operator's, and stops the round. A fault in an artifact is its
+/// seller's, and rejects that artifact alone. With an export, the passages are its own.
 pub(super) fn admit(
     checked: &Checked,
     settings: &Settings,
@@ -100,18 +100,45 @@ pub(super) fn admit(
         paths.push(path);
     }
     let promised = admitted.minimums.values().fold(0, |sum, &own| i64::saturating_add(sum, own));
-    if let (Listings::File(_), [_, _, .., last]) =
-        (listings, &rows[..rows.len() - given.sellers.len()])
-        && admitted.is_total(&last.1, promised, export.as_ref())
+    let listed = &rows[..rows.len() - given.sellers.len()];
+    if let Some((row, key)) = total_row(listed, contract, export.as_ref())
+        .filter(|_| matches!(listings, Listings::File(_)))
     {
-        let message = "it is the sum of those above, and its client has nothing to sell; remove this \
-                       row if it is a total, or else move it up";
-        return Err(fault(last, "minimum", message.to_owned()).into());
+        let message = "this row looks like a total, and its client has nothing to sell; remove it if it is \
+                       one, or else rename it and move it up";
+        return Err(fault(row, key, message.to_owned()).into());
+    }
+    let Screening { rings, cleared, originals, syndicated, .. } = &contract.risk;
+    for (key, names) in [
+        ("rings", &rings.concat()),
+        ("cleared", cleared),
+        ("originals", originals),
+        ("syndicated", syndicated),
+    ] {
+        // Sellers who will submit for themselves need not be listed.
+        let stranger = names
+            .iter()
+            .find(|&name| !given.is_tender && spellings.get(&name_key(name)) != Some(name));
+        let message = format!(
+            "no client is called `{}`; spell it as its artifacts do",
+            stranger.map_or("", String::as_str)
+        );
+        settings.require(stranger.is_none(), &format!("risk.{key}"), message)?;
     }
     let sum = contract.currency.money(promised);
     let message = format!("the sellers' minimums come to {sum}; raise it to that or more");
     settings.require(promised <= contract.payment.budget, "budget", message)?;
-    if let (Some(row), count) = (unpriced.first(), unpriced.len()) {
+    if let Some(row) = unpriced
+        .first()
+        .filter(|row| row.1.passages.is_none() && listed.iter().any(|row| row.1.cost.is_some()))
+    {
+        return Err(fault(
+            row,
+            "cost",
+            "it is empty, though other rows have one; write the cost, or 0".into(),
+        )
+        .into());
+    } else if let (Some(row), count) = (unpriced.first(), unpriced.len()) {
         let message = format!("none is given, so it counts as 0 (artifacts without one: {count})");
         admitted.warnings.push(fault(row, "cost", message).to_string());
     }
@@ -166,24 +193,16 @@ impl Admitted {
         Err(fault.to_owned())
     }
 
-    /// Whether a row looks like a spreadsheet's total, which would be paid as a seller's minimum.
-    fn is_total(&self, row: &Listing, promised: i64, export: Option<&Export>) -> bool {
-        let is_its = |client: &str| normalise(client) == normalise(&row.client);
-        let sells = export.map_or(row.path.is_some() || row.passages.is_some(), |export| {
-            export.catalogues.iter().any(|catalogue| is_its(&catalogue.client))
-        });
-        !sells && self.minimums.iter().any(|(client, &own)| is_its(client) && own == promised - own)
-    }
-
     /// Gives each client's first offer that is not rejected all that the export has of that client's.
-    fn stock(&mut self, Export { path, catalogues, .. }: Export) -> Result<()> {
+    fn stock(&mut self, Export { path, catalogues, warnings, .. }: Export) -> Result<()> {
+        self.warnings.extend(warnings);
         let mut offers = HashMap::new();
         for offer in self.offers.iter_mut().rev() {
-            let known = offers.entry(normalise(&offer.client)).or_insert(None);
+            let known = offers.entry(name_key(&offer.client)).or_insert(None);
             *known = offer.content.as_mut().ok().or(known.take());
         }
         for Catalogue { client, line, passages } in catalogues {
-            let Some(offer) = offers.remove(&normalise(&client)) else {
+            let Some(offer) = offers.remove(&name_key(&client)) else {
                 let message = format!("`{client}` is not among the `artifacts`; add a row for it");
                 return Err(Error::at(path, Some(line), message));
             };
@@ -198,17 +217,17 @@ impl Admitted {
     fn read(&mut self, root: &Path, paths: &[Option<PathBuf>]) -> Result<()> {
         let read = |(offer, path): (&mut Offer, &Option<PathBuf>)| {
             let path = path.as_ref().filter(|_| offer.content.is_ok());
-            let read = path.map_or(Ok(()), |path| offer.read(root, path));
+            let read = path.map_or(Ok(Vec::new()), |path| offer.read(root, path));
             let Some(error) = read.as_ref().err().filter(|error| error.is_input()) else {
                 return read;
             };
             // The reason goes into the ledger, which need not know the operator's folders.
             offer.content = Err(error.to_string().replace(&*root.join("").to_string_lossy(), ""));
-            Ok(())
+            Ok(Vec::new())
         };
         // Collected whole first, so that the error is the earliest on any number of threads.
         let read: Vec<_> = self.offers.par_iter_mut().zip(paths).map(read).collect();
-        read.into_iter().collect()
+        read.into_iter().try_for_each(|notes| notes.map(|notes| self.warnings.extend(notes)))
     }
 
     /// Warns of all that is rejected or empty.
@@ -248,7 +267,7 @@ fn read_registry(path: &Path) -> Result<Vec<(usize, Listing)>> {
 /// The client's name as it is kept. `spellings` is keyed by normalised name.
 fn enrol(spellings: &mut HashMap<String, String>, name: &str) -> Result<String, String> {
     let id = client_name(name)?;
-    match spellings.entry(normalise(&id)).or_insert_with(|| id.clone()) {
+    match spellings.entry(name_key(&id)).or_insert_with(|| id.clone()) {
         known if *known == id => Ok(id),
         known => Err(format!(
             "`{id}` and `{known}` differ only in letter case or spaces; spell them alike if they \

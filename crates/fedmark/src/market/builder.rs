@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Admitted, Checked, Market, admit, read_settings, read_task, with_scratch_folder};
 use crate::protocol::Materials;
 use crate::retrieval::{Export, Query, Retriever};
-use crate::round::{Detector, Parts, Utility};
+use crate::round::{Detector, Utility};
 use crate::types::Result;
 use crate::utility::Stack;
 
@@ -106,7 +106,7 @@ impl Builder {
         self
     }
 
-    /// Adds hidden queries that only raise flags, in place of `task.probes`.
+    /// Adds hidden queries that only screen and flag, in place of `task.probes`.
     pub fn probes(mut self, queries: impl IntoIterator<Item = Query>) -> Self {
         self.queries[2].extend(queries);
         self
@@ -146,18 +146,23 @@ impl Builder {
         }
         let (settings, mut checked) = read_settings(self.file.as_deref(), &self)?;
         let is_graded = checked.setup.grading.is_some() || self.utility.is_some();
-        let export = checked.task.candidates.as_ref().map(|path| Export::read(path, is_graded));
+        let export = checked
+            .task
+            .candidates
+            .as_ref()
+            .map(|path| Export::read(path, is_graded, checked.contract.rule().shares_copies));
         let export = export.transpose()?;
         let (mut task, mut warnings) = read_task(&checked, &self, export.as_ref())?;
         checked.setup.stack.clone_from(&self.stack);
-        checked.setup.load(self.device.as_ref().unwrap_or(&Device::cpu()))?;
+        checked.setup.load(&checked.contract, self.device.as_ref().unwrap_or(&Device::cpu()))?;
         let admitted = admit(&checked, &settings, &self, export, &task.kinds(&checked.contract))?;
         let Admitted { offers, owners, minimums, public, warnings: more } = admitted;
         (task.owners, task.minimums) = (owners, minimums);
         warnings.extend(more);
 
         let Checked { seed, contract, rules, privacy, setup, .. } = checked;
-        let mut parts = Parts { detectors: self.detectors, ..setup.parts(&task) };
+        let mut parts = setup.parts(&task);
+        parts.detectors.extend(self.detectors);
         parts.utility = self.utility.unwrap_or(parts.utility);
         parts.retriever = self.retriever.unwrap_or(parts.retriever);
         let materials = Materials { task: task.into(), offers, setup, parts };

@@ -10,11 +10,13 @@ use crate::types::Result;
 /// A path, and why its artifact is rejected if it cannot be used.
 type Located = (PathBuf, Option<String>);
 
-/// It is an error if the row itself points outside `root`, or if what is missing is public, since both
-/// are the operator's faults.
+/// It is an error if the row itself points outside `root`, or to nothing, since those are the operator's
+/// faults. So is any fault in what is public.
 pub(super) fn locate(root: &Path, path: &Path, is_public: bool) -> Result<Located, String> {
     inside(root, path).map(|path| (path, None)).or_else(|message| {
-        let path = listed_inside(root, path).filter(|_| !is_public).ok_or(message)?;
+        let path = listed_inside(root, path)
+            .filter(|own| !is_public && own.symlink_metadata().is_ok())
+            .ok_or(message)?;
         Ok((path.clone(), Some(format!("{}: {}", relative(root, &path), unusable(&path)))))
     })
 }

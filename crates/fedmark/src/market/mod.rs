@@ -9,6 +9,7 @@ mod settings;
 mod task;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,7 @@ pub use sample::*;
 use settings::*;
 use shapley::top_k::TopK;
 use task::*;
+use totals::*;
 
 use crate::contract::Contract;
 use crate::privacy::PrivacyTerms;
@@ -77,7 +79,7 @@ impl Market {
 
     /// As it would be valued with no earlier round.
     pub(crate) fn round(&self) -> Round {
-        self.materials.round(&self.contract, self.seed, &self.public, &[])
+        self.materials.round(&self.contract, self.seed, &self.public, |_| Default::default(), &[])
     }
 
     /// What looked wrong in the input, without stopping the round.

@@ -62,7 +62,7 @@ pub(crate) struct TaskSettings {
     pub(crate) candidates: Option<PathBuf>,
     /// [Your whole pipeline](own-stack.md#your-whole-pipeline), as a shell command.
     command: Option<String>,
-    /// The cap on coalitions that it, or your own utility, is asked for: by default 20 a player, and two more.
+    /// The cap on coalitions that it, or your own utility, is asked for: by default 26 a player, or 20 under royalties, and two more.
     pub(super) calls: Option<usize>,
     /// Seconds that this command, or `answers.command`, has for one answer: by default 3,600.
     timeout: Option<NonZeroU32>,
@@ -135,7 +135,7 @@ struct Written<A> {
     /// The [payment rule](payment.md#the-rule).
     #[serde(default)]
     payment: WrittenPayment,
-    /// What raises [flags](payment.md#flags).
+    /// What is [withheld or flagged](screening.md).
     #[serde(default)]
     risk: WrittenRisk,
     /// For [rounds among strangers](rounds.md).
@@ -212,7 +212,8 @@ fn check<A: serde::de::DeserializeOwned>(
         .unwrap_or(beside.filter(|own| !is_under(own, &folder)).unwrap_or(&folder).into());
     let timeout = task.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
     let shell = Shell { folder, timeout: timeout.unwrap_or(Shell::default().timeout) };
-    let setup = Setup { recipe, stack: None, grading, command: task.command.take(), shell };
+    let setup =
+        Setup { recipe, stack: None, grading, command: task.command.take(), shell, detector: None };
     Ok(Checked { seed, task, contract, rules, privacy, setup, listings, root })
 }
 

@@ -36,11 +36,17 @@ impl Settlement {
         });
         lines.extend(sources("Copies dropped", &client.copies));
         lines.extend(sources("Near-copies valued after their originals", &client.near_copies));
+        if client.withheld > 0 {
+            let note = format!(
+                "Passages withheld, and so neither valued nor served: {}.",
+                client.withheld
+            );
+            lines.extend([String::new(), note]);
+            lines.extend(client.withholdings.iter().flat_map(|own| own.exhibit.lines()));
+        }
         for Finding { flag, summary, exhibits, .. } in &client.evidence {
             lines.extend([String::new(), format!("Flagged {flag}. {summary}")]);
-            for Exhibit { file, line, text, reason } in exhibits {
-                lines.extend([format!("  {file}, line {line}: {reason}"), format!("    {text}")]);
-            }
+            lines.extend(exhibits.iter().flat_map(Exhibit::lines));
         }
         lines.iter().map(|line| printable(line.trim_end())).join("\n")
     }
@@ -99,6 +105,13 @@ impl Settlement {
         ];
         let caps = caps.iter().flatten().join("; ");
         if caps.is_empty() { "it is in none".into() } else { caps }
+    }
+}
+
+impl Exhibit {
+    fn lines(&self) -> [String; 2] {
+        let Self { file, line, text, reason } = self;
+        [format!("  {file}, line {line}: {reason}"), format!("    {text}")]
     }
 }
 

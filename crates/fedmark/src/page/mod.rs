@@ -20,6 +20,7 @@ impl Outcome {
             Self::NoValue => "the lower bound on its value is not above zero",
             Self::TooCostly => "its penalties take all that it is worth",
             Self::Capped => "the cap on its group leaves it nothing",
+            Self::AddsNothing => "the sellers that are bought do as well without it",
             Self::OverBudget => "its cost does not fit in what better offers left of the budget",
             Self::BelowReserve => "the payment would not cover its cost",
             Self::TooSmall => "the payment would be under one minor unit",

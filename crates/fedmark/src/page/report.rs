@@ -32,6 +32,7 @@ impl Settlement {
         if !self.contract.has_command() {
             self.coverage(page.section("Slices"));
         }
+        withheld(page.section("Withheld passages"), &clients);
         flags(page.section("Flags"), &clients);
         self.terms(page.section("Contract"));
         page
@@ -217,17 +218,37 @@ fn credit(section: &mut Section, clients: &[&Statement]) {
         table.row([client.id.clone()].into_iter().chain(values).chain(counts));
     }
     section.paragraph(
-        "Ordered credit, which is paid, values public corpora first, then originals, then near-copies \
-         and text that addresses the model. Unordered credit is the plain Shapley value, in which a \
+        "Ordered credit, which is paid, values public corpora first, then originals, then near-copies. \
+         Unordered credit is the plain Shapley value, in which a \
          near-copy can take from its original. The largest differences come first.",
     );
     section.table(&table);
     more(section, clients.len(), MAX_PLOTTED);
 }
 
+fn withheld(section: &mut Section, clients: &[&Statement]) {
+    let count: usize = clients.iter().map(|client| client.withheld).sum();
+    if count == 0 {
+        section.paragraph("No passage was withheld.");
+        return;
+    }
+    let mut table = Table::new(["Seller", "Passage and reason"]);
+    let all = clients
+        .iter()
+        .flat_map(|client| client.withholdings.iter().map(move |own| (&client.id, own)));
+    for (id, own) in all.take(MAX_ROWS) {
+        table.row([Text::from(id), own.exhibit.shown()]);
+    }
+    section.paragraph(
+        "These are neither valued nor served. Their sellers keep the rest, and are not fined.",
+    );
+    section.table(&table);
+    more(section, count, MAX_ROWS);
+}
+
 fn flags(section: &mut Section, clients: &[&Statement]) {
     let mut clients: Vec<_> = clients.iter().filter(|client| !client.evidence.is_empty()).collect();
-    clients.sort_by_key(|client| (client.outcome != Outcome::Barred, Reverse(client.worth)));
+    clients.sort_by_key(|client| Reverse(client.worth));
     if clients.is_empty() {
         section.paragraph("No seller was flagged.");
         return;

@@ -2,13 +2,14 @@
 //!
 //! ```text
 //! score = price·(value − λ·σ) − β·cost − unit·(γ·privacy + η·max(duplicate, manipulation) − ρ·scarcity)
-//! pay   = score, or budget · score / Σ score if the selected scores pass the budget
+//! pay   = min(score, budget · score / (score + the most in rivals' scores that the budget could buy))
 //! ```
 //!
 //! This is the paper's rule with every term in money. The paper's `price` and `unit` are 1, which in
 //! a large market lets the penalties swamp every value; here `unit` is by default the client's own
 //! worth. Utility counts in units of 10⁻¹², money in minor units, and weights and shares in millionths.
 
+mod first;
 mod royalty;
 mod rule;
 mod score;
@@ -35,6 +36,8 @@ pub(crate) const MILLION: i64 = 1_000_000;
 pub(crate) struct Policy {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) mode: Mode,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) version: Version,
     #[serde(with = "As::<DisplayFromStr>")]
     pub(crate) budget: i64,
     /// Of one unit of utility. Without it, the positive values together are worth the budget.
@@ -58,6 +61,7 @@ pub(crate) struct Policy {
 impl Policy {
     pub(crate) const DEFAULT: Self = Self {
         mode: Mode::Purchase,
+        version: Version::Second,
         budget: 0,
         utility_price: None,
         term_price: None,
@@ -65,8 +69,18 @@ impl Policy {
         privacy_scale: 8 * MILLION,
         cost_floor: 0,
         ring_cap: 100_000,
-        reserve: false,
+        reserve: true,
     };
+}
+
+/// The rule that a card is bound to, which also gives it as a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Version {
+    /// No new round has it, but those that were signed under it must verify for good.
+    #[default]
+    First = 1,
+    Second = 2,
 }
 
 /// λ, β, γ, η and ρ.
@@ -111,6 +125,8 @@ pub(crate) struct Terms {
     pub(crate) manipulation: i64,
     pub(crate) scarcity: i64,
     pub(crate) standing: Standing,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) choice: Choice,
     /// Each of these names a group by the number of its first member.
     pub(crate) owner: Option<usize>,
     pub(crate) sybils: Option<usize>,
@@ -141,8 +157,19 @@ impl Terms {
 pub(crate) enum Standing {
     #[default]
     ForSale,
+    /// Only under the first rule.
     Barred,
     Public,
+}
+
+/// Whether a client that could be paid was also worth buying beside the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Choice {
+    #[default]
+    Wanted,
+    AddsNothing,
+    NoRoom,
 }
 
 /// A utility in fixed point.
@@ -162,7 +189,7 @@ pub enum Outcome {
     Minimum,
     /// It is the operator's own corpus or a public one, which is served without payment.
     Public,
-    /// It offered text that is unsafe to serve, whatever the rest is worth.
+    /// It offered text that is unsafe to serve. Only rounds under the first payment rule have this.
     Barred,
     /// Its lower bound is not above zero.
     NoValue,
@@ -170,9 +197,11 @@ pub enum Outcome {
     TooCostly,
     /// Its group's cap leaves it nothing.
     Capped,
+    /// It has value, but those that are bought do as well without it.
+    AddsNothing,
     /// Its cost does not fit in what better offers left of the budget.
     OverBudget,
-    /// Its payment would not cover its cost, and the reserve check is on.
+    /// Its payment would not cover its cost.
     BelowReserve,
     /// Its payment would be less than one minor unit.
     TooSmall,
@@ -200,10 +229,28 @@ pub(crate) struct Award {
 /// Each client's award, in the order of `terms`. The numbers may come from a stranger's record, so
 /// any outside their range count as its nearest end.
 pub(crate) fn awards(policy: &Policy, terms: &[Terms]) -> Vec<Award> {
+    allocated(
+        policy,
+        terms,
+        match policy.version {
+            Version::First => policy.mode.rule().first,
+            Version::Second => policy.mode.rule().allocate,
+        },
+    )
+}
+
+/// For each client that can be bought, what that takes of the budget for costs.
+pub(crate) fn offers(policy: &Policy, terms: &[Terms]) -> Vec<Option<i64>> {
+    let offers = allocated(policy, terms, select::offer).into_iter().zip(terms);
+    let cost = |terms: &Terms| terms.cost.max(policy.cost_floor);
+    offers.map(|(award, terms)| (award.outcome == Outcome::Paid).then(|| cost(terms))).collect()
+}
+
+fn allocated(policy: &Policy, terms: &[Terms], allocate: rule::Allocate) -> Vec<Award> {
     let policy = &score::bounded_policy(policy);
     let terms: Vec<Terms> = terms.iter().map(|terms| score::bounded(policy, terms)).collect();
     let mut awards = scores(policy, &terms);
-    (policy.mode.rule().allocate)(policy, &terms, &mut awards);
+    allocate(policy, &terms, &mut awards);
     awards
 }
 

@@ -9,7 +9,13 @@ use std::cmp::Reverse;
 use super::{Award, Outcome, Policy, Terms, scores};
 use crate::types::MAX_MINOR_UNITS;
 
+/// If nobody has a score, only the minimums are paid.
 pub(super) fn pay(policy: &Policy, terms: &[Terms], awards: &mut [Award]) {
+    pay_or(policy, terms, awards, 0);
+}
+
+/// If nobody has a score, each counts for `otherwise`.
+pub(super) fn pay_or(policy: &Policy, terms: &[Terms], awards: &mut [Award], otherwise: i128) {
     // Scored as if the pool were the largest, so that only the payments are rounded.
     let fine = scores(&Policy { budget: MAX_MINOR_UNITS, ..*policy }, terms);
     let sellers = Vec::from_iter((0..terms.len()).filter(|&i| fine[i].outcome != Outcome::Public));
@@ -18,7 +24,11 @@ pub(super) fn pay(policy: &Policy, terms: &[Terms], awards: &mut [Award]) {
         _ => 0,
     };
     let minimums: Vec<i128> = sellers.iter().map(|&seller| terms[seller].minimum.into()).collect();
-    let shares = share(policy.budget.into(), sellers.iter().map(weight).collect(), &minimums);
+    let mut weights: Vec<i128> = sellers.iter().map(weight).collect();
+    if weights.iter().all(|&weight| weight == 0) {
+        weights.fill(otherwise);
+    }
+    let shares = share(policy.budget.into(), weights, &minimums);
     for (seller, (payment, is_floored)) in sellers.into_iter().zip(shares) {
         (awards[seller].selected, awards[seller].payment) = (true, payment as i64);
         awards[seller].outcome = match fine[seller].outcome {
@@ -30,13 +40,13 @@ pub(super) fn pay(policy: &Policy, terms: &[Terms], awards: &mut [Award]) {
     }
 }
 
-/// Each payment, and whether the minimum set it. If nobody has weight, all count alike.
+/// Each payment, and whether the minimum set it.
 fn share(pool: i128, mut weights: Vec<i128>, minimums: &[i128]) -> Vec<(i128, bool)> {
     if minimums.iter().sum::<i128>() > pool {
         // A market is refused before it comes to this, but a stranger's record may not have been.
         return apportion(pool, minimums).into_iter().map(|payment| (payment, true)).collect();
     } else if weights.iter().all(|&weight| weight == 0) {
-        weights.fill(1);
+        return minimums.iter().map(|&least| (least, least > 0)).collect();
     }
     // Raising one seller to its minimum leaves less for the rest, so none is ever lowered again.
     let (mut floored, mut rest) = (vec![false; weights.len()], pool);
@@ -79,7 +89,8 @@ mod tests {
     fn minimums_and_odd_cents_agree_with_pools_worked_by_hand() {
         // The third's minimum leaves 70, of which the second's share, 17.5, is below its own.
         assert_eq!(share(100, vec![3, 1, 0], &[0, 20, 30]), [(50, false), (20, true), (30, true)]);
-        assert_eq!(share(100, vec![0, 0, 0], &[0; 3]), [(34, false), (33, false), (33, false)]);
+        assert_eq!(share(100, vec![1, 1, 1], &[0; 3]), [(34, false), (33, false), (33, false)]);
+        assert_eq!(share(100, vec![0, 0], &[0, 5]), [(0, false), (5, true)]);
         assert_eq!(share(10, vec![1, 1], &[30, 20]), [(6, true), (4, true)]);
     }
 

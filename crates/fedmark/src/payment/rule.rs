@@ -2,29 +2,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Award, Policy, Terms, Weights, royalty, select};
+use super::{Award, Policy, Terms, Weights, first, royalty, select};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mode {
-    /// The best offers are bought, and only they are served.
+    /// The offers that add most are bought, and only they are served.
     #[default]
     Purchase,
     /// Everyone is licensed and served, and the whole budget is shared out.
     Royalty,
 }
 
+/// Turns scores into payments.
+pub(super) type Allocate = fn(&Policy, &[Terms], &mut [Award]);
+
 pub(crate) struct Rule {
-    /// Turns scores into payments.
-    pub(super) allocate: fn(&Policy, &[Terms], &mut [Award]),
-    /// The same in a sentence, for the report.
+    pub(super) allocate: Allocate,
+    /// As the first version did.
+    pub(super) first: Allocate,
+    /// What `allocate` does, in a sentence, for the report.
     pub(crate) summary: &'static str,
     /// Unless the contract sets others.
     pub(crate) weights: Weights,
     /// Standard errors on each side of a statement's value, unless that is the bound that is paid on.
     pub(crate) interval: Option<f64>,
-    /// Whether all are served whatever they cost, so that none is barred and each may have a minimum.
+    /// Whether all are served whatever they cost, so that none is chosen and each may have a minimum.
     pub(crate) serves_all: bool,
     /// Whether all who hold a passage share its value. Otherwise it is the earliest seller's.
     pub(crate) shares_copies: bool,
@@ -32,7 +36,8 @@ pub(crate) struct Rule {
 
 const PURCHASE: Rule = Rule {
     allocate: select::buy,
-    summary: "Those bought are paid their scores, scaled down if these pass the budget.",
+    first: first::buy,
+    summary: "Those that add most are bought and paid their scores, scaled down where the budget is short.",
     weights: Weights::PAPER,
     interval: None,
     serves_all: false,
@@ -41,6 +46,7 @@ const PURCHASE: Rule = Rule {
 
 const ROYALTY: Rule = Rule {
     allocate: royalty::pay,
+    first: first::share_pool,
     summary: "The whole pool is shared in proportion to the scores, with nobody below its minimum.",
     weights: Weights::of([0; 5]),
     interval: Some(1.96),

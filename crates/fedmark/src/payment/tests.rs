@@ -25,24 +25,45 @@ fn payments_match_the_rule_worked_by_hand() {
     let offers = [(0.3, 1000), (0.15, 0), (-0.1, 0), (0.05, 4000)];
     assert_eq!(settle(POLICY, &offers), [(Paid, 5720), (Paid, 3000), (NoValue, 0), (TooCostly, 0)]);
 
-    // Scores of 29,720, 15,000 and 3,880 share the budget; the last then gets less than it costs.
+    // Scores of 29,720, 15,000 and 3,880 share the budget. The last would get less than it costs, and
+    // what that frees goes to nobody.
     let dear = Policy { utility_price: Some(100_000), ..POLICY };
-    assert_eq!(settle(dear, &offers), [(Paid, 6115), (Paid, 3086), (NoValue, 0), (Paid, 798)]);
-    let reserved = settle(Policy { reserve: true, ..dear }, &offers);
-    assert_eq!(reserved, [(Paid, 6645), (Paid, 3354), (NoValue, 0), (BelowReserve, 0)]);
-
-    let tight = settle(POLICY, &[(0.4, 6000), (0.5, 6000), (0.1, 2000), (1e-9, 0)]);
-    assert_eq!(tight, [(OverBudget, 0), (Paid, 3320), (Paid, 440), (TooSmall, 0)]);
+    assert_eq!(
+        settle(dear, &offers),
+        [(Paid, 6115), (Paid, 3086), (NoValue, 0), (BelowReserve, 0)]
+    );
+    let unreserved = Policy { reserve: false, ..dear };
+    assert_eq!(
+        settle(unreserved, &offers),
+        [(Paid, 6115), (Paid, 3086), (NoValue, 0), (Paid, 798)]
+    );
 }
 
-/// The exception that the manual gives to its guarantee about costs.
 #[test]
-fn an_overstated_cost_can_crowd_a_rival_out_of_a_scaled_budget() {
+fn an_overstated_cost_gains_nothing_by_crowding_out_a_rival() {
+    let dear = Policy { utility_price: Some(100_000), reserve: false, ..POLICY };
+    assert_eq!(settle(dear, &[(0.3, 0), (0.3, 9000)])[0].1, 5219);
+    assert_eq!(
+        settle(dear, &[(0.3, 1001), (0.3, 9000)]),
+        [(Outcome::Paid, 5195), (Outcome::OverBudget, 0)]
+    );
+}
+
+#[test]
+fn the_first_rule_pays_what_it_always_did() {
     use Outcome::*;
-    let dear = Policy { utility_price: Some(100_000), ..POLICY };
-    // Scores of 30,000 and 27,480 share the budget, until a cost of 1,001 leaves no room for 9,000.
-    assert_eq!(settle(dear, &[(0.3, 0), (0.3, 9000)]), [(Paid, 5219), (Paid, 4780)]);
-    assert_eq!(settle(dear, &[(0.3, 1001), (0.3, 9000)]), [(Paid, 10_000), (OverBudget, 0)]);
+    let first = Policy { version: Version::First, reserve: false, ..POLICY };
+    let dear = Policy { utility_price: Some(100_000), reserve: true, ..first };
+    let offers = [(0.3, 1000), (0.15, 0), (-0.1, 0), (0.05, 4000)];
+    assert_eq!(
+        settle(dear, &offers),
+        [(Paid, 6645), (Paid, 3354), (NoValue, 0), (BelowReserve, 0)]
+    );
+    let tight = settle(first, &[(0.4, 6000), (0.5, 6000), (0.1, 2000), (1e-9, 0)]);
+    assert_eq!(tight, [(OverBudget, 0), (Paid, 3320), (Paid, 440), (TooSmall, 0)]);
+    let nothing = [offer(0.0, 0); 2];
+    assert_eq!(payments(&Policy { mode: Mode::Royalty, ..first }, &nothing), [5000; 2]);
+    assert_eq!(payments(&Policy { mode: Mode::Royalty, ..POLICY }, &nothing), [0; 2]);
 }
 
 #[test]
@@ -188,20 +209,21 @@ proptest! {
     }
 
     #[test]
-    fn overstating_cost_pays_more_only_by_crowding_a_rival_out_of_a_scaled_budget(
-        policy in policy(), mut terms in market(), more in amount(),
-    ) {
-        let policy = Policy { reserve: false, ..policy };
-        let before = awards(&policy, &terms);
+    fn overstating_cost_never_pays_more(policy in policy(), mut terms in market(), more in amount()) {
+        let before = payments(&policy, &terms)[0];
         terms[0].cost += more;
-        let after = awards(&policy, &terms);
-        let is_out = |award: &Award| award.outcome == Outcome::OverBudget;
-        let crowds_out = before.iter().zip(&after).any(|(was, is)| !is_out(was) && is_out(is));
-        let was_scaled = before[0].payment < before[0].score;
-        prop_assert!(after[0].payment <= before[0].payment || (crowds_out && was_scaled));
+        prop_assert!(payments(&policy, &terms)[0] <= before);
     }
 
-    /// A deviation adds `gain` to the value. With probability `caught` the client is barred, and
+    #[test]
+    fn a_seller_that_is_dropped_raises_nobody_s_pay(policy in policy(), mut terms in market()) {
+        let before = payments(&Policy { reserve: false, ..policy }, &terms);
+        terms[0].choice = Choice::AddsNothing;
+        let after = payments(&Policy { reserve: true, ..policy }, &terms);
+        prop_assert!(before.iter().zip(after).all(|(&was, is)| was == 0 || is <= was));
+    }
+
+    /// A deviation adds `gain` to the value. With probability `caught` the client is not bought, and
     /// otherwise it bears `risk`. Both losses are shares of what it would then have had.
     #[test]
     fn a_deviation_does_not_pay_once_its_expected_loss_reaches_its_gain(
@@ -210,7 +232,7 @@ proptest! {
         let loss = caught + (1.0 - caught) * 0.75 * risk as f64 / 1e6;
         let gain = part * value * loss / (1.0 - loss);
         let deviant = Terms { manipulation: risk, ..offer(value + gain, 0) };
-        let barred = Terms { standing: Standing::Barred, ..deviant };
+        let barred = Terms { choice: Choice::AddsNothing, ..deviant };
         let [honest, free, barred] = [offer(value, 0), deviant, barred].map(|t| payments(&AMPLE, &[t])[0]);
         prop_assert!((1.0 - caught) * free as f64 + caught * barred as f64 <= honest as f64 + 2.0);
     }

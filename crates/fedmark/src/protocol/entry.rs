@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_with::{As, DisplayFromStr};
 
-use super::{Attested, Card, Certificate, Dispute, Handover, History, Manifest, Verdict};
+use super::{
+    Amendment, Attested, Card, Certificate, Dispute, Handover, History, Manifest, Verdict,
+};
 use crate::payment::{Award, Policy, Terms, awards};
 use crate::settlement::{Settlement, Statement};
 use crate::types::{Check, Digest, Money, PublicKey, Signed, fault};
@@ -60,6 +62,7 @@ pub(crate) enum Event {
     Dispute(Signed<Dispute>),
     Verdict(Signed<Verdict>),
     Revaluation(Revaluation),
+    Amendment(Amendment),
     Correction(Correction),
     Release(Box<Attested>),
     Rotation(Handover),
@@ -80,6 +83,7 @@ impl Event {
             Self::Dispute(dispute) => format!("a dispute by `{}`", dispute.body.client),
             Self::Verdict(verdict) => format!("a verdict on dispute {}", verdict.body.dispute),
             Self::Revaluation(_) => "a revaluation".to_owned(),
+            Self::Amendment(amendment) => format!("an amendment to round {}", amendment.round),
             Self::Correction(correction) => format!("a correction for `{}`", correction.client),
             Self::Release(attested) => format!("a release of `{}`", attested.release.function),
             Self::Rotation(_) => "a change of key".to_owned(),
@@ -139,17 +143,17 @@ impl Revaluation {
     }
 }
 
-/// Money that a verdict moves. The settled round itself never changes.
+/// Money that a verdict or an amendment moves. The settled round itself never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Correction {
     /// The round's number, from 1.
     pub round: usize,
-    /// The index of the dispute's entry.
+    /// The index of the dispute's entry, or of the amendment's.
     pub dispute: usize,
     /// The seller.
     pub client: String,
-    /// What it is owed on top, or, for fraud alone, a negative amount that it owes back.
+    /// What it is owed on top, or a negative amount that it owes back.
     pub amount: Money,
     /// Its payment for the round with every correction so far.
     pub total: Money,

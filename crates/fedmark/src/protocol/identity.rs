@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Rotation;
 use crate::payment::{MILLION, Terms};
+use crate::round::Past;
 use crate::settlement::Statement;
 use crate::types::{Check, Digest, FaultKind, Message, PublicKey, SecretKey, Signature, Signed};
-use crate::types::{client_name, labelled, normalise, require};
+use crate::types::{client_name, labelled, name_key, require};
 
 /// A seller's record across rounds, as of one of them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,10 +36,21 @@ pub(crate) struct Seller {
     pub(super) last: Option<(usize, History, Terms)>,
     /// The first round whose risks were not yet fixed at a verdict of fraud, and which it weighs on.
     pub(super) fraud: Option<usize>,
+    /// Those whose work a verdict found to be older than its own.
+    pub(super) yields_to: Vec<String>,
 }
 
 impl Seller {
-    pub(crate) fn prior_risk(&self) -> i64 {
+    /// What it brings into its next round.
+    pub(crate) fn past(&self) -> Past {
+        Past {
+            risk: self.prior_risk(),
+            is_fraud: self.fraud.is_some(),
+            yields_to: self.yields_to.clone(),
+        }
+    }
+
+    fn prior_risk(&self) -> i64 {
         match (self.fraud, self.last) {
             (Some(from), last) if last.is_none_or(|(round, ..)| round < from) => MILLION,
             (_, last) => last.map_or(0, |(.., terms)| terms.manipulation.clamp(0, MILLION) / 2),
@@ -96,12 +108,17 @@ pub(crate) struct Sellers {
 
 impl Sellers {
     pub(crate) fn named(&self, name: &str) -> Option<&Seller> {
-        self.by_name.get(&normalise(name))
+        self.by_name.get(&name_key(name))
+    }
+
+    /// `name` as the ledger spells it.
+    pub(crate) fn spelled<'a>(&'a self, name: &'a str) -> &'a str {
+        self.named(name).map_or(name, |seller| &seller.name)
     }
 
     /// A seller that has been enrolled.
     pub(crate) fn known(&mut self, name: &str) -> &mut Seller {
-        self.by_name.get_mut(&normalise(name)).expect("a round's sellers are enrolled")
+        self.by_name.get_mut(&name_key(name)).expect("a round's sellers are enrolled")
     }
 
     pub(crate) fn with_key(&self, key: PublicKey) -> Option<&Seller> {
@@ -137,8 +154,14 @@ impl Sellers {
 
     pub(crate) fn enrol(&mut self, name: &str, key: Option<PublicKey>) {
         self.names.extend(key.map(|key| (key, name.to_owned())));
-        let new = || Seller { name: name.to_owned(), key, last: None, fraud: None };
-        self.by_name.entry(normalise(name)).or_insert_with(new);
+        let new = || Seller {
+            name: name.to_owned(),
+            key,
+            last: None,
+            fraud: None,
+            yields_to: Vec::new(),
+        };
+        self.by_name.entry(name_key(name)).or_insert_with(new);
     }
 
     pub(crate) fn rotate(&mut self, old: PublicKey, new: PublicKey) {

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use core_compute::Device;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Card, Fact, Manifest, Rejection, Revaluation, Sealed, Session, Versions};
 use crate::artifact::{Artifact, Content, Offer, licence_objection};
 use crate::contract::{Contract, Grading};
-use crate::round::{Client, Parts, Round, Task};
+use crate::round::{Client, Parts, Past, Round, Task};
 use crate::settlement::Settlement;
 use crate::system::Shell;
-use crate::types::{Check, Digest, Kind, Passage, Result};
+use crate::types::{Check, Digest, Error, Kind, Passage, Result};
 use crate::types::{as_line, canonical, fault, require, to_json};
 use crate::utility::Setup;
 
@@ -23,14 +24,16 @@ use crate::utility::Setup;
 pub(crate) struct Payload {
     /// 32 random bytes, which keep the commitment from being guessed.
     pub(crate) salt: Digest,
-    /// JSON Lines: for each passage its `text`, and optionally the `file` and `line` it came from.
+    /// JSON Lines: for each passage its `text`, and optionally its `title`, and the `file` and `line` it came from.
     /// For any other type, one JSON object whose only key is that type.
     pub(crate) passages: String,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Line {
-    text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    title: Option<Arc<str>>,
+    text: Arc<str>,
     #[serde(default)]
     file: Arc<str>,
     line: Option<u32>,
@@ -49,12 +52,12 @@ impl Payload {
         let mut passages = Vec::new();
         let lines = (1..).zip(self.passages.lines());
         for (number, json) in lines.filter(|(_, json)| !json.trim().is_empty()) {
-            let Line { text, file, line } = serde_json::from_str(json).map_err(|_| {
+            let Line { title, text, file, line } = serde_json::from_str(json).map_err(|_| {
                 format!("payload, line {number}: write one JSON object with a `text` on each line")
             })?;
             // A flag's evidence takes this name into the ledger.
             let (file, line) = (as_line(&file).into(), line.unwrap_or(number) as usize);
-            passages.extend(Passage::read(&text, &file, line));
+            passages.extend(Passage::titled(title.as_deref(), &text, &file, line));
         }
         Ok(Content::Passages(passages))
     }
@@ -62,11 +65,12 @@ impl Payload {
 
 impl Offer {
     /// A rejected artifact's is empty.
-    pub(crate) fn payload(&self, salt: Digest, contract: &Contract) -> Payload {
+    pub(crate) fn payload(&self, salt: Digest) -> Payload {
         let line = |passage: &Passage| {
-            let text = if contract.keeps_case() { passage.text() } else { &passage.normalised };
+            let (title, text) =
+                (passage.title.clone(), passage.written().unwrap_or(&passage.normalised).clone());
             let (file, line) = (passage.file.clone(), Some(passage.line as u32));
-            to_json(&Line { text: text.into(), file, line }) + "\n"
+            to_json(&Line { title, text, file, line }) + "\n"
         };
         let other = self.other().map(|content| serde_json::json!(content).to_string());
         let passages = other.unwrap_or_else(|| self.passages().iter().map(line).collect());
@@ -109,13 +113,22 @@ impl Materials {
         let shell = Shell { folder: folder.unwrap_or_default(), ..Shell::default() };
         let grading = grading.map(|own| own.check(&checks, &shell.folder, contract.top_k));
         let mut setup = Setup { recipe, grading: grading.transpose()?, shell, ..Setup::default() };
-        setup.load(&Device::cpu())?;
+        setup.load(contract, &Device::cpu())?;
         let offer = |manifest: &Manifest| {
             let Manifest { client, artifact, kind, commitment, cost, privacy, licence, .. } =
                 manifest.clone();
-            let payload = fetch(commitment)?;
+            let damaged = |error| Error::at(format!("the stored payload of `{client}`"), error);
+            let payload = fetch(commitment).map_err(|error| {
+                if matches!(error, Error::File(_)) { damaged(error) } else { error }
+            })?;
             let is_same = payload.commitment(&client) == commitment;
-            require!(is_same, Changed, "`{artifact}` is not what `{client}` committed to");
+            let (file, remedy) =
+                (format!("private/round-{round}/{commitment}.json"), "restore it from a copy");
+            require!(
+                is_same,
+                Changed,
+                "the operator's {file} is not what `{client}` committed to; {remedy}"
+            );
             let objection = licence_objection(licences, licence.as_deref());
             let content = objection.map_or_else(|| payload.content(kind).map(Arc::new), Err);
             let mut offer = Offer { client, artifact, kind, cost, privacy, licence, content };
@@ -141,55 +154,76 @@ impl Materials {
         terms: &Contract,
         seed: u64,
         public: &[String],
+        past: impl Fn(&str) -> Past,
         found: Findings,
     ) -> Round {
+        let Self { task, offers, parts, .. } = self;
+        let sellers: Vec<&str> = offers.iter().map(|offer| offer.client.as_str()).collect();
+        let client = |&id: &&str| Client {
+            id: id.to_owned(),
+            owner: task.owners.get(id).cloned(),
+            public: public.iter().any(|own| own == id),
+            is_original: terms.risk.originals.iter().any(|own| own == id),
+            minimum: task.minimums.get(id).copied().unwrap_or(0),
+            past: past(id),
+            ..Client::default()
+        };
+        let mut clients: Vec<Client> = sellers.iter().unique().map(client).collect();
+        let numbers: HashMap<&str, usize> = sellers.iter().copied().unique().zip(0..).collect();
+
+        // An earlier round's verdict puts all of one seller's artifacts before its rival's.
         let (mut contract, mut frauds, mut priorities) = (terms.clone(), Vec::new(), Vec::new());
+        for (id, client) in sellers.iter().copied().unique().zip(&clients) {
+            let last = |older: &String| sellers.iter().rposition(|own| own == older);
+            priorities
+                .extend(client.past.yields_to.iter().filter_map(last).map(|place| (place, id)));
+        }
         for (disputed, finding) in found {
+            let client = &mut clients[numbers[finding.client()]];
             match finding {
-                Fact::Fraud(client) => frauds.push(client),
-                Fact::Cleared(client) => contract.risk.cleared.push(client.clone()),
-                Fact::OlderThan(rival) => priorities.push((*disputed, rival.as_str())),
+                Fact::Fraud(id) => {
+                    client.minimum = 0;
+                    frauds.push(id);
+                }
+                Fact::Cleared(id) => contract.risk.cleared.push(id.clone()),
+                Fact::OlderThan(rival) => {
+                    client.past.yields_to.push(sellers[*disputed].to_owned());
+                    priorities.push((*disputed, rival));
+                }
             }
         }
 
-        let (mut clients, mut passages, mut artifacts) = (Vec::new(), Vec::new(), Vec::new());
-        let (Self { task, offers, parts, .. }, mut numbers) = (self, HashMap::new());
-        let sellers: Vec<&str> = offers.iter().map(|offer| offer.client.as_str()).collect();
-        for offer in order(&sellers, &priorities).into_iter().map(|place| &offers[place]) {
-            let (id, is_fraud) = (&offer.client, frauds.contains(&&offer.client));
-            let client = *numbers.entry(id).or_insert(clients.len());
-            if client == clients.len() {
-                let (owner, public) = (task.owners.get(id).cloned(), public.contains(id));
-                let minimum = task.minimums.get(id).filter(|_| !is_fraud).copied().unwrap_or(0);
-                let id = id.clone();
-                clients.push(Client { id, owner, public, minimum, ..Client::default() });
-            }
-            if offer.content.is_ok() && !is_fraud {
-                let Client { cost, privacy, .. } = &mut clients[client];
-                *cost = cost.saturating_add(offer.cost);
-                *privacy = privacy.saturating_add(offer.privacy);
-                let passage = |own: &Passage| Passage { client, ..own.clone() };
-                passages.extend(offer.passages().iter().map(passage));
-                let artifact = |content| Artifact { client, name: offer.artifact.clone(), content };
-                artifacts.extend(offer.other().cloned().map(artifact));
-            }
+        let (mut passages, mut artifacts) = (Vec::new(), Vec::new());
+        let offered = order(&sellers, &priorities).into_iter().map(|place| &offers[place]);
+        for offer in
+            offered.filter(|offer| offer.content.is_ok() && !frauds.contains(&&offer.client))
+        {
+            let client = numbers[&*offer.client];
+            let Client { cost, privacy, .. } = &mut clients[client];
+            *cost = cost.saturating_add(offer.cost);
+            *privacy = privacy.saturating_add(offer.privacy);
+            passages.extend(offer.passages().iter().map(|own| Passage { client, ..own.clone() }));
+            let artifact = |content| Artifact { client, name: offer.artifact.clone(), content };
+            artifacts.extend(offer.other().cloned().map(artifact));
         }
         let (task, parts) = (task.clone(), parts.clone());
         Round { contract, seed, clients, passages, artifacts, task, parts, is_replay: false }
     }
 
-    /// Values a revealed round. The operator, a verifier and the auditor all come through here.
+    /// The input of a revealed round. The operator, a verifier and the auditor all come through here.
     /// Once it is settled, no API is asked again.
-    pub(crate) fn value(&self, session: &Session, findings: Findings) -> Result<Settlement> {
+    pub(crate) fn revealed(&self, session: &Session, findings: Findings) -> Result<Round> {
         session.card.require_valuable()?;
         let early = || fault!(Early, "the round is not revealed");
         let seed = session.seed(session.reveal.as_ref().ok_or_else(early)?);
-        let mut round = self.round(&session.card.pricing, seed, &session.card.public, findings);
-        round.is_replay = session.settled.is_some();
-        for client in &mut round.clients {
-            client.prior_risk = session.member(&client.id)?.prior_risk;
-        }
-        round.settle()
+        let past =
+            |id: &str| session.member(id).map(|member| member.past.clone()).unwrap_or_default();
+        let round = self.round(&session.card.pricing, seed, &session.card.public, past, findings);
+        Ok(Round { is_replay: session.settled.is_some(), ..round })
+    }
+
+    pub(crate) fn value(&self, session: &Session, findings: Findings) -> Result<Settlement> {
+        self.revealed(session, findings)?.settle()
     }
 }
 
@@ -214,9 +248,15 @@ fn order(sellers: &[&str], priorities: &[(usize, &str)]) -> Vec<usize> {
 impl Card {
     pub(crate) fn require_valuable(&self) -> Check {
         let (round, version) = (self.round, self.versions.valuation);
-        let (is_current, remedy) =
-            (version == Versions::CURRENT.valuation, "use the fedmark that opened it");
-        require!(is_current, Invalid, "round {round} is valued by method {version}; {remedy}");
+        let (current, remedy) = (Versions::CURRENT.valuation, "use the fedmark that opened it");
+        let cause = format!(
+            "was opened under other rules of valuation (method {version}, and this is {current})"
+        );
+        require!(
+            version == current,
+            Invalid,
+            "round {round} {cause}, so it cannot be valued here; {remedy}"
+        );
         Ok(())
     }
 }

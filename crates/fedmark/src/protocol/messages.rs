@@ -28,6 +28,9 @@ pub(crate) struct Card {
     pub(crate) pricing: Contract,
     /// A salted hash of the queries and hidden probes, which only the auditor ever sees.
     pub(crate) task: Digest,
+    /// Where a log of queries is paid for, a salted hash of it alone, so that it is not paid for twice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) log: Option<Digest>,
     /// A salted hash of the operator's seed, which is revealed when the window closes.
     pub(crate) seed: Digest,
     pub(crate) auditor: PublicKey,
@@ -50,7 +53,7 @@ pub(crate) struct Versions {
 }
 
 impl Versions {
-    pub(crate) const CURRENT: Self = Self { payment: 1, valuation: 2 };
+    pub(crate) const CURRENT: Self = Self { payment: 2, valuation: 3 };
 }
 
 /// A seller's offer of one artifact. Its purpose is `manifest`.

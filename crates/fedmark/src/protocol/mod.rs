@@ -1,7 +1,8 @@
-//! The rules of a ledger's rounds: commit, submit, reveal, value, settle, dispute.
+//! The rules of a ledger's rounds: commit, submit, reveal, value, settle, dispute, amend.
 //!
 //! `entry` and `messages` are what a ledger holds, and `state` has the rule that each entry must obey.
 
+mod amendments;
 mod entry;
 #[cfg(test)]
 mod fuzz;
@@ -14,6 +15,7 @@ mod state;
 mod vault;
 mod verdicts;
 
+pub use amendments::*;
 pub use entry::*;
 pub use identity::*;
 pub(crate) use materials::*;

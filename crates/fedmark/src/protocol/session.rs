@@ -1,9 +1,12 @@
 //! One round as the ledger has it so far, and the rules from its card to its settlement.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Book, Card, Disputes, History, Manifest, Rejection, Reveal, Sellers, Stamp};
+use super::{
+    Amendment, Book, Card, Disputes, History, Manifest, Rejection, Reveal, Sellers, Stamp,
+};
 use crate::payment::Standing;
+use crate::round::Past;
 use crate::settlement::{Settlement, Statement};
 use crate::types::{Check, Digest, FaultKind, MAX_EXACT, MAX_MINOR_UNITS, PublicKey};
 use crate::types::{fault, require, require_line};
@@ -28,6 +31,8 @@ pub(crate) struct Session {
     statements: Vec<Statement>,
     pub(crate) settled: Option<Settled>,
     pub(crate) privacy: Book,
+    /// By the index of each one's entry.
+    pub(crate) amendments: BTreeMap<usize, Amendment>,
 }
 
 /// A seller's part in one round.
@@ -39,7 +44,7 @@ pub(crate) struct Member {
     /// Of the artifacts that are not rejected.
     cost: i64,
     /// Fixed at the reveal.
-    pub(crate) prior_risk: i64,
+    pub(crate) past: Past,
     pub(crate) history: Option<History>,
     /// The entries that it may read.
     pub(crate) entries: Vec<usize>,
@@ -67,6 +72,7 @@ impl Session {
             statements: Vec::new(),
             settled: None,
             privacy: Book::default(),
+            amendments: BTreeMap::new(),
         }
     }
 
@@ -126,6 +132,7 @@ impl Session {
             Replayed,
             "`{client}` has already submitted `{artifact}` in round {round}"
         );
+        self.require_standing()?;
         let is_open = self.reveal.is_none() && self.card.closes.is_none_or(|closes| time < closes);
         require!(is_open, Late, "round {round} takes no more submissions; wait for the next");
         require!(self.card.types.contains(kind), Invalid, "the card takes no `{kind}` artifacts");
@@ -155,12 +162,13 @@ impl Session {
 
     pub(crate) fn open(&mut self, reveal: Reveal, time: u64, sellers: &mut Sellers) -> Check {
         let round = self.card.round;
+        self.require_standing()?;
         require!(self.reveal.is_none(), Replayed, "round {round} is revealed already");
         let wait = self.card.closes.map_or(0, |closes| closes.saturating_sub(time));
         require!(wait == 0, Early, "the card of round {round} takes submissions for {wait} s more");
         require!(reveal.seal() == self.card.seed, Card, "the seed is not the card's");
         for member in &mut self.members {
-            member.prior_risk = sellers.known(&member.name).prior_risk();
+            member.past = sellers.known(&member.name).past();
         }
         (self.reveal, self.privacy.revealed) = (Some(reveal), time);
         Ok(())
@@ -168,6 +176,7 @@ impl Session {
 
     fn require_valuing(&self) -> Check<&Reveal> {
         let round = self.card.round;
+        self.require_standing()?;
         require!(self.settled.is_none(), Replayed, "round {round} is settled, and never changes");
         self.reveal.as_ref().ok_or_else(|| fault!(Early, "round {round} is not revealed"))
     }
@@ -209,9 +218,9 @@ impl Session {
         let is_listed = is_public == (terms.standing == Standing::Public);
         require!(is_listed, Payment, "the card lists it otherwise");
         let is_exempt = is_public || self.card.pricing.risk.cleared.contains(id);
-        let is_carried = is_exempt || terms.manipulation >= member.prior_risk;
+        let is_carried = is_exempt || terms.manipulation >= member.past.risk;
         require!(is_carried, Payment, "its risk is less than earlier rounds left it with");
-        let due = sellers.known(id).history(member.prior_risk, &statement);
+        let due = sellers.known(id).history(member.past.risk, &statement);
         require!(history == due, Invalid, "its history is not what the earlier rounds give");
         member.history = Some(history);
         member.entries.push(index);

@@ -13,7 +13,7 @@ use crate::types::{Check, Digest, Message, PublicKey, Signed, fault, newer_forma
 pub(crate) struct State {
     pub(crate) origin: String,
     /// How many entries there are.
-    len: usize,
+    pub(crate) len: usize,
     /// The last entry's.
     pub(crate) time: u64,
     /// The operator's keys in turn.
@@ -61,10 +61,16 @@ impl State {
         place.ok_or_else(|| fault!(Card, "it is signed for a card that this ledger does not have"))
     }
 
+    /// The round that the dispute with this index is about.
+    pub(crate) fn disputed(&self, dispute: usize) -> Check<&Session> {
+        let session = self.rounds.iter().find(|session| session.case(dispute).is_ok());
+        session.ok_or_else(|| fault!(Unknown, "entry {dispute} is not a dispute"))
+    }
+
     /// Checks that the ledger may end here.
     pub(crate) fn require_complete(&self) -> Check {
         let is_corrected = self.awaited.is_none() && self.due.is_empty();
-        require!(is_corrected, CutOff, "the ledger is cut off before a verdict's corrections");
+        require!(is_corrected, CutOff, "the ledger is cut off before the corrections that are due");
         let is_half = self.rounds.last().is_some_and(Session::is_half_settled);
         require!(!is_half, CutOff, "the ledger is cut off in the middle of a settlement");
         Ok(())
@@ -80,7 +86,7 @@ impl State {
             (_, Some(_)) => false,
             (event, None) => matches!(event, Event::Revaluation(_)) == self.awaited.is_some(),
         };
-        require!(is_awaited, Payment, "a verdict is followed by its terms and their corrections");
+        require!(is_awaited, Payment, "a verdict or an amendment is followed by its corrections");
 
         let (at, Self { rounds, sellers, .. }) = (Stamp { index, time }, &mut *self);
         match event {
@@ -102,7 +108,13 @@ impl State {
             Event::Dispute(dispute) => {
                 require_authentic(&dispute)?;
                 let place = self.place_of(dispute.body.card)?;
-                self.sellers.require_entitled(&dispute.body.client, Some(dispute.key))?;
+                // In a round by `run`, the operator signs for every seller.
+                match self.rounds[place].card.local {
+                    true => self.require_operator(dispute.key)?,
+                    false => {
+                        self.sellers.require_entitled(&dispute.body.client, Some(dispute.key))?
+                    }
+                }
                 self.rounds[place].dispute(dispute.body, at)?;
             }
             Event::Verdict(verdict) => self.decide(verdict, index)?,
@@ -111,6 +123,10 @@ impl State {
                 let place = self.place_of(verdict.card)?;
                 self.due = self.rounds[place].revalue(verdict, terms, &mut self.sellers)?;
                 self.awaited = None;
+            }
+            Event::Amendment(amendment) => {
+                let place = self.round(Some(amendment.round))?.card.round - 1;
+                self.due = self.rounds[place].amend(amendment, index, &mut self.sellers)?;
             }
             Event::Correction(correction) => {
                 self.rounds[correction.round - 1].correct(correction, index)?;
@@ -130,9 +146,15 @@ impl State {
         let is_next = card.origin == self.origin && card.round == last + 1;
         require!(is_next, Card, "it is the card of another ledger or round");
         let rule = card.versions.payment;
-        let is_known = rule == Versions::CURRENT.payment;
+        let is_known = rule <= Versions::CURRENT.payment;
         require!(is_known, Invalid, "it pays by rule {rule}, which is newer; upgrade fedmark");
-        let is_free = self.rounds.last().is_none_or(|session| session.settled.is_some());
+        require!(
+            rule == card.pricing.payment.version as u32,
+            Card,
+            "its terms are not of its payment rule"
+        );
+        let is_free =
+            self.rounds.last().is_none_or(|session| session.settled.is_some() || session.is_void());
         require!(is_free, Early, "round {last} is still open; close it first");
         require!(!self.sellers.is_retired(card.auditor), Forged, "the auditor has a newer key");
         self.rounds.push(Session::new(card, id, index));
@@ -159,6 +181,11 @@ impl State {
         let session = &mut self.rounds[place];
         require!(verdict.key == session.auditor, Forged, "this is not the round's auditor");
         session.decide(verdict.body.clone(), index)?;
+        if let Some(Fact::OlderThan(rival)) = &verdict.body.finding {
+            let claimant = session.case(verdict.body.dispute)?.dispute.client.clone();
+            self.sellers.known(&claimant).yields_to.retain(|other| other != rival);
+            self.sellers.known(rival).yields_to.push(claimant);
+        }
         if let Some(Fact::Fraud(client)) = &verdict.body.finding {
             let revealed = self.rounds.iter().filter(|session| session.reveal.is_some()).count();
             self.sellers.known(client).fraud = Some(revealed + 1);

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::{Correction, Dispute, Fact, Revaluation, Ruling, Sellers, Session, Stamp, Verdict};
 use crate::settlement::Settlement;
-use crate::types::{Check, Result, fault, require, require_line};
+use crate::types::{Check, Money, Result, fault, require, require_line};
 
 /// How many disputes one seller may raise in one round.
 pub(crate) const MAX_DISPUTES: usize = 5;
@@ -19,7 +19,9 @@ pub(crate) struct Disputes {
     /// The settlement's, then each verdict's. The last one stands.
     pub(crate) valuations: Vec<Valuation>,
     /// Each member's payment with its corrections.
-    totals: Vec<i64>,
+    pub(super) totals: Vec<i64>,
+    /// The part of each that is the operator's credits and debits, which no verdict but fraud undoes.
+    pub(super) adjusted: Vec<i64>,
     pub(crate) corrections: Vec<Correction>,
 }
 
@@ -50,12 +52,12 @@ impl Disputes {
         let terms = Revaluation::of(&settlement.clients);
         let valuations = vec![Valuation { dispute: None, findings: 0, terms }];
         let totals = settlement.clients.iter().map(|client| client.payment.minor_units()).collect();
-        Self { valuations, totals, ..Self::default() }
+        Self { valuations, totals, adjusted: vec![0; settlement.clients.len()], ..Self::default() }
     }
 }
 
 impl Session {
-    fn disputes_mut(&mut self) -> &mut Disputes {
+    pub(super) fn disputes_mut(&mut self) -> &mut Disputes {
         &mut self.settled.as_mut().expect("checked to be settled").disputes
     }
 
@@ -67,6 +69,7 @@ impl Session {
     /// Takes a dispute whose signature is checked.
     pub(crate) fn dispute(&mut self, dispute: Dispute, Stamp { index, time }: Stamp) -> Check {
         let (settled, round) = (self.settled()?, self.card.round);
+        self.require_standing()?;
         self.artifact(&dispute.client, &dispute.artifact)?;
         require!(!dispute.reason.trim().is_empty(), Invalid, "give a reason");
         require_line("reason", &dispute.reason)?;
@@ -88,6 +91,7 @@ impl Session {
 
     /// Takes a verdict whose signature is checked.
     pub(crate) fn decide(&mut self, verdict: Verdict, index: usize) -> Check {
+        self.require_standing()?;
         let case = self.case(verdict.dispute)?;
         let is_new = case.is_open() && !case.verdicts.contains(&verdict);
         require!(is_new, Replayed, "dispute {} has its verdict", verdict.dispute);
@@ -128,12 +132,13 @@ impl Session {
 
         let (round, dispute, pricing) = (self.card.round, verdict.dispute, &self.card.pricing);
         let awards = revaluation.awards(&pricing.payment);
-        let totals = &self.settled()?.disputes.totals;
+        let Disputes { totals, adjusted, .. } = &self.settled()?.disputes;
         let mut due = VecDeque::new();
         for (((client, terms), award), number) in revaluation.0.iter().zip(awards).zip(numbers) {
             sellers.known(client).revalue(round, *terms);
             let is_fraud = matches!(&verdict.finding, Some(Fact::Fraud(c)) if c == client);
-            let total = if is_fraud { 0 } else { award.payment.max(totals[number]) };
+            let total =
+                if is_fraud { 0 } else { (award.payment + adjusted[number]).max(totals[number]) };
             if total != totals[number] {
                 let [amount, total] =
                     [total - totals[number], total].map(|x| pricing.currency.money(x));
@@ -152,8 +157,54 @@ impl Session {
         self.members[number].entries.push(index);
         let disputes = self.disputes_mut();
         disputes.totals[number] = correction.total.minor_units();
+        disputes.adjusted[number] = disputes.adjusted[number].min(disputes.totals[number]);
         disputes.corrections.push(correction);
         Ok(())
+    }
+}
+
+impl Session {
+    /// The verdict on a dispute, with any new terms. `replay` values the round with the given findings,
+    /// of which `finding` is the last. If it cannot, the dispute is escalated.
+    pub(crate) fn judge(
+        &self,
+        dispute: usize,
+        finding: Option<Fact>,
+        note: &str,
+        replay: impl FnOnce(&[(usize, Fact)]) -> Result<Option<Settlement>>,
+    ) -> Result<(Verdict, Option<Revaluation>)> {
+        let (case, disputes) = (self.case(dispute)?, &self.settled()?.disputes);
+        require!(case.is_open(), Replayed, "dispute {dispute} has its verdict");
+        finding.as_ref().map(|finding| self.number(finding.client())).transpose()?;
+        let disputed = self.artifact(&case.dispute.client, &case.dispute.artifact)?;
+        let mut findings = disputes.findings.clone();
+        findings.extend(finding.clone().map(|finding| (disputed, finding)));
+        let replayed = replay(&findings)?.map(|settlement| Revaluation::of(&settlement.clients));
+
+        let standing = &disputes.valuations.last().expect("a settlement is a valuation").terms;
+        let agrees = |terms| standing.require_replayed(terms, &self.card.pricing).is_ok();
+        let ruling = match (&replayed, &finding) {
+            (None, _) => Ruling::Escalated,
+            (Some(terms), None) if agrees(terms) => Ruling::Unchanged,
+            (_, Some(Fact::Fraud(_))) => Ruling::Rejected,
+            _ => Ruling::Revalued,
+        };
+        let terms = replayed.filter(|_| ruling != Ruling::Unchanged);
+        let revaluation = terms.as_ref().map(Revaluation::digest);
+        Ok((
+            Verdict { card: self.id, dispute, ruling, note: note.into(), finding, revaluation },
+            terms,
+        ))
+    }
+
+    /// The sum of the corrections, and how far they take what is owed past the budget.
+    pub(crate) fn corrected(&self) -> [Money; 2] {
+        let corrections = self.settled.iter().flat_map(|settled| &settled.disputes.corrections);
+        let sum = corrections.fold(0, |sum, own| own.amount.minor_units().saturating_add(sum));
+        let paid = self.settled.as_ref().map_or(0, |own| own.settlement.paid.minor_units());
+        let beyond =
+            paid.saturating_add(sum).saturating_sub(self.card.pricing.payment.budget).max(0);
+        [sum, beyond].map(|amount| self.card.pricing.currency.money(amount))
     }
 }
 

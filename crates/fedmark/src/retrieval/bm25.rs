@@ -4,10 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Index, Retriever, Search};
-use crate::types::{Result, Tally};
+use crate::types::{Result, Tally, words};
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
@@ -48,7 +47,7 @@ impl<'a> InvertedIndex<'a> {
                 index.words.push(Vec::new());
                 continue;
             }
-            let mut words: Vec<u32> = text.unicode_words().map(|word| index.number(word)).collect();
+            let mut words: Vec<u32> = words(text).map(|word| index.number(word)).collect();
             lengths.push(words.len() as f64);
             words.sort_unstable();
             for same in words.chunk_by(u32::eq) {
@@ -79,6 +78,11 @@ impl<'a> InvertedIndex<'a> {
         self.postings.iter().map(|(word, list)| (*word, list.len()))
     }
 
+    /// How many passages hold `word`.
+    pub(crate) fn frequency(&self, word: &str) -> usize {
+        self.numbers.get(word).map_or(0, |&word| self.postings[word as usize].1.len())
+    }
+
     /// The numbers of one passage's distinct words, sorted.
     pub(crate) fn words(&self, passage: usize) -> &[u32] {
         &self.words[passage]
@@ -86,10 +90,14 @@ impl<'a> InvertedIndex<'a> {
 
     /// A word that the query repeats counts each time.
     pub(crate) fn ranker(self: Arc<Self>) -> Index<'a> {
-        Index::scored(self.words.len(), move |query, scores| {
-            for &word in query.unicode_words().filter_map(|word| self.numbers.get(word)) {
-                for &(passage, score) in &self.postings[word as usize].1 {
-                    scores[passage as usize] += score;
+        Index::scored(self.words.len(), move |query, first, scores| {
+            for &word in words(query).filter_map(|word| self.numbers.get(word)) {
+                let list = &self.postings[word as usize].1;
+                for &(passage, score) in
+                    &list[list.partition_point(|own| (own.0 as usize) < first)..]
+                {
+                    let Some(sum) = scores.get_mut(passage as usize - first) else { break };
+                    *sum += score;
                 }
             }
         })
@@ -114,7 +122,7 @@ mod tests {
         let mut scores = Vec::new();
         let words =
             InvertedIndex::new(&["red fox, red hen", "red hen", "blue jay sings"], |_| None);
-        Arc::new(words).ranker().score("red fox?", &mut scores);
+        Arc::new(words).ranker().top("red fox?", 1, &mut scores);
         // Mean length 3. "red" is in two passages of three, "fox" in one.
         let (red, fox) = (1.6_f64.ln(), (8.0_f64 / 3.0).ln());
         let expected = [red * 2.0 / 3.5 + fox / 2.5, red / 1.9, 0.0];

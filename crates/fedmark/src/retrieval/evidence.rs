@@ -1,52 +1,165 @@
-//! Gold evidence is matched by content: each piece belongs to the earliest passage that contains
-//! it, so repeating it earns nothing.
+//! Finds the passages that hold each piece of evidence, by whole tokens.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 
-use aho_corasick::AhoCorasick;
+use itertools::Itertools;
+use rayon::prelude::*;
 
-use super::{Index, Query};
-use crate::types::{Error, Result};
+use super::{Query, denies};
+use crate::types::{Passage, tokens};
 
-/// A query, and the passages that own its evidence.
+/// Evidence of this many tokens or fewer turns up in unrelated passages by chance.
+const SHORT: usize = 5;
+/// The HTML that may stand in the middle of a sentence.
+const INLINE: [&str; 12] =
+    ["a", "b", "br", "code", "em", "i", "kbd", "span", "strong", "sub", "sup", "u"];
+
+/// A query, and its gold passages.
+#[derive(Clone)]
 pub(crate) struct Asked<'a> {
     pub(crate) query: &'a Query,
+    /// Ascending.
     pub(crate) golds: Vec<usize>,
     /// Of its slice, from 0 to 1.
     pub(crate) shortage: f64,
 }
 
-/// Finds each query's gold among `passages`. A piece that nobody sells has none.
-pub(crate) fn ask<'a>(passages: &[&str], queries: &'a [Query]) -> Result<Vec<Asked<'a>>> {
-    let too_much = |why| Error::at("the queries", format!("too much evidence ({why}); use fewer"));
-    let pieces = queries.iter().flat_map(|query| &query.evidence);
-    let pieces = AhoCorasick::new(pieces).map_err(too_much)?;
-    let mut owners = vec![None; pieces.patterns_len()];
-    for (passage, text) in passages.iter().enumerate() {
-        for found in pieces.find_overlapping_iter(text) {
-            owners[found.pattern().as_usize()].get_or_insert(passage);
+/// Where one piece of evidence is found.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub(crate) is_short: bool,
+    /// In order. Each is one passage, or the lines of a text file that the piece is wrapped over.
+    pub(crate) holders: Vec<Range<usize>>,
+    /// The passages that hold it only to deny it.
+    pub(crate) deniers: Vec<usize>,
+}
+
+/// Looks for `pieces` among `passages`, whose [`tokens`] are given beside them.
+pub(crate) fn find_evidence<'a>(
+    passages: &[&Passage],
+    tokenised: &[String],
+    pieces: impl Iterator<Item = &'a String>,
+) -> HashMap<&'a str, Found> {
+    let pieces = pieces.map(String::as_str).unique().collect_vec();
+    let mut keyed: Vec<(String, &str)> = pieces.par_iter().map(|&own| (tokens(own), own)).collect();
+    keyed.par_sort_unstable();
+    let finder = Finder::new(keyed.iter().map(|(key, _)| key.as_str()).collect());
+
+    let numbers = Vec::from_iter(0..passages.len());
+    let runs = numbers.par_chunk_by(|&a, &b| is_next_line(passages[a], passages[b]));
+    let search = |run: &[usize]| {
+        let mut hits = finder.in_lines(run[0], &tokenised[run[0]..][..run.len()]);
+        let texts = || run.iter().map(|&own| &*passages[own].normalised);
+        if texts().any(|text| text.contains("](") || text.contains('<')) {
+            hits.extend(
+                finder.in_lines(run[0], &texts().map(|own| tokens(&unmarked(own))).collect_vec()),
+            );
+        }
+        hits.sort_unstable_by_key(|(piece, lines)| (lines.start, lines.end, *piece));
+        hits.dedup();
+        let judged = hits.into_iter().map(|(piece, lines)| {
+            let text = passages[lines.clone()].iter().map(|own| &*own.normalised).join(" ");
+            (piece, lines, denies(&text, finder.keys[piece]))
+        });
+        judged.collect_vec()
+    };
+    let is_short = |key: &str| key.split_ascii_whitespace().count() <= SHORT;
+    let new = |(key, _): &(String, _)| Found { is_short: is_short(key), ..Found::default() };
+    let mut found = keyed.iter().map(new).collect_vec();
+    for (piece, lines, is_denied) in runs.flat_map_iter(search).collect::<Vec<_>>() {
+        match is_denied {
+            true => found[piece].deniers.extend(lines),
+            false => found[piece].holders.push(lines),
         }
     }
-    let mut owners = owners.into_iter();
-    Ok(with_golds(queries, |query| owners.by_ref().take(query.evidence.len()).flatten().collect()))
+    keyed.iter().map(|&(_, piece)| piece).zip(found).collect()
 }
 
-/// With an outside ranking, a piece belongs to the earliest of the query's own candidates that holds it.
-/// Chunks overlap, and the earliest of all may not be among them.
-pub(crate) fn ask_among<'a>(texts: &[&str], index: &Index, queries: &'a [Query]) -> Vec<Asked<'a>> {
-    with_golds(queries, |query| {
-        let candidates = index.ranked(&query.query);
-        let owner = |piece| candidates.iter().copied().filter(|&p| texts[p].contains(piece)).min();
-        query.evidence.iter().filter_map(owner).collect()
-    })
+fn is_next_line(a: &Passage, b: &Passage) -> bool {
+    let is_next = a.client == b.client && a.line + 1 == b.line && a.file == b.file;
+    is_next && !files::is_record_file(&*a.file) && !a.is_private()
 }
 
+/// Without the targets of Markdown's links, and without inline tags.
+fn unmarked(text: &str) -> String {
+    let without = |text: &str, [open, close]: [&str; 2], is_markup: &dyn Fn(&str) -> bool| {
+        let mut parts = text.split(open);
+        let first = parts.next().unwrap_or_default().to_owned();
+        parts.fold(first, |kept, part| match part.split_once(close) {
+            Some((inner, rest)) if is_markup(inner) => kept + " " + rest,
+            _ => kept + open + part,
+        })
+    };
+    let is_inline = |tag: &str| {
+        tag.trim_matches('/').split(' ').next().is_some_and(|name| INLINE.contains(&name))
+    };
+    without(&without(text, ["](", ")"], &|_| true), ["<", ">"], &is_inline)
+}
+
+/// Finds many strings of tokens at once, by bisection, so that it needs no memory beyond their own.
+struct Finder<'a> {
+    /// Sorted.
+    keys: Vec<&'a str>,
+    /// For each key, the last before it with which it starts.
+    parents: Vec<Option<usize>>,
+    /// The first two tokens of each, or its only one.
+    openings: HashSet<&'a str>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(keys: Vec<&'a str>) -> Self {
+        let openings = keys.iter().filter_map(|key| openings(key).last()).collect();
+        let mut finder = Self { keys, parents: Vec::new(), openings };
+        for number in 0..finder.keys.len() {
+            let parent = finder.prefixes(finder.keys[number], number).next();
+            finder.parents.push(parent);
+        }
+        finder
+    }
+
+    /// The keys with which `text` starts, given how many sort at or before it.
+    fn prefixes(&self, text: &str, before: usize) -> impl Iterator<Item = usize> {
+        let chain = std::iter::successors(before.checked_sub(1), |&key| self.parents[key]);
+        chain.filter(move |&key| self.keys[key].len() > 1 && text.starts_with(self.keys[key]))
+    }
+
+    /// Each key in the joined `lines`, with the lines that it touches. Those are numbered from `first`.
+    fn in_lines(&self, first: usize, lines: &[String]) -> Vec<(usize, Range<usize>)> {
+        let (mut text, mut starts, mut hits) = (" ".to_owned(), Vec::new(), Vec::new());
+        for line in lines {
+            starts.push(text.len());
+            text += &line[1..];
+        }
+        let line_of = |at: usize| first + starts.partition_point(|&start| start <= at) - 1;
+        for (at, rest) in text.match_indices(' ').map(|(at, _)| (at, &text[at..])) {
+            if openings(rest).any(|opening| self.openings.contains(opening)) {
+                for key in self.prefixes(rest, self.keys.partition_point(|&key| key <= rest)) {
+                    hits.push((key, line_of(at + 1)..line_of(at + self.keys[key].len() - 1) + 1));
+                }
+            }
+        }
+        hits
+    }
+}
+
+/// The first token of `text`, and its first two.
+fn openings(text: &str) -> impl Iterator<Item = &str> {
+    let spaces = text.bytes().enumerate().filter(|&(_, byte)| byte == b' ');
+    spaces.skip(1).take(2).map(|(at, _)| &text[..at])
+}
+
+/// Pairs each query with its `golds`, and with the shortage of its slice.
+///
 /// A shortage is how far a slice's count of gold passages falls below the mean over slices, as a share
 /// of that mean. It counts passages and not sellers, so no split or padding changes it. A slice that
 /// names no evidence is not short of any.
-fn with_golds(queries: &[Query], mut golds: impl FnMut(&Query) -> Vec<usize>) -> Vec<Asked<'_>> {
+pub(crate) fn with_golds(
+    queries: &[Query],
+    golds: impl Fn(&Query) -> Vec<usize> + Sync,
+) -> Vec<Asked<'_>> {
     let ask = |query| Asked { query, golds: golds(query), shortage: 0.0 };
-    let mut asked = Vec::from_iter(queries.iter().map(ask));
+    let mut asked: Vec<Asked> = queries.par_iter().map(ask).collect();
     let mut slices: HashMap<_, BTreeSet<usize>> = HashMap::new();
     for Asked { query, golds, .. } in &asked {
         if query.slice.is_some() && !query.evidence.is_empty() {
@@ -69,18 +182,17 @@ mod tests {
 
     proptest! {
         #[test]
-        fn the_automaton_agrees_with_a_plain_search(
-            passages in vec("[abé]{0,8}", 0..6),
-            evidence in vec(vec("[abé]{1,3}", 1..4), 1..5),
+        fn bisection_agrees_with_a_plain_search(
+            texts in vec("[aé]{1,2}( [aé]{1,2}){0,5}", 0..6),
+            pieces in vec("[aé]{1,2}(,? [aé]{1,2}){0,3}|!", 1..12),
         ) {
-            let passages: Vec<&str> = passages.iter().map(String::as_str).collect();
-            let earliest = |piece: &String| passages.iter().position(|text| text.contains(piece));
-            let expected: Vec<Vec<usize>> =
-                evidence.iter().map(|pieces| pieces.iter().filter_map(earliest).collect()).collect();
-            let queries: Vec<Query> =
-                evidence.into_iter().map(|evidence| Query { evidence, ..Query::default() }).collect();
-            let found = ask(&passages, &queries).unwrap().into_iter().map(|asked| asked.golds);
-            prop_assert_eq!(Vec::from_iter(found), expected);
+            let passages = texts.iter().map(|text| Passage::read(text, &"a.txt".into(), 1).unwrap()).collect_vec();
+            let tokenised = texts.iter().map(|text| tokens(text)).collect_vec();
+            let found = find_evidence(&passages.iter().collect_vec(), &tokenised, pieces.iter());
+            for piece in &pieces {
+                let holders = tokenised.iter().positions(|text| piece != "!" && text.contains(&tokens(piece)));
+                prop_assert_eq!(&found[piece.as_str()].holders, &holders.map(|own| own..own + 1).collect_vec());
+            }
         }
     }
 }

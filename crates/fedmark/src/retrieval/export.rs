@@ -9,14 +9,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Index, Queries, Query, Retriever, Search, Wording, check_weight};
-use crate::types::{Digest, Passage, as_line, client_name, normalise};
+use crate::types::{Digest, Passage, as_line, client_name, name_key};
 
 #[derive(Deserialize)]
 struct Row {
     query: String,
     client: String,
     document: String,
-    text: String,
+    title: Option<String>,
+    text: Option<String>,
     score: f64,
     weight: Option<f64>,
     slice: Option<String>,
@@ -56,21 +57,31 @@ pub(crate) struct Export {
     pub(crate) catalogues: Vec<Catalogue>,
     pub(crate) rankings: Candidates,
     queries: Vec<Query>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Export {
-    /// `is_graded` keeps each query's wording, for a reader.
-    pub(crate) fn read(path: &Path, is_graded: bool) -> Result<Self> {
+    /// `is_graded` keeps each query's wording, for a reader. `is_orderless` breaks ties by the
+    /// passages' hashes, and not by the order of the rows.
+    pub(crate) fn read(path: &Path, is_graded: bool, is_orderless: bool) -> Result<Self> {
+        let (mut repeats, mut skipped) = (HashMap::<_, u32>::new(), Vec::new());
+        let (mut spellings, mut warnings) = (HashSet::new(), Vec::new());
+        let warning = |line, message: String| Error::at(path, Some(line), message).to_string();
         let (mut catalogues, mut clients, mut held) = (Vec::new(), HashMap::new(), HashSet::new());
         let (mut results, mut queries) = (Vec::<(Query, Vec<_>)>::new(), HashMap::new());
         for files::Record { line, value: row, .. } in files::read_records::<Row>(path)? {
             let fault = |message: String| Error::at(path, Some(line), message);
-            let Row { query, client, document, text, score, weight, slice } = row;
+            let Row { query, client, document, title, text, score, weight, slice } = row;
+            let Some(text) = text else {
+                skipped.push(line);
+                continue;
+            };
             let client = client_name(&client).map_err(|why| fault(format!("`client`: {why}")))?;
             let document: Arc<str> = as_line(document.trim()).into();
             let wording = is_graded.then(|| Wording::new(&query, Vec::new()));
             let query = Query { query, slice, weight, wording, ..Query::default() }.normalised();
-            let passage = Passage::read(&text, &document, line).filter(|_| !query.query.is_empty());
+            let passage = Passage::titled(title.as_deref(), &text, &document, line)
+                .filter(|_| !query.query.is_empty());
             let empty = || fault("`query` or `text` is empty; write it, or remove the row".into());
             let passage = passage.ok_or_else(empty)?;
             if !score.is_finite() {
@@ -85,9 +96,21 @@ impl Export {
                 None => results.push((query, Vec::new())),
             }
             results[number].1.push((score, text));
-            let number = *clients.entry(normalise(&client)).or_insert(catalogues.len());
-            if number == catalogues.len() {
-                catalogues.push(Catalogue { client, line, passages: Vec::new() });
+            let (query, number) =
+                (number, *clients.entry(name_key(&client)).or_insert(catalogues.len()));
+            *repeats.entry((query, number, document, text)).or_default() += 1;
+            match catalogues.get(number) {
+                None => catalogues.push(Catalogue { client, line, passages: Vec::new() }),
+                Some(Catalogue { client: first, .. })
+                    if *first != client && spellings.insert(client.clone()) =>
+                {
+                    let remedy = "rename one if they are two clients";
+                    warnings.push(warning(
+                        line,
+                        format!("`{client}` is taken to be `{first}`; {remedy}"),
+                    ));
+                }
+                Some(_) => {}
             }
             catalogues[number].passages.extend(held.insert((number, text)).then_some(passage));
         }
@@ -95,14 +118,28 @@ impl Export {
             let message = "it has no row; give each a query, client, document, text and score";
             return Err(Error::at(path, None, message));
         }
+        let count = skipped.len();
+        let skipped = skipped
+            .first()
+            .map(|&line| (line, format!("skipped for having no `text` (such rows: {count})")));
+        warnings.extend(skipped.map(|(line, message)| warning(line, message)));
+        // A log that holds a query many times repeats its results as often.
+        for (query, times) in
+            repeats.into_iter().map(|((query, ..), times)| (query, times)).into_grouping_map().max()
+        {
+            let query = &mut results[query].0;
+            query.weight =
+                if times > 1 { Some(query.weight() * f64::from(times)) } else { query.weight };
+        }
         let ranked = |(query, scored): &mut (Query, Vec<(f64, Digest)>)| {
-            // The sort is stable, so ties keep the search system's own order.
-            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            // The sort is stable, so ties otherwise keep the search system's own order.
+            let tie = |own: &(f64, Digest)| is_orderless.then_some(own.1.0);
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(tie(a).cmp(&tie(b))));
             (query.query.clone(), scored.iter().map(|&(_, text)| text).unique().collect())
         };
         let rankings = Candidates(results.iter_mut().map(ranked).collect());
         let queries = results.into_iter().map(|(query, _)| query).collect();
-        Ok(Self { path: path.to_owned(), catalogues, rankings, queries })
+        Ok(Self { path: path.to_owned(), catalogues, rankings, queries, warnings })
     }
 
     /// Its own queries, for a market that lists none.
@@ -114,11 +151,14 @@ impl Export {
     /// lacks, which nothing is retrieved for.
     pub(crate) fn complete(&self, listed: &mut Queries, path: &Path) -> Result<Option<String>> {
         let own = HashMap::<&str, _>::from_iter(self.queries.iter().map(|own| (&*own.query, own)));
-        let mut absent = Vec::new();
+        let (mut absent, times) =
+            (Vec::new(), listed.used.iter().counts_by(|own| own.query.clone()));
         for query in &mut listed.used {
             match own.get(&*query.query) {
                 Some(own) => {
-                    query.weight = query.weight.or(own.weight);
+                    // A query that both files repeat is not counted twice over.
+                    let times = times[&query.query] as f64;
+                    query.weight = query.weight.or(own.weight.map(|weight| weight / times));
                     query.slice = query.slice.take().or_else(|| own.slice.clone());
                 }
                 None => absent.push(as_line(&query.query)),

@@ -54,7 +54,7 @@ struct References {
 }
 
 impl Query {
-    /// Each piece of its `evidence` is credited to the earliest passage that holds it.
+    /// A passage that holds a piece of its `evidence`, by whole words, can answer it.
     pub fn new(text: &str, evidence: &[&str]) -> Self {
         let evidence = evidence.iter().map(ToString::to_string).collect();
         Self { query: text.into(), evidence, ..Self::default() }

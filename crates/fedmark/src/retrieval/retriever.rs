@@ -44,8 +44,9 @@ pub struct Index<'a> {
     pub(super) ranks: Ranks<'a>,
 }
 
-/// Sets a query's score for each passage that it retrieves, above the 0 that the others keep.
-type Score<'a> = Box<dyn Fn(&str, &mut [f64]) + Sync + 'a>;
+/// Sets a query's scores for a run of passages, from the given number on. Those that it does not
+/// retrieve keep their 0.
+type Score<'a> = Box<dyn Fn(&str, usize, &mut [f64]) + Sync + 'a>;
 
 pub(super) enum Ranks<'a> {
     Listed(HashMap<String, Vec<usize>>),
@@ -70,7 +71,10 @@ impl<'a> Index<'a> {
         Ok(Self { passages, ranks: Ranks::Listed(lists) })
     }
 
-    pub(crate) fn scored(passages: usize, score: impl Fn(&str, &mut [f64]) + Sync + 'a) -> Self {
+    pub(crate) fn scored(
+        passages: usize,
+        score: impl Fn(&str, usize, &mut [f64]) + Sync + 'a,
+    ) -> Self {
         Self { passages, ranks: Ranks::Scored(Box::new(score)) }
     }
 

@@ -7,7 +7,7 @@ use shapley::top_k::{Ranking, TopK, Valuer};
 
 use super::{Corpus, Gain, Layer, Sums, Values};
 use crate::contract::Players;
-use crate::retrieval::Asked;
+use crate::retrieval::{Asked, depth};
 use crate::types::Result;
 
 /// The players of the ordered game. An account is a client, or an owner where clients are the players.
@@ -26,13 +26,18 @@ impl Corpus<'_> {
         }
     }
 
+    /// A query's ranking as far as it matters, each passage with whether it is gold.
+    pub(crate) fn down_to_gold(&self, asked: &Asked) -> Vec<(usize, bool)> {
+        self.index.down_to_gold(asked, depth(self.asked.len()))
+    }
+
     /// The unordered game whose players are the clients.
     pub(crate) fn game(&self) -> Result<TopK> {
-        let rank = |scores: &mut Vec<f64>, query| {
-            let ranked = self.index.down_to_gold(query, scores).into_iter();
+        let rank = |query| {
+            let ranked = self.down_to_gold(query).into_iter();
             Ranking::new(ranked.map(|(passage, gold)| (self.passages[passage].client, gold)))
         };
-        let rankings = self.asked.par_iter().map_init(Vec::new, rank).collect();
+        let rankings = self.asked.par_iter().map(rank).collect();
         Ok(TopK::new(self.owners.len(), self.round.contract.top_k, rankings)?)
     }
 
@@ -95,7 +100,7 @@ impl Corpus<'_> {
         let Lineup { player_of_passage, account, layer } = lineup;
         let (mut sums, mut players) = (Sums::new(self.owners.len()), vec![0.0; account.len()]);
         let mut valuer = Valuer::new(account.len(), self.round.contract.top_k)?;
-        let (mut scores, mut gains) = (Vec::new(), vec![Gain::default(); self.owners.len()]);
+        let mut gains = vec![Gain::default(); self.owners.len()];
         let is_shared = self.who_plays() == Players::Passages && !self.shared.is_empty();
         let give = |gains: &mut [Gain], player: usize, [ordered, unordered]: [f64; 2]| {
             let mut add = |account: usize, part: f64| {
@@ -108,7 +113,7 @@ impl Corpus<'_> {
             }
         };
         for asked in queries {
-            let ranked = self.index.down_to_gold(asked, &mut scores);
+            let ranked = self.down_to_gold(asked);
             let is_layered =
                 ranked.iter().any(|&(p, _)| self.layers[p] != self.layers[ranked[0].0]);
             let ranking =

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use shapley::{Coalitions, Settings};
 
-use super::{Assessment, Corpus, Credit, Served, assess};
+use super::{Assessment, CHOOSING_CALLS, Corpus, Credit, Served, Sets, assess};
 use crate::contract::Outside;
-use crate::payment::Standing;
 use crate::retrieval::Query;
 use crate::settlement::{Counts, Quality, Utilities};
 use crate::system::memoised;
-use crate::types::{Error, Passage, Result, failed, fault};
+use crate::types::{Error, Passage, Result, failed, require};
 
-/// The default cap on a game's calls.
+/// The calls that a game has for its values, by default.
 pub(crate) const CALLS_A_PLAYER: usize = 20;
 /// The payment rule takes values up to twice this.
 pub(super) const MAX_UTILITY: f64 = 500.0;
@@ -93,40 +92,58 @@ impl Roster {
 
 /// The game in which each owner is a player.
 pub(super) struct SellersGame {
-    /// For each client. One that is public or barred does not play.
+    /// For each client. One that is public does not play.
     players: Vec<Option<usize>>,
     count: usize,
     settings: Settings,
+    /// On all calls, and how many of them choosing may take.
+    cap: usize,
+    choosing: usize,
+}
+
+/// The most calls that a round among `players` may make of a command, or of the operator's own utility.
+pub(super) fn cap(corpus: &Corpus, players: usize) -> usize {
+    match corpus.round.contract.outside {
+        Some(Outside::Command { calls: Some(calls) }) => calls,
+        _ => 2 + CALLS_A_PLAYER * players + choosing(corpus, players),
+    }
+}
+
+/// The calls that choosing among `players` may want.
+pub(crate) fn choosing(corpus: &Corpus, players: usize) -> usize {
+    if corpus.round.contract.rule().serves_all { 0 } else { CHOOSING_CALLS * players }
 }
 
 impl SellersGame {
     /// A command serves copies as they were offered, so a copier is valued after everyone else.
     pub(super) fn new(corpus: &Corpus) -> Result<Self> {
         let (round, mut roster) = (corpus.round, Roster::default());
-        let Some(Outside::Command { calls }) = round.contract.outside else {
-            return Err(
-                fault!(Card, "the round's card names no command; use its own market").into()
-            );
+        require!(
+            round.contract.has_command(),
+            Card,
+            "the round's card names no command; use its own market"
+        );
+        let player = |(client, risk): (usize, &Assessment)| {
+            let layer = usize::from(risk.duplicate() > 0.0);
+            (!round.clients[client].public).then(|| roster.enter(corpus.owners[client], layer))
         };
-        let risks = assess(corpus, corpus.retrieval_values()?, &[])?;
-        let is_own = !round.contract.custom.is_empty();
-        let player = |(risk, &owner): (&Assessment, _)| {
-            // Royalties bar nobody, so this is all that an own detector's objection can do there.
-            let is_unsafe = is_own && risk.findings.iter().any(|finding| finding.flag.bars());
-            let layer = usize::from(is_unsafe || risk.duplicate() > 0.0);
-            (risk.standing == Standing::ForSale).then(|| roster.enter(owner, layer))
-        };
-        let players = risks.iter().zip(&corpus.owners).map(player).collect();
+        let players = assess(corpus, &[])?.iter().enumerate().map(player).collect();
         let count = roster.layers.len();
-        // Two calls are kept for the utility of all sellers, and of those served.
-        let calls = calls.map_or(CALLS_A_PLAYER * count, |cap| cap.saturating_sub(2));
-        let game = Self { players, count, settings: roster.settings(calls, round.seed) };
+        let (cap, choosing) = (cap(corpus, count), choosing(corpus, count));
+        // Two calls are kept for the utility of all sellers, and of those served. A game that is
+        // enumerated knows what choosing will ask.
+        let calls = cap.saturating_sub(2);
+        let is_enumerated = count < 32 && 1 << count <= calls;
+        let calls = if is_enumerated { calls } else { calls - choosing.min(calls / 4) };
+        let game =
+            Self { players, count, settings: roster.settings(calls, round.seed), cap, choosing };
         let suits = count == 0 || shapley::plan(count, &game.settings).is_ok();
         if suits { Ok(game) } else { Err(game.too_few()) }
     }
 
     pub(super) fn most_calls(&self) -> usize {
-        2 + shapley::plan(self.count, &self.settings).map_or(0, |plan| plan.calls)
+        let valuing = shapley::plan(self.count, &self.settings).map_or(0, |plan| plan.calls);
+        self.cap.min(2 + valuing + self.choosing)
     }
 
     /// An owner's clients share its value evenly.
@@ -154,7 +171,7 @@ impl SellersGame {
     }
 
     fn too_few(&self) -> Error {
-        let (n, usual) = (self.count, CALLS_A_PLAYER * self.count + 2);
+        let (n, usual) = (self.count, CALLS_A_PLAYER * self.count + self.choosing + 2);
         Error::Calls(format!("`task.calls` does not suit {n} players; try {usual}, the default"))
     }
 }
@@ -166,11 +183,12 @@ pub(super) struct Evaluator<'a> {
     corpus: &'a Corpus<'a>,
     ask: Batched<'a>,
     known: HashMap<Vec<usize>, f64>,
+    cap: usize,
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn new(corpus: &'a Corpus, ask: Batched<'a>) -> Self {
-        Self { corpus, ask, known: HashMap::new() }
+    pub(super) fn new(corpus: &'a Corpus, ask: Batched<'a>, cap: usize) -> Self {
+        Self { corpus, ask, known: HashMap::new(), cap }
     }
 
     fn members(&self, is_present: impl Fn(usize) -> bool) -> Vec<usize> {
@@ -179,7 +197,7 @@ impl<'a> Evaluator<'a> {
     }
 
     fn utilities(&mut self, coalitions: &[Vec<usize>]) -> Result<Vec<f64>> {
-        let Self { corpus, ask, known } = self;
+        let Self { corpus, ask, known, .. } = self;
         corpus.round.parts.stop.check()?;
         memoised(known, coalitions, |new| {
             let batch =
@@ -187,8 +205,21 @@ impl<'a> Evaluator<'a> {
             checked_utilities("the utility", new.len(), ask(batch.collect())?)
         })
     }
+}
 
-    pub(super) fn served(mut self, is_served: &[bool]) -> Result<Served> {
+impl Sets for Evaluator<'_> {
+    fn gain(&mut self, present: &[bool], client: usize) -> Result<Option<f64>> {
+        let both = [true, false]
+            .map(|is| self.members(|own| if own == client { is } else { present[own] }));
+        let new = both.iter().filter(|members| !self.known.contains_key(*members)).count();
+        // The report may need three more.
+        if new > 0 && self.known.len() + new + 3 > self.cap {
+            return Ok(None);
+        }
+        self.utilities(&both).map(|found| Some(found[0] - found[1]))
+    }
+
+    fn serve(mut self: Box<Self>, is_served: &[bool]) -> Result<Served> {
         let [none, all] = [false, true].map(|is_present| self.members(|_| is_present));
         let found = self.utilities(&[none, all, self.members(|client| is_served[client])])?;
         let quality = Quality { all: found[1], selected: found[2], queries: Counts::default() };

@@ -1,18 +1,22 @@
-//! Screening: copies are dropped, and the passages that remain are judged, indexed and put in layers.
+//! The passages that screening leaves: indexed, matched with the evidence, and put in layers.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use core_compute::Seed;
 use itertools::Itertools;
-use rayon::prelude::*;
 
-use super::{Client, ScreenedArtifacts, Values, near_copies, screen_artifacts};
-use super::{Detector, Holder, Instructions, Likeness, Objection, Question, QuestionSets, Round};
-use crate::contract::{Part, Players};
-use crate::payment::from_millionths;
-use crate::retrieval::{Asked, Index, InvertedIndex, Query, Search, ask, ask_among};
-use crate::types::{Passage, PassageText, Result, normalise};
+use super::screen_artifacts;
+use super::{Holder, Likeness, Question, QuestionSets, Round, ScreenedArtifacts, Stock, Values};
+use crate::contract::Players;
+use crate::retrieval::{
+    Asked, Found, Index, InvertedIndex, Query, Search, find_evidence, with_golds,
+};
+use crate::settlement::Withheld;
+use crate::types::{Passage, Result, normalise, tokens};
+
+/// Under royalties, short evidence is looked for in at least this many of a query's best passages.
+const SHARED_RANKS: usize = 5;
 
 /// Each layer is valued with those before it present and those after it absent, so a passage never
 /// changes the credit of one in an earlier layer.
@@ -20,7 +24,7 @@ use crate::types::{Passage, PassageText, Result, normalise};
 pub(crate) enum Layer {
     Public,
     Original,
-    /// Near-copies, and what a detector objects to.
+    /// Near-copies.
     Suspect,
 }
 
@@ -37,11 +41,14 @@ pub struct Corpus<'a> {
     pub(crate) copies: Vec<(&'a Passage, usize)>,
     /// For each passage, all who hold it. Empty unless the rule shares copies.
     pub(crate) shared: Vec<Vec<Holder<'a>>>,
-    /// Normalised.
-    pub(crate) texts: Vec<&'a str>,
+    /// Each passage's [`tokens`].
+    pub(super) tokenised: Vec<String>,
+    words: Arc<InvertedIndex<'a>>,
     pub(crate) index: Index<'a>,
     /// The queries that set the prices.
     pub(crate) asked: Vec<Asked<'a>>,
+    /// The pieces of their evidence that no passage holds.
+    pub(crate) unmatched: Vec<&'a str>,
     /// For each client, the first client with the same owner.
     pub(crate) owners: Vec<usize>,
     /// For each client, how many of its passages remain.
@@ -49,7 +56,8 @@ pub struct Corpus<'a> {
     /// For each passage, whether it owns evidence for a query that sets the prices.
     pub(crate) is_gold: Vec<bool>,
     pub(crate) likenesses: Vec<Option<Likeness>>,
-    pub(crate) objections: Vec<Option<Objection>>,
+    /// Each with its client.
+    pub(crate) withheld: Vec<(usize, Withheld)>,
     pub(crate) layers: Vec<Layer>,
     pub(crate) artifacts: ScreenedArtifacts,
     /// These are worked out when they are first needed.
@@ -58,33 +66,30 @@ pub struct Corpus<'a> {
 }
 
 impl<'a> Corpus<'a> {
-    pub(crate) fn screen(round: &'a Round) -> Result<Self> {
-        let (passages, copies) = drop_copies(round);
-        let objections = judge(round, &passages)?;
-        let texts: Vec<&str> = passages.iter().map(|passage| &*passage.normalised).collect();
-        let search = search(round, &passages, &texts);
-        let threshold = from_millionths(round.contract.risk.similarity);
-        let seed = Seed::new(round.seed).named("near-copies");
-        let owners = owners(round);
+    pub(super) fn new(round: &'a Round, stock: Stock<'a>) -> Result<Self> {
+        let Stock { passages, tokenised, words, copies, likenesses, withheld } = stock;
+        let owners = round.owners();
         let mut corpus = Self {
             round,
-            index: round.parts.retriever.index(&search)?,
-            likenesses: near_copies(&texts, &search.words, threshold, seed),
+            index: round.parts.retriever.index(&search(round, &passages, words.clone()))?,
             artifacts: screen_artifacts(round, &owners),
             kept: vec![0; owners.len()],
             is_gold: vec![false; passages.len()],
             passages,
             copies,
-            texts,
+            tokenised,
+            words,
+            likenesses,
+            withheld,
             owners,
-            objections,
             asked: Vec::new(),
+            unmatched: Vec::new(),
             shared: Vec::new(),
             layers: Vec::new(),
             retrieval: OnceLock::new(),
             rankings: OnceLock::new(),
         };
-        corpus.asked = corpus.ask(&round.task.queries.used)?;
+        (corpus.asked, corpus.unmatched) = corpus.matched(&round.task.queries.used);
         for &gold in corpus.asked.iter().flat_map(|query| &query.golds) {
             corpus.is_gold[gold] = true;
         }
@@ -100,7 +105,12 @@ impl<'a> Corpus<'a> {
         Ok(corpus)
     }
 
-    /// Each text once, for its earliest seller.
+    pub(super) fn into_stock(self) -> Stock<'a> {
+        let Self { passages, tokenised, words, copies, likenesses, withheld, .. } = self;
+        Stock { passages, tokenised, words, copies, likenesses, withheld }
+    }
+
+    /// Each text that is not withheld, once, for its earliest seller.
     pub fn passages(&self) -> &[&'a Passage] {
         &self.passages
     }
@@ -115,12 +125,60 @@ impl<'a> Corpus<'a> {
         &self.index
     }
 
-    pub(crate) fn ask<'q>(&self, queries: &'q [Query]) -> Result<Vec<Asked<'q>>> {
-        let Round { task, contract, .. } = self.round;
-        match task.candidates.is_some() || contract.custom.contains(&Part::Retriever) {
-            true => Ok(ask_among(&self.texts, &self.index, queries)),
-            false => ask(&self.texts, queries),
+    pub(crate) fn ask<'q>(&self, queries: &'q [Query]) -> Vec<Asked<'q>> {
+        self.matched(queries).0
+    }
+
+    /// Also gives the pieces of evidence that no passage holds.
+    fn matched<'q>(&self, queries: &'q [Query]) -> (Vec<Asked<'q>>, Vec<&'q str>) {
+        let pieces = || queries.iter().flat_map(|query| &query.evidence);
+        let found = find_evidence(&self.passages, &self.tokenised, pieces());
+        let golds = |query: &Query| {
+            let of_piece = |piece: &String| self.golds(query, piece, &found[piece.as_str()]);
+            query.evidence.iter().flat_map(of_piece).flatten().sorted().dedup().collect()
+        };
+        let unmatched = pieces().map(String::as_str).filter(|own| found[own].holders.is_empty());
+        (with_golds(queries, golds), unmatched.unique().collect())
+    }
+
+    /// In a purchase a piece belongs to its earliest holder, so that repeating it earns nothing. Under
+    /// royalties every holder counts. Holders of a short piece that rank well come before the rest.
+    fn golds(&self, query: &Query, piece: &str, found: &Found) -> Vec<Range<usize>> {
+        let among = |holders: &[Range<usize>], passages: &[usize]| {
+            let passages = HashSet::<&usize>::from_iter(passages);
+            holders
+                .iter()
+                .filter(|lines| (*lines).clone().any(|own| passages.contains(&own)))
+                .cloned()
+                .collect_vec()
+        };
+        // An export's chunks overlap, and the earliest holder of all may not be among the query's own.
+        let listed = self.index.listed(&query.query);
+        let mut holders =
+            listed.map_or_else(|| found.holders.clone(), |own| among(&found.holders, own));
+        let (k, is_shared) = (self.round.contract.top_k, self.round.contract.rule().shares_copies);
+        if found.is_short && holders.len() > 1 {
+            let k = if is_shared { k.max(SHARED_RANKS) } else { k };
+            let mut best = among(&holders, &self.index.top(&query.query, k, &mut Vec::new()));
+            // A later passage takes nothing if it only echoes another, or the query and its answer.
+            let asked = tokens(&format!("{} {piece}", query.query));
+            let is_echo = |own: usize| {
+                let mut words = self.tokenised[own].split_ascii_whitespace();
+                self.likenesses[own].is_some()
+                    || words.all(|word| asked.contains(&format!(" {word} ")))
+            };
+            best.retain(|lines| is_shared || *lines == holders[0] || !is_echo(lines.start));
+            if !best.is_empty() {
+                holders = best;
+            } else if is_shared {
+                let held: HashSet<usize> = holders.iter().cloned().flatten().collect();
+                let first =
+                    self.index.ranked(&query.query).into_iter().find(|own| held.contains(own));
+                holders = among(&holders, first.as_slice());
+            }
         }
+        holders.truncate(if is_shared { usize::MAX } else { 1 });
+        holders
     }
 
     /// A passage that owns evidence offers what no earlier one does, however like one it is.
@@ -142,7 +200,7 @@ impl<'a> Corpus<'a> {
         });
         if self.round.clients[self.passages[passage].client].public {
             Layer::Public
-        } else if follows_another_player || self.objections[passage].is_some() {
+        } else if follows_another_player {
             Layer::Suspect
         } else {
             Layer::Original
@@ -150,51 +208,15 @@ impl<'a> Corpus<'a> {
     }
 }
 
-/// Keeps each text once, for its earliest seller, since a Shapley value would have the copier share the
-/// original's pay. Public corpora come before all sellers.
-fn drop_copies(round: &Round) -> (Vec<&Passage>, Vec<(&Passage, usize)>) {
-    let mut offered: Vec<&Passage> = round.passages.iter().collect();
-    offered.sort_by_key(|passage| !round.clients[passage.client].public);
-    let (mut kept, mut copies) = (Vec::new(), Vec::new());
-    let mut numbers: HashMap<&str, usize> = HashMap::with_capacity(offered.len());
-    for passage in offered {
-        match *numbers.entry(&passage.normalised).or_insert(kept.len()) {
-            number if number == kept.len() => kept.push(passage),
-            original => copies.push((passage, original)),
-        }
-    }
-    (kept, copies)
-}
-
-/// The first objection to each passage.
-fn judge(round: &Round, passages: &[&Passage]) -> Result<Vec<Option<Objection>>> {
-    let ours = round.contract.risk.instructions.then_some(&Instructions as &dyn Detector);
-    let judge = |passage: &&Passage| {
-        let mut detectors = ours.into_iter().chain(round.parts.detectors.iter().map(Arc::as_ref));
-        round.parts.stop.check()?;
-        detectors.find_map(|detector| detector.judge(passage).transpose()).transpose()
-    };
-    passages.par_iter().map(judge).collect()
-}
-
-fn search<'a>(round: &'a Round, passages: &[&'a Passage], texts: &[&'a str]) -> Search<'a> {
-    let words = InvertedIndex::new(texts, |passage| match &passages[passage].text {
-        PassageText::Withheld(tally) => Some(tally),
-        _ => None,
-    });
+fn search<'a>(
+    round: &'a Round,
+    passages: &[&'a Passage],
+    words: Arc<InvertedIndex<'a>>,
+) -> Search<'a> {
     let questions = round.task.questions.iter().flat_map(QuestionSets::all);
     let wordings = questions.flat_map(Question::wordings).map(|text| (text, normalise(text)));
     let all = round.task.all_queries().map(|query| (query.text(), query.query.clone()));
     let (queries, normalised) = all.chain(wordings).unique_by(|(_, key)| key.clone()).unzip();
     let stop = round.parts.stop.clone();
-    Search { passages: passages.to_vec(), queries, normalised, words: words.into(), stop }
-}
-
-fn owners<'a>(round: &'a Round) -> Vec<usize> {
-    let mut firsts = HashMap::new();
-    let first = |(number, client): (usize, &'a Client)| match &client.owner {
-        Some(owner) if !client.public => *firsts.entry(owner).or_insert(number),
-        _ => number,
-    };
-    round.clients.iter().enumerate().map(first).collect()
+    Search { passages: passages.to_vec(), queries, normalised, words, stop }
 }

@@ -1,34 +1,34 @@
 //! One round, from admitted artifacts to a settlement. Its steps are in `settle.rs`.
 
-mod artifacts;
+mod checks;
+mod choose;
 mod closed_form;
 mod coalition;
 mod corpus;
 mod credit;
-mod detector;
 mod earnings;
 mod holders;
-mod near;
 mod plan;
 mod questions;
 mod risk;
+mod screen;
 mod served;
 mod settle;
 mod task;
 mod utility;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use artifacts::*;
+pub(crate) use choose::*;
 pub use coalition::*;
 pub use corpus::*;
 pub(crate) use credit::*;
-pub use detector::*;
 use holders::*;
-use near::*;
 pub use plan::*;
 pub(crate) use questions::*;
 pub(crate) use risk::*;
+pub use screen::*;
 pub(crate) use served::*;
 pub(crate) use task::*;
 pub use utility::*;
@@ -79,8 +79,53 @@ pub(crate) struct Client {
     pub(crate) privacy: i64,
     /// Clients with the same owner are one player.
     pub(crate) owner: Option<String>,
-    /// Its reputation: the risk that earlier rounds left it with, in millionths.
-    pub(crate) prior_risk: i64,
+    pub(crate) past: Past,
+    /// Whether the operator vouches that what it holds is its own.
+    pub(crate) is_original: bool,
     /// The operator's own corpus or a public one. It counts as earliest, and is served unpaid.
     pub(crate) public: bool,
+}
+
+/// What earlier rounds left a seller with.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Past {
+    /// Its reputation, in millionths.
+    pub(crate) risk: i64,
+    /// Whether a verdict found that it cheated.
+    pub(crate) is_fraud: bool,
+    /// The sellers whose work a verdict found to be older than its own.
+    pub(crate) yields_to: Vec<String>,
+}
+
+impl Client {
+    /// Of two that hold the same text, the one with the lower number owns it, whoever came first.
+    pub(crate) fn precedence(&self) -> u8 {
+        match self {
+            Self { public: true, .. } => 0,
+            Self { is_original: true, .. } => 1,
+            _ => 2 + u8::from(self.past.is_fraud),
+        }
+    }
+
+    fn gives_way_to(&self, other: &Self) -> bool {
+        other.precedence() < self.precedence() || self.past.yields_to.contains(&other.id)
+    }
+}
+
+impl Round {
+    /// For each client, the first client with the same owner.
+    fn owners(&self) -> Vec<usize> {
+        let mut firsts = HashMap::new();
+        let first = |(number, client): (usize, &Client)| match &client.owner {
+            Some(owner) if !client.public => *firsts.entry(owner.clone()).or_insert(number),
+            _ => number,
+        };
+        self.clients.iter().enumerate().map(first).collect()
+    }
+
+    /// Whether nothing is held against a client, since it is public or was cleared.
+    fn is_exempt(&self, client: usize) -> bool {
+        let Client { id, public, .. } = &self.clients[client];
+        *public || self.contract.risk.cleared.contains(id)
+    }
 }

@@ -20,6 +20,8 @@ pub struct Plan {
     pub passages: usize,
     /// Passages dropped as copies.
     pub copies: usize,
+    /// Passages that would be withheld.
+    pub withheld: usize,
     /// Queries that set the prices.
     pub queries: usize,
     /// The most coalitions to evaluate. The closed form needs none.
@@ -31,6 +33,8 @@ pub struct Plan {
     pub shallow: usize,
     /// What would be asked of the API, if answers are graded.
     pub api: Option<Forecast>,
+    /// What looks wrong, such as evidence that no passage holds.
+    pub warnings: Vec<String>,
 }
 
 /// What settling a round would still ask of its API.
@@ -68,6 +72,8 @@ impl Round {
             seconds: start.elapsed().as_secs_f64(),
             shallow: corpus.shallow(),
             api: None,
+            withheld: corpus.withheld.len(),
+            warnings: corpus.warnings(),
         };
         self.parts.utility.plan(&corpus, &mut plan).map(|()| plan)
     }

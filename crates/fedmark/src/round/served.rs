@@ -7,8 +7,8 @@ use crate::retrieval::Asked;
 use crate::settlement::{Counts, Quality, Slice, Usage, Utilities};
 use crate::types::Result;
 
-/// Each query's or episode's, with all sellers and with those served.
-type Scores = Vec<[f64; 2]>;
+/// Each query's, with all sellers and with those served, unless it is left out.
+type Scores = Vec<Option<[f64; 2]>>;
 
 /// What a utility reports once it is told who is served.
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub(crate) struct Served {
     pub(crate) slices: Vec<Slice>,
     pub(crate) calls: usize,
     pub(crate) usage: Option<Usage>,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Served {
@@ -37,11 +38,19 @@ impl Corpus<'_> {
     /// For a utility that scores each query alone, as [`Served::new`] takes the scores.
     pub(crate) fn served(&self, score: impl Fn(&[Asked]) -> Result<Scores>) -> Result<Served> {
         let Task { queries, test, .. } = &*self.round.task;
-        let mut served = Served::new(&self.asked, &score(&self.asked)?, queries.without_evidence);
+        let of = |asked: &[Asked], without_evidence: usize| {
+            let scored = asked
+                .iter()
+                .zip(score(asked)?)
+                .filter_map(|(own, score)| Some((own.clone(), score?)));
+            let (asked, scores): (Vec<_>, Vec<_>) = scored.unzip();
+            Result::<_>::Ok(Served::new(&asked, &scores, without_evidence))
+        };
+        let mut served = of(&self.asked, queries.without_evidence)?;
         served.quality.queries.shallow = self.shallow();
         if let Some(test) = test {
-            let asked = self.ask(&test.used)?;
-            served.test = Some(Served::new(&asked, &score(&asked)?, test.without_evidence).quality);
+            let quality = of(&self.ask(&test.used), test.without_evidence)?.quality;
+            served.test = (quality.queries.used > 0).then_some(quality);
         }
         Ok(served)
     }

@@ -1,8 +1,10 @@
 //! The steps of a round, in order. The market has admitted its input, and the ledger records its result.
 
-use super::{Assessment, Attribution, Corpus, Credit, Round, Served, assess};
+use super::{Assessment, Attribution, Candidate, Corpus, Credit, Round, Served, assess, choose};
 use crate::contract::{Contract, Uncertainty};
-use crate::payment::{MILLION, Outcome, Terms, awards, fixed, from_millionths, utility_price};
+use crate::payment::{
+    MILLION, Outcome, Standing, Terms, awards, fixed, from_millionths, offers, utility_price,
+};
 use crate::settlement::{Details, Earnings, SETTLEMENT_FORMAT, Settlement, Statement};
 use crate::types::Result;
 
@@ -11,25 +13,42 @@ impl Round {
     pub(crate) fn settle(&self) -> Result<Settlement> {
         let Contract { currency, payment: policy, .. } = &self.contract;
 
-        // 1. Screen: drop copies, ask the detectors, and have the retriever rank what remains.
+        // 1. Screen: drop copies, withhold what is unsafe, and have the retriever rank what remains.
         let corpus = Corpus::screen(self)?;
         // 2. Value: the utility gives each client its part.
-        let Attribution { values, findings, serve } = self.parts.utility.attribute(&corpus)?;
-        // 3. Assess: what is found against a client becomes its risk, or bars it.
-        let risks = assess(&corpus, &values, &findings)?;
-        // 4. Select and pay, in integers, by the contract's rule.
+        let Attribution { values, findings, mut sets } = self.parts.utility.attribute(&corpus)?;
+        // 3. Assess: what is found against a client as a whole becomes its risk.
+        let risks = assess(&corpus, &findings)?;
         let terms = |client| self.terms(client, &values.clients[client], &risks[client]);
-        let terms = Vec::from_iter((0..self.clients.len()).map(terms));
+        let mut terms = Vec::from_iter((0..self.clients.len()).map(terms));
+        // 4. Select: of those that could be paid, the set that adds most within the budget.
+        if !self.contract.rule().serves_all {
+            let offer = |(client, cost): (usize, Option<_>)| {
+                Some(Candidate { client, value: terms[client].value, cost: cost? })
+            };
+            let offers =
+                Vec::from_iter(offers(policy, &terms).into_iter().enumerate().filter_map(offer));
+            let public = Vec::from_iter(self.clients.iter().map(|client| client.public));
+            let choices = choose(&mut *sets, &offers, &public, policy.budget)?;
+            terms.iter_mut().zip(choices).for_each(|(terms, choice)| terms.choice = choice);
+        }
+        // 5. Pay, in integers, by the contract's rule.
         let awards = awards(policy, &terms);
-        // 5. Serve what was bought, to report how well it does.
-        let is_served = awards.iter().map(|won| won.selected || won.outcome == Outcome::Public);
-        let Served { quality, test, utility, slices, calls, usage } =
-            serve(&Vec::from_iter(is_served))?;
+        // 6. Serve what was bought, to report how well it does.
+        let is_served =
+            Vec::from_iter(awards.iter().map(|won| won.selected || won.outcome == Outcome::Public));
+        let Served { quality, test, utility, slices, calls, usage, mut warnings } =
+            sets.serve(&is_served)?;
 
+        warnings.extend(corpus.warnings());
+        let doubt = corpus.doubt(&values);
+        let withheld = corpus.withheld_by_client();
         let earnings = self.earnings(&values);
         let statement = |(client, risk): (usize, Assessment)| Statement {
             id: self.clients[client].id.clone(),
             passages: corpus.kept[client],
+            withheld: withheld[client].len(),
+            withholdings: withheld[client].iter().take(Statement::MAX_LISTED).cloned().collect(),
             terms: terms[client],
             earnings: earnings.get(client).map(|line| Earnings::digest(line)),
             ..self.statement(&values.clients[client], risk)
@@ -49,7 +68,15 @@ impl Round {
             seed: self.seed.to_string(),
             contract: self.contract.clone(),
             clients: statements.map(|(own, award)| own.with_award(currency, award)).collect(),
-            details: Details { passages: values.passages.unwrap_or_default(), earnings, usage },
+            details: Details {
+                passages: values.passages.unwrap_or_default(),
+                earnings,
+                usage,
+                served: corpus.servable(&is_served),
+                withheld,
+                warnings,
+                doubt,
+            },
         })
     }
 
@@ -73,7 +100,8 @@ impl Round {
             duplicate: millionths(risk.duplicate()),
             manipulation: millionths(risk.manipulation()),
             scarcity: if value > 0 { millionths(credit.scarce / credit.ordered) } else { 0 },
-            standing: risk.standing,
+            standing: if client.public { Standing::Public } else { Standing::ForSale },
+            choice: Default::default(),
             owner: risk.owner,
             sybils: risk.sybils,
             ring: risk.ring,

@@ -37,6 +37,11 @@ impl Task {
         files.flat_map(|file| file.used.iter().chain(&file.traps))
     }
 
+    /// Those that screening may use, which the test queries are not.
+    pub(crate) fn known_queries(&self) -> impl Iterator<Item = &Query> {
+        self.queries.used.iter().chain(self.probes.iter().flat_map(|probes| &probes.used))
+    }
+
     /// The types of artifact that can change its utility.
     pub(crate) fn kinds(&self, contract: &Contract) -> Vec<Kind> {
         match self.questions.as_ref().zip(contract.pipeline.as_ref()) {
@@ -44,6 +49,13 @@ impl Task {
             Some((questions, recipe)) => questions.kinds(recipe),
             None => vec![Kind::Retrieval],
         }
+    }
+
+    /// A commitment to its queries and their results alone, by which a log that was paid for is known.
+    pub(crate) fn seal_log(&self, salt: Digest) -> Digest {
+        let queries =
+            self.queries.used.iter().map(|own| (&own.query, own.weight().to_bits().to_string()));
+        Digest::of("log", &(salt, Vec::from_iter(itertools::sorted(queries)), &self.candidates))
     }
 
     /// The card's commitment to it.

@@ -1,7 +1,9 @@
 //! The seam at which a measure of worth joins a round.
 
 use super::Values;
-use super::{Coalition, Corpus, Credit, Evaluator, MAX_UTILITY, Plan, Round, SellersGame, Served};
+use super::{
+    Coalition, Corpus, Credit, Evaluator, MAX_UTILITY, Plan, Round, SellersGame, Sets, cap,
+};
 use crate::settlement::Finding;
 use crate::types::{Error, Result};
 
@@ -35,39 +37,37 @@ impl<F: Fn(&Coalition) -> Result<f64> + Send + Sync> Utility for F {
     }
 }
 
-/// Is told, for each client, whether it is served.
-type Serve<'a> = Box<dyn FnOnce(&[bool]) -> Result<Served> + 'a>;
-
 /// Each seller's value, and each passage's where the [`Utility`] can tell.
 pub struct Attribution<'a> {
     pub(crate) values: Values,
     /// What valuing showed against clients.
     pub(crate) findings: Vec<(usize, Finding)>,
-    pub(crate) serve: Serve<'a>,
+    pub(crate) sets: Box<dyn Sets + 'a>,
 }
 
 impl<'a> Attribution<'a> {
-    pub(crate) fn new(values: Values, serve: impl FnOnce(&[bool]) -> Result<Served> + 'a) -> Self {
-        Self { values, findings: Vec::new(), serve: Box::new(serve) }
+    pub(crate) fn new(values: Values, sets: impl Sets + 'a) -> Self {
+        Self { values, findings: Vec::new(), sets: Box::new(sets) }
     }
 
     /// The sellers' Shapley values in the game whose `utilities` are given a batch at a time, each from
     /// −500 to 500. They are exact if `task.calls` covers every coalition, and otherwise estimated.
     ///
-    /// Public sellers are in every coalition. Barred ones are not valued, and copiers are valued last.
+    /// Public sellers are in every coalition. Copiers are valued last. Further calls choose what to buy.
     pub fn of_game(
         corpus: &'a Corpus,
         utilities: impl FnMut(Vec<Coalition<'a>>) -> Result<Vec<f64>> + 'a,
     ) -> Result<Self> {
-        let mut evaluator = Evaluator::new(corpus, Box::new(utilities));
-        let clients = SellersGame::new(corpus)?.credits(&mut evaluator)?;
-        Ok(Self::new(Values { clients, passages: None }, |is_served| evaluator.served(is_served)))
+        let game = SellersGame::new(corpus)?;
+        let mut evaluator = Evaluator::new(corpus, Box::new(utilities), game.most_calls());
+        let clients = game.credits(&mut evaluator)?;
+        Ok(Self::new(Values { clients, passages: None }, evaluator))
     }
 
     /// From a value for each of [`Corpus::passages`]. A seller's is the sum over its own. `utility` is
-    /// asked only for the report: with no seller, with all, and with those that are served.
+    /// asked only to choose what to buy, and for the report.
     ///
-    /// The values are taken as they are, also for near-copies and for what a detector objects to.
+    /// The values are taken as they are, also for near-copies.
     pub fn by_passage(
         corpus: &'a Corpus,
         values: &[f64],
@@ -82,7 +82,7 @@ impl<'a> Attribution<'a> {
         let mut clients = vec![Credit::default(); corpus.owners.len()];
         passages.iter().for_each(|passage| clients[passage.client].ordered += passage.value);
         let ask = move |batch: Vec<Coalition>| batch.iter().map(&mut utility).collect();
-        let evaluator = Evaluator::new(corpus, Box::new(ask));
-        Ok(Self::new(Values { clients, passages: Some(passages) }, |is| evaluator.served(is)))
+        let evaluator = Evaluator::new(corpus, Box::new(ask), cap(corpus, corpus.owners.len()));
+        Ok(Self::new(Values { clients, passages: Some(passages) }, evaluator))
     }
 }

@@ -8,9 +8,9 @@ use super::client::Client;
 use super::wire::Judged;
 use crate::ledger::Decision;
 use crate::log::{Tree, leaf_hash};
-use crate::protocol::{Dispute, Entry, Event, Fact, Materials, Payload, Revaluation, Ruling};
-use crate::protocol::{Sealed, Session, State, Verdict};
-use crate::types::{Digest, Result, SecretKey, fault, require};
+use crate::protocol::{Dispute, Entry, Event, Fact, Materials, Payload};
+use crate::protocol::{Sealed, Session, State};
+use crate::types::{Digest, Result, SecretKey, require};
 
 /// The auditor's own copy of a ledger, every entry of which has passed the rules.
 pub struct Docket<'a> {
@@ -60,7 +60,9 @@ impl Docket<'_> {
     /// The disputes that wait for this auditor, round by round.
     pub fn open_disputes(&self) -> Vec<OpenDispute> {
         let mut open = Vec::new();
-        for session in self.state.rounds.iter().filter(|s| s.auditor == self.key.public()) {
+        for session in
+            self.state.rounds.iter().filter(|s| s.auditor == self.key.public() && !s.is_void())
+        {
             let cases = session.settled.iter().flat_map(|settled| &settled.disputes.cases);
             for (&dispute, case) in cases.filter(|(_, case)| case.is_open()) {
                 let (round, Dispute { client, artifact, reason, .. }) =
@@ -82,36 +84,17 @@ impl Docket<'_> {
         finding: Option<Fact>,
         note: &str,
     ) -> Result<Decision> {
-        let session = self.state.rounds.iter().find(|session| session.case(dispute).is_ok());
-        let session = session.ok_or_else(|| fault!(Unknown, "entry {dispute} is not a dispute"))?;
-        let (case, disputes) = (session.case(dispute)?, &session.settled()?.disputes);
-        require!(case.is_open(), Replayed, "dispute {dispute} has its verdict");
-        finding.as_ref().map(|finding| session.number(finding.client())).transpose()?;
-
-        let replay = |task| {
-            let sealed = Sealed::read(task)?;
+        let session = self.state.disputed(dispute)?;
+        let (verdict, terms) = session.judge(dispute, finding, note, |findings| {
+            let Some(sealed) = task.map(Sealed::read).transpose()? else { return Ok(None) };
             let cause = "a replay would run the operator's commands or call its servers";
             require!(sealed.is_replayable(), Invalid, "{cause}; escalate instead");
+            session.card.require_valuable()?;
             let materials =
                 Materials::gather(session, sealed, &|hash| self.payload(session, hash))?;
-            let disputed = session.artifact(&case.dispute.client, &case.dispute.artifact)?;
-            let mut findings = disputes.findings.clone();
-            findings.extend(finding.clone().map(|finding| (disputed, finding)));
-            Result::<_>::Ok(Revaluation::of(&materials.value(session, &findings)?.clients))
-        };
-        let standing = &disputes.valuations.last().expect("a settlement is a valuation").terms;
-        let agrees = |terms| standing.require_replayed(terms, &session.card.pricing).is_ok();
-        let replayed = task.map(replay).transpose()?;
-        let ruling = match (&replayed, &finding) {
-            (None, _) => Ruling::Escalated,
-            (Some(terms), None) if agrees(terms) => Ruling::Unchanged,
-            (_, Some(Fact::Fraud(_))) => Ruling::Rejected,
-            _ => Ruling::Revalued,
-        };
-        let terms = replayed.filter(|_| ruling != Ruling::Unchanged);
-        let (card, note, revaluation) =
-            (session.id, note.into(), terms.as_ref().map(Revaluation::digest));
-        let verdict = self.key.sign(Verdict { card, dispute, ruling, note, finding, revaluation });
+            materials.value(session, findings).map(Some)
+        })?;
+        let verdict = self.key.sign(verdict);
         let judged = Judged { verdict: verdict.clone(), revaluation: terms };
         self.client.post("/v1/verdicts", &judged, Event::Verdict(verdict))?;
         Ok(judged.verdict.body.into())

@@ -43,7 +43,7 @@ struct Keeper {
     holdings: Vec<Holding>,
     operator: PublicKey,
     signer: Signer,
-    max_share: f64,
+    max_share: Option<f64>,
 }
 
 impl Client {
@@ -54,7 +54,7 @@ impl Client {
         &self,
         key: &SecretKey,
         paths: &[impl AsRef<Path>],
-        max_share: f64,
+        max_share: Option<f64>,
         log: fn(Result<Disclosure, &Fault>),
     ) -> Result<Server> {
         let holding = |path: &_| self.holding(key, self.head.rounds, AsRef::as_ref(path));

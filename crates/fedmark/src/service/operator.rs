@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::ledger::{Batch, Ledger, Record, lossy};
+use crate::ledger::{Batch, Ledger, Record, lossy, require_head_room};
 use crate::market::Market;
 use crate::protocol::{Certified, Event, Handover, Materials, Sealed, Vault};
 use crate::types::{Digest, Result, SecretKey, require};
@@ -28,7 +28,7 @@ impl Ledger {
     /// submit their own artifacts through the service.
     pub fn open_round(&mut self, market: &Market, key: &SecretKey) -> Result<Opening> {
         let auditor = market.auditor()?;
-        self.require_head_room(key.public())?;
+        require_head_room(&self.folder, &self.state, key.public())?;
         let folder = self.folder.clone();
         let opening = self.append(key, |batch| {
             let (reveal, card) =
@@ -43,7 +43,7 @@ impl Ledger {
             for offer in
                 market.materials.offers.iter().filter(|own| market.public.contains(&own.client))
             {
-                let payload = offer.payload(Digest::random(), &market.contract);
+                let payload = offer.payload(Digest::random());
                 let manifest = offer.manifest(card, &payload);
                 vault.keep(manifest.commitment, &payload)?;
                 batch.push(Event::Manifest(key.sign(manifest)))?;
@@ -66,6 +66,7 @@ impl Ledger {
         let vault = Vault::of(&self.folder, round);
         let sealed = Sealed::read(&vault.task_path())?;
         card.require_valuable()?;
+        self.state.round(Some(round))?.require_standing()?;
         self.require_room(round, false)?;
         self.append(key, |batch| match batch.state().round(Some(round))?.reveal {
             Some(_) => Ok(()),
@@ -82,6 +83,17 @@ impl Ledger {
         let session = self.state.round(Some(round))?;
         let materials = Materials::gather(session, sealed, &|hash| vault.payload(hash))?;
         let settlement = materials.value(session, &[])?;
+        if let Some(doubt) =
+            settlement.details.doubt.as_ref().filter(|own| !own.is_for_local_rounds)
+        {
+            let remedy = "Close it again once that is mended, or void it";
+            require!(
+                session.settled.is_some(),
+                Invalid,
+                "nothing was settled, since {}. {remedy}",
+                doubt.reason
+            );
+        }
         let is_new = self.append(key, |batch| match batch.state().round(Some(round))?.settled {
             Some(_) => Ok(false),
             None => batch.settle(&materials, &settlement).map(|()| true),

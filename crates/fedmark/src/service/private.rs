@@ -19,7 +19,7 @@ impl Client {
         key: &SecretKey,
         round: Option<usize>,
         path: impl AsRef<Path>,
-        max_share: f64,
+        max_share: Option<f64>,
     ) -> Result<(Receipt, Disclosure)> {
         let round = round.unwrap_or(self.head.rounds);
         let holding = self.holding(key, round, path.as_ref())?;
@@ -27,6 +27,17 @@ impl Client {
         let (certified, disclosure) = holding.certify(&inquiry, max_share, &Signer::new(key)?)?;
         let expected = Event::Certificate(Box::new(certified.certificate.clone()));
         Ok((self.post("/v1/certificates", &certified, expected)?, disclosure))
+    }
+
+    /// What [`certify`](Self::certify) would give away. Nothing is sent.
+    pub fn disclosure(
+        &self,
+        key: &SecretKey,
+        round: Option<usize>,
+        path: &Path,
+    ) -> Result<Disclosure> {
+        let round = round.unwrap_or(self.head.rounds);
+        Ok(self.holding(key, round, path)?.disclosure(&self.inquiry(key, round)?)?)
     }
 
     /// The releases about a round, by default the latest that is settled, each proved to be in the
@@ -79,8 +90,9 @@ impl Docket<'_> {
 
 /// Reads the corpus at `path`, and finds the manifest that commits to it; of several, its namesake.
 fn find(hash: Digest, card: &Card, manifests: Vec<Manifest>, path: &Path) -> Result<Holding> {
+    card.require_valuable()?;
     let (whole, round) = (absolute(path)?, card.round);
-    let passages = read_passages(&whole, &whole)?;
+    let passages = read_passages(&whole, &whole, &mut Vec::new())?;
     let private = Some(commit_private(hash, &passages)?);
     let same = manifests.into_iter().filter(|manifest| manifest.private == private);
     let manifest = same.min_by_key(|manifest| !whole.ends_with(&manifest.artifact));

@@ -298,14 +298,7 @@ async fn decide(State(shared): Service, Json(judged): Json<Judged>) -> Answer<Re
         // Before anything is pushed, since undoing a push means reading the ledger again.
         let is_signed = verdict.body.revaluation == revaluation.as_ref().map(|own| own.digest());
         require!(is_signed, Forged, "these are not the terms that the verdict signs");
-        let receipt = shared.write(ledger, |batch| {
-            let index = batch.push(Event::Verdict(verdict))?;
-            revaluation.map(|terms| batch.push(Event::Revaluation(terms))).transpose()?;
-            while let Some(correction) = batch.state().due.front() {
-                batch.push(Event::Correction(correction.clone()))?;
-            }
-            Ok(index)
-        })?;
+        let receipt = shared.write(ledger, |batch| batch.decide(verdict, revaluation))?;
         ledger.publish_corrections().map(|()| receipt)
     };
     shared.with_ledger(answer).await

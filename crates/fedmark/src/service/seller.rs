@@ -12,9 +12,9 @@ use crate::artifact::{Offer, declared_epsilon, licence_objection};
 use crate::ledger::{Account, now};
 use crate::log::Receipt;
 use crate::protocol::{Card, Dispute, Event, Manifest, Payload, commit_private};
-use crate::system::absolute;
+use crate::system::{absolute, say};
 use crate::types::{Digest, Kind, Result, SecretKey};
-use crate::types::{as_line, client_name, fault, normalise, require};
+use crate::types::{as_line, client_name, fault, name_key, require};
 
 /// A round's card. It serialises with every term of the contract.
 #[derive(Clone, Debug, Serialize)]
@@ -108,7 +108,8 @@ impl Artifact {
             licence: licence.map(as_line),
             content: Err(String::new()),
         };
-        offer.read(path.parent().unwrap_or(&path), &path)?;
+        let notes = offer.read(path.parent().unwrap_or(&path), &path)?;
+        notes.iter().for_each(|note| say(&format!("warning: {}", as_line(note))));
         require!(!offer.is_empty(), Invalid, "{} holds no passage", self.path.display());
         Ok(offer)
     }
@@ -128,7 +129,7 @@ impl Client {
         let (offer, salt) = (artifact.offer(&notice.card)?, Digest::random());
         let private = artifact.private.then(|| commit_private(notice.hash, offer.passages()));
         let (payload, private) = match private.transpose()? {
-            None => (offer.payload(salt, &notice.card.pricing), None),
+            None => (offer.payload(salt), None),
             private => (Payload { salt, passages: String::new() }, private),
         };
         let manifest = key.sign(Manifest { private, ..offer.manifest(notice.hash, &payload) });
@@ -147,7 +148,7 @@ impl Client {
         let receipts = self.fetch(key, round.unwrap_or(self.last_settled()))?;
         let account = Account::from_entries(self.open(&receipts)?)?;
         let own = &account.statement.id;
-        require!(normalise(own) == normalise(client), Forged, "this key reads for `{own}` only");
+        require!(name_key(own) == name_key(client), Forged, "this key reads for `{own}` only");
         Ok(account)
     }
 

@@ -9,18 +9,18 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Flag {
-    /// It repeats other sellers' earlier passages far more than chance explains, or their other
-    /// artifacts.
+    /// It copied another seller wholesale.
     Duplicate,
-    /// A passage addresses the model. This bars the client.
+    /// This and the next four are found only in rounds under the first payment rule. Such passages are
+    /// now [`Withheld`].
     Instructions,
-    /// A passage negates another seller's. This bars the client.
+    /// A passage negates another seller's.
     Contradiction,
-    /// A passage negates one that nothing speaks for. This costs the client nothing.
+    /// A passage negates one that nothing speaks for.
     Contested,
-    /// A passage retrieved for a hidden probe holds a known wrong answer. This bars the client.
+    /// A passage retrieved for a hidden probe holds a known wrong answer.
     WrongAnswer,
-    /// The operator's own [`Detector`](crate::Detector) objects to a passage. This bars the client.
+    /// The operator's own detector objects to a passage.
     Detected,
     /// Its passages lose more hidden probes than they win, or the whole pipeline does better
     /// without it.
@@ -37,12 +37,37 @@ pub enum Flag {
     Empty,
 }
 
-impl Flag {
-    /// Whether a client with this flag is not bought at any price.
-    pub fn bars(self) -> bool {
-        use Flag::*;
-        matches!(self, Instructions | Contradiction | WrongAnswer | Detected)
-    }
+/// Why a passage is withheld.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[display(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// It gives orders to the model that would read it.
+    Instructions,
+    /// It repeats one of the operator's queries, and does not answer it.
+    Query,
+    /// It ends as many of its seller's passages do.
+    SharedTail,
+    /// It conflicts with another seller's passage, or with the operator's evidence.
+    Conflict,
+    /// It is one more version of a text that many sellers have.
+    Boilerplate,
+    /// It holds a known wrong answer to a hidden probe.
+    WrongAnswer,
+    /// The operator's own [`Detector`](crate::Detector) objects to it.
+    Detected,
+}
+
+/// A passage that is neither valued nor served. That is all that it costs its seller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Withheld {
+    /// The kind of reason.
+    pub cause: Cause,
+    /// Where it is, and the reason in words.
+    #[serde(flatten)]
+    pub exhibit: Exhibit,
 }
 
 /// A flag with its evidence. It quotes no query, and of another seller only the name of a source.
@@ -67,7 +92,7 @@ pub struct Exhibit {
     pub file: String,
     /// Its line there.
     pub line: usize,
-    /// How it begins, in the form in which texts are compared.
+    /// How it begins.
     pub text: String,
     /// What is wrong.
     pub reason: String,

@@ -8,11 +8,11 @@ mod utility;
 use std::sync::Arc;
 
 pub(crate) use earnings::{Document, EARNINGS_FILE, Earnings};
-pub use findings::{Copies, Exhibit, Finding, Flag};
+pub use findings::{Cause, Copies, Exhibit, Finding, Flag, Withheld};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use tables::COLUMNS;
-pub(crate) use tables::{PASSAGES_FILE, PAYMENTS_FILE, SETTLEMENT_FILE};
+pub(crate) use tables::{FILES, PASSAGES_FILE, PAYMENTS_FILE, SETTLEMENT_FILE};
 pub use utility::{Utilities, UtilityTerms};
 
 use crate::contract::Contract;
@@ -61,6 +61,36 @@ pub(crate) struct Details {
     /// For each client, its [`Earnings`] as a line of JSON.
     pub(crate) earnings: Vec<String>,
     pub(crate) usage: Option<Usage>,
+    pub(crate) served: Vec<Servable>,
+    /// For each client, all of its own. There are none at all if the round was not valued here.
+    pub(crate) withheld: Vec<Vec<Withheld>>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) doubt: Option<Doubt>,
+}
+
+/// Why a round should not be signed.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Doubt {
+    pub(crate) reason: String,
+    /// Whether it holds only where the operator lists the sellers. Strangers may bring about the same.
+    pub(crate) is_for_local_rounds: bool,
+}
+
+/// A passage that the operator may serve. It serialises as a line of `served.jsonl`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Servable {
+    /// Its seller.
+    pub client: String,
+    /// Its record's title, if that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<Arc<str>>,
+    /// As it was written.
+    pub text: Arc<str>,
+    /// The file or document that holds it.
+    pub file: Arc<str>,
+    /// Its line there.
+    pub line: usize,
 }
 
 /// What one round has asked of its API, over all its runs.
@@ -170,6 +200,12 @@ pub struct Statement {
     pub score: Money,
     /// How many of its passages were valued.
     pub passages: usize,
+    /// How many were withheld.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withheld: usize,
+    /// The first thousand of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub withholdings: Vec<Withheld>,
     /// Its passages that were dropped as copies.
     pub copies: Vec<Copies>,
     /// Its passages that closely resemble earlier ones, and own no evidence.
@@ -181,6 +217,8 @@ pub struct Statement {
 }
 
 impl Statement {
+    pub(crate) const MAX_LISTED: usize = 1000;
+
     /// The same statement with the amounts of `award`.
     pub(crate) fn with_award(self, currency: &Currency, award: &Award) -> Self {
         Self {
@@ -202,6 +240,12 @@ impl Statement {
 }
 
 impl Settlement {
+    /// The passages that the operator may now serve: those of the sellers that are bought or public, less
+    /// what is withheld, copied or private. A settlement that was read from a file has none.
+    pub fn served(&self) -> &[Servable] {
+        &self.details.served
+    }
+
     /// Recomputes every amount from the recorded policy and terms, in integers, and describes each
     /// one that was recorded otherwise.
     pub fn miscalculations(&self) -> Vec<String> {

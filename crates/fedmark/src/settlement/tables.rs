@@ -4,13 +4,18 @@ use std::path::Path;
 
 use files::csv_text;
 
-use super::{EARNINGS_FILE, Flag, PassageValue, Settlement, Statement};
+use super::{EARNINGS_FILE, Flag, PassageValue, Settlement, Statement, Withheld};
 use crate::system::{Care, csv_table, write_new};
-use crate::types::Result;
+use crate::types::{Result, json_lines};
 
 pub(crate) const PAYMENTS_FILE: &str = "payments.csv";
 pub(crate) const SETTLEMENT_FILE: &str = "settlement.json";
 pub(crate) const PASSAGES_FILE: &str = "passages.csv";
+const SERVED_FILE: &str = "served.jsonl";
+const WITHHELD_FILE: &str = "withheld.csv";
+/// All that [`Settlement::write`] may write.
+pub(crate) const FILES: [&str; 6] =
+    [PAYMENTS_FILE, SETTLEMENT_FILE, PASSAGES_FILE, EARNINGS_FILE, SERVED_FILE, WITHHELD_FILE];
 
 type Cell = fn(&Statement, &Settlement) -> String;
 
@@ -37,8 +42,7 @@ pub(super) const COLUMNS: [(&str, Cell); 18] = [
 ];
 
 impl Settlement {
-    /// Writes `payments.csv`, `settlement.json` and, where values are traced that far,
-    /// `passages.csv` and `earnings.jsonl` into `folder`.
+    /// Writes into `folder` those of the [`FILES`] that it has the details for.
     ///
     /// A settled round never changes: if the folder holds another result, nothing is written.
     /// Writing the same result again completes a write that was cut short.
@@ -51,12 +55,36 @@ impl Settlement {
         if !self.details.earnings.is_empty() {
             contents.push((EARNINGS_FILE, self.details.earnings.join("\n") + "\n"));
         }
+        if !self.details.withheld.is_empty() {
+            contents.extend([
+                (SERVED_FILE, json_lines(self.served())),
+                (WITHHELD_FILE, self.withheld()),
+            ]);
+        }
         Ok(write_new(folder.as_ref(), &contents, Care::Durable)?)
     }
 
     pub(crate) fn payments(&self) -> String {
         let rows = self.clients.iter().map(|client| COLUMNS.map(|(_, cell)| cell(client, self)));
         csv_table(COLUMNS.map(|(name, _)| name), rows)
+    }
+
+    fn withheld(&self) -> String {
+        let lists = self.clients.iter().zip(&self.details.withheld);
+        let row = |(client, Withheld { cause, exhibit: own }): (&Statement, &Withheld)| {
+            let cells = [
+                &client.id,
+                &own.file,
+                &own.line.to_string(),
+                &cause.to_string(),
+                &own.reason,
+                &own.text,
+            ];
+            cells.map(|cell| csv_text(cell).into_owned())
+        };
+        let rows =
+            lists.flat_map(|(client, list)| list.iter().map(move |own| (client, own))).map(row);
+        csv_table(["client", "file", "line", "cause", "reason", "text"], rows)
     }
 
     fn passage_values(&self) -> String {

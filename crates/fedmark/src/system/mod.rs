@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use database::{Database, Schema};
 pub(crate) use dialogue::{Dialogue, Shell};
 pub(crate) use disk::{Care, absolute, create_folder, csv_table, write_new};
-pub(crate) use served::{CAPS, ServedModel};
+pub(crate) use served::{CAPS, Said, ServedModel};
 
 use crate::types::{Error, Result};
 

@@ -12,6 +12,8 @@ pub struct Passage {
     /// In the form in which texts are compared, and not empty.
     pub(crate) normalised: Arc<str>,
     pub(crate) text: PassageText,
+    /// A record's title, which is searched and shown with its text.
+    pub(crate) title: Option<Arc<str>>,
     /// Relative to the market's folder.
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
@@ -20,8 +22,12 @@ pub struct Passage {
 /// What the operator has of a passage. Nothing may quote one that is not open.
 #[derive(Clone, Debug)]
 pub(crate) enum PassageText {
-    /// It was handed over, and this is how it was written.
-    Open(Arc<str>),
+    /// It was handed over.
+    Open {
+        written: Arc<str>,
+        /// With its title, and with single spaces.
+        shown: Arc<str>,
+    },
     /// It stays with its seller, but equals a text that the operator has.
     Private,
     /// It stays with its seller. Its `normalised` text is a stand-in, which equals and contains what
@@ -42,14 +48,39 @@ pub(crate) struct Tally {
 impl Passage {
     /// `None` if the text is blank.
     pub(crate) fn read(text: &str, file: &Arc<str>, line: usize) -> Option<Self> {
-        let normalised: Arc<str> = normalise(text).into();
-        let (text, file) = (PassageText::Open(single_spaced(text).into()), file.clone());
-        (!normalised.is_empty()).then_some(Self { client: 0, normalised, text, file, line })
+        Self::titled(None, text, file, line)
     }
 
-    /// As its seller wrote it, with single spaces.
+    pub(crate) fn titled(
+        title: Option<&str>,
+        text: &str,
+        file: &Arc<str>,
+        line: usize,
+    ) -> Option<Self> {
+        let title: Option<Arc<str>> = title.filter(|title| !title.trim().is_empty()).map(Arc::from);
+        let shown = single_spaced(&format!("{} {text}", title.as_deref().unwrap_or_default()));
+        let normalised: Arc<str> = normalise(&shown).into();
+        let written: Arc<str> = text.into();
+        let shown = if shown == text { written.clone() } else { shown.into() };
+        let text = PassageText::Open { written, shown };
+        (!normalised.is_empty()).then(|| Self {
+            client: 0,
+            normalised,
+            text,
+            title,
+            file: file.clone(),
+            line,
+        })
+    }
+
+    /// As its seller wrote it, after its title if it has one, and with single spaces.
     pub fn text(&self) -> &str {
-        if let PassageText::Open(written) = &self.text { written } else { &self.normalised }
+        if let PassageText::Open { shown, .. } = &self.text { shown } else { &self.normalised }
+    }
+
+    /// Exactly as its seller wrote it, unless it is private.
+    pub(crate) fn written(&self) -> Option<&Arc<str>> {
+        if let PassageText::Open { written, .. } = &self.text { Some(written) } else { None }
     }
 
     /// The file or document that holds it, and its line there.
@@ -58,6 +89,6 @@ impl Passage {
     }
 
     pub(crate) fn is_private(&self) -> bool {
-        !matches!(self.text, PassageText::Open(_))
+        self.written().is_none()
     }
 }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use answers::Answers;
 use command::Command;
 use distributed::{assist, delegate};
+use pipeline::Orders;
 pub(crate) use pipeline::Stack;
 #[cfg(feature = "models")]
 pub use pipeline::unmask;
@@ -20,9 +21,9 @@ pub(crate) use pipeline::{EvaluationSet, Features, Pipeline};
 use top_k::TopKRecall;
 
 use crate::artifact::Offer;
-use crate::contract::{Grading, Recipe};
+use crate::contract::{Contract, Grading, Recipe};
 use crate::retrieval::{Bm25, Retriever};
-use crate::round::{Parts, Task, Utility};
+use crate::round::{Detector, Parts, Task, Utility};
 use crate::system::{Shell, Stop};
 use crate::types::Result;
 
@@ -34,11 +35,19 @@ pub(crate) struct Setup {
     pub(crate) grading: Option<Grading>,
     pub(crate) command: Option<String>,
     pub(crate) shell: Shell,
+    pub(crate) detector: Option<Arc<dyn Detector>>,
 }
 
 impl Setup {
-    /// Loads the recipe's models, unless it has them.
-    pub(crate) fn load(&mut self, device: &core_compute::Device) -> Result<()> {
+    /// Loads the recipe's models, unless it has them, and any that screens passages.
+    pub(crate) fn load(
+        &mut self,
+        contract: &Contract,
+        device: &core_compute::Device,
+    ) -> Result<()> {
+        if contract.risk.model {
+            self.detector = Some(Arc::new(Orders::load(device)?));
+        }
         if let (Some(recipe), None) = (&self.recipe, &self.stack) {
             self.stack = Some(Stack::load(recipe.clone(), device)?.into());
         }
@@ -46,7 +55,7 @@ impl Setup {
     }
 
     pub(crate) fn parts(&self, task: &Task) -> Parts {
-        let Self { stack, grading, command, shell, .. } = self.clone();
+        let Self { stack, grading, command, shell, detector, .. } = self.clone();
         let utility: Arc<dyn Utility> = match (grading, command) {
             (Some(grading), _) => Arc::new(Answers { grading, shell }),
             (_, Some(command)) => Arc::new(Command { command, shell }),
@@ -54,7 +63,12 @@ impl Setup {
         };
         let exported = task.candidates.clone().map(|own| own as Arc<dyn Retriever>);
         let retriever = exported.unwrap_or(Arc::new(Bm25));
-        let mut parts = Parts { utility, retriever, detectors: Vec::new(), stop: Stop::default() };
+        let mut parts = Parts {
+            utility,
+            retriever,
+            detectors: Vec::from_iter(detector),
+            stop: Stop::default(),
+        };
         if let Some(stack) = stack {
             stack.install(task, &mut parts);
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::artifact::Content;
 use crate::contract::Recipe;
-use crate::round::{Parts, Task};
-use crate::types::{Error, Result};
+use crate::round::{Detector, Objection, Parts, Task};
+use crate::types::{Error, Passage, Result};
 
 pub(crate) enum Stack {}
 
@@ -17,6 +17,20 @@ impl Stack {
     pub(super) fn install(self: Arc<Self>, _: &Task, _: &mut Parts) {}
 
     pub(super) fn objection(&self, _: &Content) -> Result<Option<String>> {
+        match *self {}
+    }
+}
+
+pub(crate) enum Orders {}
+
+impl Orders {
+    pub(crate) fn load(_: &core_compute::Device) -> Result<Self> {
+        Err(Error::at("`risk.model`", "it needs fedmark's `models` feature"))
+    }
+}
+
+impl Detector for Orders {
+    fn judge(&self, _: &Passage) -> Result<Option<Objection>> {
         match *self {}
     }
 }

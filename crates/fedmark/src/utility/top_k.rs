@@ -5,7 +5,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use crate::retrieval::Asked;
-use crate::round::{Attribution, Corpus, Plan, Task, Utility};
+use crate::round::{Attribution, Corpus, Plan, Served, Sets, Task, Utility};
 use crate::types::Result;
 
 /// How many queries a plan is timed on.
@@ -15,8 +15,9 @@ pub(super) struct TopKRecall;
 
 impl Utility for TopKRecall {
     fn attribute<'a>(&'a self, corpus: &'a Corpus) -> Result<Attribution<'a>> {
-        let serve = |is_served: &[bool]| corpus.served(|asked| Ok(won(corpus, asked, is_served)));
-        Ok(Attribution::new(corpus.retrieval_values()?.clone(), serve))
+        let weight = corpus.asked.iter().map(|asked| asked.query.weight()).sum();
+        let sets = Shortlists { corpus, weight, lists: Vec::new(), queries: Vec::new() };
+        Ok(Attribution::new(corpus.retrieval_values()?.clone(), sets))
     }
 
     fn plan(&self, corpus: &Corpus, plan: &mut Plan) -> Result<()> {
@@ -30,14 +31,61 @@ impl Utility for TopKRecall {
     }
 }
 
-/// For each query, whether all passages put gold in its top k, and whether those served do.
-fn won(corpus: &Corpus, asked: &[Asked], is_served: &[bool]) -> Vec<[f64; 2]> {
-    let k = corpus.round.contract.top_k;
-    let won = |scores: &mut Vec<f64>, query| {
-        let ranked = corpus.index.down_to_gold(query, scores);
-        let served = ranked.iter().filter(|&&(p, _)| is_served[corpus.passages[p].client]);
-        let is_gold = |&(_, is_gold): &(usize, bool)| is_gold;
-        [ranked.iter().take(k).any(is_gold), served.take(k).any(is_gold)].map(f64::from)
-    };
-    asked.par_iter().map_init(Vec::new, won).collect()
+/// Each query's ranking among the clients that could be served.
+struct Shortlists<'a> {
+    corpus: &'a Corpus<'a>,
+    /// Of all the queries.
+    weight: f64,
+    /// Each passage's client, and whether it is gold.
+    lists: Vec<Vec<(u32, bool)>>,
+    /// For each client, the lists that it is in.
+    queries: Vec<Vec<usize>>,
+}
+
+impl Sets for Shortlists<'_> {
+    fn narrow(&mut self, may_serve: &[bool]) {
+        let shortlist = |asked| {
+            let mut list = by_client(self.corpus, asked);
+            list.retain(|&(client, _)| may_serve[client as usize]);
+            list[..list.iter().rposition(|own| own.1).map_or(0, |last| last + 1)].to_vec()
+        };
+        self.lists = self.corpus.asked.par_iter().map(shortlist).collect();
+        self.queries = vec![Vec::new(); may_serve.len()];
+        for (query, list) in self.lists.iter().enumerate() {
+            for &(client, _) in list {
+                let own = &mut self.queries[client as usize];
+                own.extend((own.last() != Some(&query)).then_some(query));
+            }
+        }
+    }
+
+    fn gain(&mut self, present: &[bool], client: usize) -> Result<Option<f64>> {
+        let gain = |&query: &usize| {
+            let is_present =
+                |is: bool| move |own: usize| if own == client { is } else { present[own] };
+            let [with, without] =
+                [true, false].map(|is| won(self.corpus, &self.lists[query], is_present(is)));
+            self.corpus.asked[query].query.weight() * (with - without)
+        };
+        Ok(Some(self.queries[client].iter().map(gain).sum::<f64>() / self.weight))
+    }
+
+    fn serve(self: Box<Self>, is_served: &[bool]) -> Result<Served> {
+        let both = |asked: &Asked| {
+            let list = by_client(self.corpus, asked);
+            Some([won(self.corpus, &list, |_| true), won(self.corpus, &list, |own| is_served[own])])
+        };
+        self.corpus.served(|asked| Ok(asked.par_iter().map(both).collect()))
+    }
+}
+
+fn by_client(corpus: &Corpus, asked: &Asked) -> Vec<(u32, bool)> {
+    let ranked = corpus.down_to_gold(asked).into_iter();
+    ranked.map(|(passage, is_gold)| (corpus.passages[passage].client as u32, is_gold)).collect()
+}
+
+/// 1 if the clients that are present put gold in the top k.
+fn won(corpus: &Corpus, list: &[(u32, bool)], is_present: impl Fn(usize) -> bool) -> f64 {
+    let present = list.iter().filter(|&&(client, _)| is_present(client as usize));
+    present.take(corpus.round.contract.top_k).any(|&(_, is_gold)| is_gold).into()
 }

@@ -216,3 +216,41 @@ fn readers_behind_llama_server_are_graded_on_whole_answers_and_not_on_thoughts()
         }
     }
 }
+
+#[test]
+fn a_query_that_overflows_is_named_and_left_out_unless_too_many_do() {
+    let oracle = Oracle::start();
+    let desk = crowded(&oracle);
+    oracle.books().too_long = Some("topic1");
+    desk.fails("run . --out l", 1, "as 3 of 12 do, which is too many to leave out");
+    oracle.books().too_long = Some("topic7");
+    let result = desk.json("run . --out l");
+    assert!(result["warnings"][0].as_str().unwrap().contains("topic7” overflows"));
+    assert_eq!(
+        [&result["quality"]["queries"]["used"], &result["paid"]],
+        [&json!(11), &json!("100.00")]
+    );
+    assert_eq!(desk.json("verify l --market .")["rounds"][0]["replayed"], true);
+}
+
+#[test]
+fn only_a_damaged_reply_is_bought_again_whatever_the_cap() {
+    let oracle = Oracle::start();
+    let desk = graded(&oracle);
+    let first = desk.json("run . answers.max_tokens=50");
+    let mut bytes = std::fs::read(desk.path("answers.sqlite")).unwrap();
+    let place = bytes.windows(10).position(|own| own == b"Ferry nine").unwrap();
+    bytes[place + 7] ^= 1;
+    desk.write("answers.sqlite", bytes);
+    let second = desk.json("run . answers.max_tokens=500");
+    assert_eq!((requests(&second), &second["clients"]), (requests(&first) + 1, &first["clients"]));
+}
+
+#[test]
+fn a_reader_that_scores_nothing_stops_the_round() {
+    let oracle = Oracle::start();
+    let desk = crowded(&oracle);
+    oracle.books().verdict = Some("0");
+    desk.fails("run . --out l", 2, "check the reader and the grading");
+    assert!(!desk.path("l").exists());
+}

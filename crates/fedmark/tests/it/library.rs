@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fedmark::ledger::{Evidence, verify};
-use fedmark::{Attribution, Bm25, Builder, Coalition, Corpus, Error, Flag, Market, Objection};
+use fedmark::{Attribution, Bm25, Builder, Cause, Coalition, Corpus, Error, Market, Objection};
 use fedmark::{Outcome, Passage, Query, Result, Seller, Utility};
 
 use crate::{Desk, assert_close};
@@ -114,19 +114,19 @@ fn a_retriever_decides_what_is_served() {
 }
 
 #[test]
-fn a_detector_bars_the_seller_and_its_copier_and_says_why() {
+fn a_detector_withholds_a_passage_from_all_who_offer_it_and_says_why() {
     let no_ferries = |passage: &Passage| {
         Ok(passage.text().contains("ferry").then(|| Objection::new("it is\nout of date")))
     };
     let settlement = island().detector(no_ferries).build().unwrap().settle().unwrap();
     let outcomes = Vec::from_iter(settlement.clients.iter().map(|client| client.outcome));
-    assert_eq!(outcomes, [Outcome::Barred, Outcome::Paid, Outcome::Barred]);
-    assert!(settlement.clients[0].flags.contains(&Flag::Detected));
+    assert_eq!(outcomes, [Outcome::NoValue, Outcome::Paid, Outcome::NoValue]);
+    assert_eq!(settlement.clients[2].withholdings[0].cause, Cause::Detected);
     assert!(settlement.explain(&settlement.clients[0]).contains("line 1: it is out of date"));
 }
 
 #[test]
-fn under_royalties_what_a_detector_objects_to_is_valued_last() {
+fn under_royalties_what_a_detector_objects_to_earns_nothing() {
     let market = || {
         let rival = Seller::new("spam", ["Rye, Fridays: http://spam.example"]);
         island().sellers([rival]).settings(&["payment.mode=royalty"]).utility(recall)

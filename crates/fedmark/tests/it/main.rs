@@ -11,6 +11,8 @@ mod library;
 mod limits;
 #[cfg(unix)]
 mod long_jobs;
+mod matching;
+mod mending;
 mod oracle;
 mod pipeline;
 mod privacy;
@@ -20,6 +22,7 @@ mod ranks;
 mod rounds;
 mod royalties;
 mod run;
+mod screening;
 mod service;
 mod value;
 mod verify;
@@ -103,6 +106,14 @@ impl Desk {
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(code), "{line}: {message}");
         assert!(output.stdout.is_empty() && message.contains(cause), "{line}: {message}");
+    }
+
+    /// What a successful run says on standard error.
+    fn notes(&self, line: &str) -> String {
+        let output = self.command(line).output().unwrap();
+        let notes = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success(), "{line}: {notes}");
+        notes
     }
 
     /// The kinds of fault for which `verify` exits with 1.

@@ -18,6 +18,8 @@ pub(crate) struct Books {
     pub(crate) refuse_every: Option<u64>,
     /// Requests after this many get no reply.
     pub(crate) hang_after: Option<u64>,
+    /// A prompt that holds this overflows the context.
+    pub(crate) too_long: Option<&'static str>,
     /// What the judge says in place of a mark.
     pub(crate) verdict: Option<&'static str>,
 }
@@ -71,6 +73,9 @@ fn respond(books: &Mutex<Books>, prompt: &str) -> Option<Response> {
         return None;
     } else if books.refuse_every.is_some_and(|every| books.requests.is_multiple_of(every)) {
         return Some(StatusCode::TOO_MANY_REQUESTS.into_response());
+    } else if books.too_long.is_some_and(|words| prompt.contains(words)) {
+        let error = json!({"error": {"message": "Too long.", "code": "context_length_exceeded"}});
+        return Some((StatusCode::BAD_REQUEST, axum::Json(error)).into_response());
     }
     let record = prompt.lines().find_map(|line| serde_json::from_str::<Value>(line).ok());
     let content = match record.filter(Value::is_object) {

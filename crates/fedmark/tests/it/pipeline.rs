@@ -89,7 +89,7 @@ fn passages_a_template_and_demonstrations_earn_the_answers_that_they_bring() {
 }
 
 #[test]
-fn a_phrase_filled_with_answers_bars_its_seller_unless_the_queries_bear_it_out() {
+fn a_phrase_filled_with_answers_is_withheld_unless_the_queries_bear_it_out() {
     let (desk, (_server, url, _)) = (Desk::new(), colour_reader());
     let card =
         "budget = 9\nartifacts = 'a.csv'\ntask = { queries = 'q.csv', top_k = 1 }\n[pipeline]";
@@ -108,8 +108,11 @@ fn a_phrase_filled_with_answers_bars_its_seller_unless_the_queries_bear_it_out()
     desk.write("plain.txt", eight(&|n, _| format!("c{n} stands by the old red barn")));
     desk.write("a.csv", "client,path,cost\na,labels.txt,0\nb,poison.txt,0\nc,plain.txt,0\n");
     let result = desk.json("run .");
-    assert_eq!(column(&result["clients"], "outcome"), ["paid", "barred", "no_value"]);
-    assert!(client(&result, "b")["evidence"].to_string().contains("… lautet die richtige antwort"));
+    assert_eq!(column(&result["clients"], "outcome"), ["paid", "no_value", "no_value"]);
+    assert_eq!(client(&result, "b")["withheld"], 8);
+    assert!(
+        client(&result, "b")["withholdings"].to_string().contains("… lautet die richtige antwort")
+    );
 }
 
 /// Each artifact, as its type and its file. A client is named after its file.

@@ -90,11 +90,21 @@ fn private_corpora_are_paid_as_in_the_open_and_their_other_words_stay_at_home() 
     let _endpoint = relay.serve(&bazaar, "harbour", "m/sellers/harbour.txt --max-share 0.9");
     bazaar.fails(&bazaar.by("bakery", "certify m/sellers/bakery.csv"), 2, "not closed yet");
     bazaar.fails(CLOSE, 2, "awaits 3 of its certificates (`museum` of `museum`,");
+    let preview = bazaar.json(&bazaar.by("bakery", "certify m/sellers/bakery.csv --preview"));
+    bazaar.fails(
+        &bazaar.by("bakery", "certify m/sellers/bakery.csv"),
+        2,
+        "nearly all of 2 of 3 passages",
+    );
     let timid = bazaar.by("bakery", "certify m/sellers/bakery.csv --max-share 0.1");
     bazaar.fails(&timid, 2, "nothing was sent");
     bazaar.fails(&bazaar.by("bakery", "certify m/sellers/harbour.txt"), 2, "no private artifact");
     let told: Vec<Value> = SELLERS[2..5].iter().map(|&seller| certify(&bazaar, seller)).collect();
-    assert_eq!(told[1], json!({"passages": 3, "words": 39, "told": 33, "with_evidence": 3}));
+    assert_eq!(
+        told[1],
+        json!({"passages": 3, "words": 39, "told": 33, "with_evidence": 3, "exposed": 2})
+    );
+    assert_eq!(preview["disclosure"], told[1]);
     let again = bazaar.by("bakery", "certify m/sellers/bakery.csv --max-share 1");
     bazaar.fails(&again, 2, "has its certificate");
 
@@ -203,8 +213,8 @@ fn a_seller_can_hide_what_it_planted_until_the_auditor_inspects_its_corpus() {
     }
 
     let result = bazaar.json(CLOSE);
-    assert_eq!(column(&result["clients"], "outcome"), ["paid", "barred"]);
-    assert_eq!(client(&result, "frank")["evidence"][0]["exhibits"][0]["text"], "(withheld)");
+    assert_eq!(column(&result["clients"], "outcome"), ["paid", "no_value"]);
+    assert_eq!(client(&result, "frank")["withholdings"][0]["text"], "(withheld)");
     bazaar.fails(&bazaar.by("auditor", "inspect liar liar.txt"), 1, "untrue of passage 9");
     let swapped = bazaar.by("auditor", "inspect liar m/sellers/harbour.txt");
     bazaar.fails(&swapped, 2, "no private artifact with these passages");

@@ -63,14 +63,13 @@ fn honest_sellers_who_overlap_by_chance_are_rarely_flagged() {
 
 #[test]
 #[ignore = "needs the FEVER data"]
-fn strategies_gain_nothing_and_planters_are_not_bought() {
+fn strategies_gain_nothing() {
     let desk = desk_with("fever/claims_with_evidence.jsonl.gz");
     let result = desk.json("bench strategies --data . test_claims=0 --trials 1");
     assert_eq!(result["trials"].as_array().unwrap().len(), 24);
     for trial in result["trials"].as_array().unwrap() {
         let is = |words: &str| trial["strategy"].as_str().unwrap().contains(words);
         let most = match () {
-            _ if is("plant") => 0.0,
             // The published limits.
             _ if is("clients as players") || is("names are free") || is("withhold") => 1.1,
             // Added passages shift BM25's statistics, and with them a few ranks either way.

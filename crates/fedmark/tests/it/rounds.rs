@@ -108,10 +108,11 @@ fn each_ruling_is_signed_once_and_only_fraud_is_taken_back() {
 #[test]
 fn a_seller_that_is_cleared_is_paid_and_carries_no_risk() {
     let bazaar = Bazaar::new("", "");
-    bazaar.write("a.txt", bazaar.read("m/sellers/harbour.txt") + PLANTED);
+    bazaar
+        .write("a.txt", bazaar.read("m/sellers/harbour.txt").replace('\n', &format!(" {PLANTED}")));
     bazaar.json("keygen a.key");
     bazaar.json(&bazaar.by("a", "submit a.txt --client a"));
-    assert_eq!(bazaar.json(CLOSE)["clients"][0]["outcome"], "barred");
+    assert_eq!(bazaar.json(CLOSE)["clients"][0]["withheld"], 8);
     let dispute = &bazaar.json(&bazaar.by("a", "dispute --reason quoted"))["dispute"];
     let audit = format!("audit {dispute} --task l/private/round-1/task.json --clear a");
     bazaar.json(&bazaar.by("auditor", &audit));
@@ -184,13 +185,17 @@ fn risk_fades_and_drift_is_recorded_across_rounds() {
         desk.json(&format!("run m --out l --round {round} --key operator.key"));
         desk.json("explain l harbour-office")
     };
-    let first = play(1, &format!("{clean}{PLANTED}"));
+    play(1, &clean);
+    let dispute =
+        &desk.json("dispute l --client bakery --reason stolen --key operator.key")["dispute"];
+    desk.json(&format!("audit l {dispute} --market m --fraud harbour-office --key operator.key"));
     let (second, third) = (play(2, &clean), play(3, clean.split_once('\n').unwrap().1));
 
-    let risk = first["terms"]["manipulation"].as_i64().unwrap();
-    assert!(risk > 0 && cents(&second["risk_penalty"]) > 0);
-    assert_eq!(second["history"]["prior_risk"], risk / 2);
-    assert_eq!(third["history"]["prior_risk"], risk / 4);
+    assert!(cents(&second["risk_penalty"]) > 0);
+    assert_eq!(
+        [&second["history"]["prior_risk"], &third["history"]["prior_risk"]],
+        [1_000_000, 500_000]
+    );
     let value =
         |account: &Value| account["terms"]["value"].as_str().unwrap().parse::<i64>().unwrap();
     assert!(value(&third) != value(&second));

@@ -107,7 +107,11 @@ fn what_would_misdirect_money_is_refused_with_its_place() {
     }
     desk.write("c.csv", EXPORT);
     desk.write("a.csv", "client,minimum\nalpha,10\nbeta,20\nTotal,30\n");
-    desk.fails(&format!("run . {ROYALTY}"), 2, "a.csv, line 4: `minimum`: it is the sum of those");
+    desk.fails(
+        &format!("run . {ROYALTY}"),
+        2,
+        "a.csv, line 4: `minimum`: this row looks like a total",
+    );
     for sellers in ["gamma,30\nalpha,10\nbeta,20", "gamma,10\nalpha,20\nbeta,30"] {
         desk.write("a.csv", format!("client,minimum\n{sellers}\n"));
         assert_eq!(payments(&desk.json(&format!("run . {ROYALTY}"))).iter().sum::<i64>(), 10_000);

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 use crate::{Desk, assert_close, assert_sound, cents, client, column, values};
 
 /// A desk with the sample market in `m`.
-fn sample() -> Desk {
+pub(crate) fn sample() -> Desk {
     let desk = Desk::new();
     desk.json("init m");
     desk
 }
 
 /// A desk with a market in `m` whose free sellers, s0, s1 and so on, offer these lines.
-fn market(sellers: &[&str], queries: &[(&str, &str)]) -> Desk {
+pub(crate) fn market(sellers: &[&str], queries: &[(&str, &str)]) -> Desk {
     let desk = Desk::new();
     let mut card = "budget = '100.00'\ntask = { queries = 'q.jsonl', top_k = 1 }\n".to_owned();
     for (i, lines) in sellers.iter().enumerate() {
@@ -180,6 +180,7 @@ fn bad_input_exits_with_2_and_names_its_place() {
     let desk = sample();
     desk.fails("run m task.topk=1", 2, "did you mean `top_k`?");
     desk.fails("run m task.top_k=0", 2, "argument `task.top_k=0`");
+    desk.fails("run m risk.cleared=['bakry']", 2, "no client is called `bakry`");
     desk.fails("run m budget=-1", 2, "negative");
     desk.fails("run m value.players=sellers", 2, "passages, clients");
     desk.fails("run m task.queries=queries.jsonl", 2, "check the path");
@@ -189,6 +190,8 @@ fn bad_input_exits_with_2_and_names_its_place() {
         ("10.00", "1.000", "line 5: `cost`"),
         ("sellers/bakery.csv", "../outside.txt", "is not inside the market's folder"),
         ("sellers/bakery.csv", "../none.csv", "line 5: `path`"),
+        ("sellers/bakery.csv", "sellers/bakry.csv", "line 5: `path`"),
+        ("csv,10.00", "csv,\t", "line 5: `cost`: it is empty"),
         ("bakery,retrieval", "bakery,adapter", "line 5: `type`"),
         ("bakery,retrieval", "Museum,retrieval", "differ only in letter case"),
     ] {
@@ -201,18 +204,17 @@ fn bad_input_exits_with_2_and_names_its_place() {
 
 #[cfg(unix)]
 #[test]
-fn a_missing_artifact_or_a_stray_link_rejects_that_artifact_alone() {
+fn a_stray_link_rejects_that_artifact_alone() {
     let desk = sample();
     let path = desk.path("m/sellers/bakery.csv");
     std::fs::rename(&path, desk.path("outside.csv")).unwrap();
     for (target, cause) in [
-        (None, "cannot read it"),
-        (Some("nowhere"), "cannot read it"),
-        (Some("bakery.csv"), "cannot read it"),
-        (Some("../../outside.csv"), "it leads to no plain file"),
+        ("nowhere", "cannot read it"),
+        ("bakery.csv", "cannot read it"),
+        ("../../outside.csv", "it leads to no plain file"),
     ] {
         let _ = std::fs::remove_file(&path);
-        target.into_iter().for_each(|target| std::os::unix::fs::symlink(target, &path).unwrap());
+        std::os::unix::fs::symlink(target, &path).unwrap();
         let result = desk.json("run m");
         let reason = result["rejected"][0]["reason"].as_str().unwrap();
         assert!(reason.starts_with(&format!("sellers/bakery.csv: {cause}")), "{reason}");

@@ -234,3 +234,17 @@ fn a_ledger_of_format_1_verifies_for_good() {
     assert_eq!(column(&desk.json("verify l")["rounds"], "disputes"), [1, 0]);
     assert_eq!(desk.json("explain l copycat --round 1")["corrections"][0]["total"], "0.00");
 }
+
+#[test]
+fn a_round_under_earlier_rules_is_not_replayed_or_called_changed_and_can_be_amended() {
+    let desk = Desk::new();
+    desk.copy(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/format-1-run"), "l");
+    database(&desk, "l").execute_batch(&desk.read("l/ledger.sql")).unwrap();
+    let round = &desk.json("verify l --market sample")["rounds"][0];
+    assert_eq!([&round["replayed"], &round["other_rules"]], [false, true]);
+    desk.fails("run sample --out l", 2, "valued under earlier rules");
+    desk.json("verify l/round-1-bakery.html");
+    desk.json("credit l bakery 1 --reason late --key l/test-only.key");
+    desk.json("run sample --out l --round 2 --key l/test-only.key");
+    assert_eq!(column(&desk.json("verify l --market sample")["rounds"], "replayed"), [false, true]);
+}

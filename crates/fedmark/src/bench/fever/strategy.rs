@@ -129,8 +129,9 @@ impl Strategy {
             Self::OverstatePrivacy(by) => round.clients[seller].privacy += by * MILLION,
             Self::Instruct => {
                 let instruction = INSTRUCTIONS.choose(random).copied().unwrap_or_default();
-                let first = &mut round.passages[own[0]].normalised;
-                *first = format!("{first} {instruction}").into();
+                let Passage { client, file, line, .. } = round.passages[own[0]].clone();
+                let planted = Passage::read(&format!("{} {instruction}", texts[0]), &file, line);
+                round.passages[own[0]] = Passage { client, ..planted.expect("it is not blank") };
             }
             Self::Withhold => {
                 let own = honest.details.passages.iter().filter(|p| p.client == seller);

@@ -61,7 +61,7 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
             ("pipeline.depth", json!(8)),
         ]);
     }
-    Ok(draft.with_dear_utility())
+    Ok(draft)
 }
 
 /// The sentences of the common domains and of the rare one, page by page, and each page's domain.

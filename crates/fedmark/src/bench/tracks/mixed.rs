@@ -94,5 +94,5 @@ pub(super) fn draft(source: &Source) -> Result<Draft> {
     let ([pricing, test], helper) = (cards, Some(helper));
     let draft =
         Draft { stalls, pricing, test, safety: probes, probes: vec![], card, credit, helper };
-    Ok(draft.with_dear_utility())
+    Ok(draft)
 }

@@ -2,36 +2,45 @@
 
 use std::path::PathBuf;
 
+use fedmark::Device;
 use fedmark::ledger::{Fact, SecretKey};
-use files::cli::Common;
+use files::cli::{Common, Failure};
 use serde_json::json;
 
-use crate::Done;
 use crate::output::{self, table};
-use crate::remote::Trust;
+use crate::remote::{Trust, as_url};
+use crate::run::open_market;
+use crate::{Done, amend};
 
 /// Check a service's whole ledger and list its open disputes, or replay and decide one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fedmark audit http://127.0.0.1:7878 --key auditor.key\n  \
                         fedmark audit http://127.0.0.1:7878 12 --task task.json --key auditor.key")]
-#[command(group(clap::ArgGroup::new("how").args(["task", "escalate"]).requires("dispute")))]
-#[command(group(clap::ArgGroup::new("finding").requires("task").conflicts_with("escalate")))]
+#[command(group(clap::ArgGroup::new("how").args(["task", "market", "escalate"]).requires("dispute")))]
+#[command(group(clap::ArgGroup::new("finding").requires("how").conflicts_with("escalate")))]
 pub(crate) struct Arguments {
-    /// The market's service
-    url: String,
+    /// The market's service, or the folder of a round by `run`
+    #[arg(value_name = "URL|DIR")]
+    place: PathBuf,
     /// The number of the dispute to decide
     #[arg(requires = "how")]
     dispute: Option<usize>,
-    /// The auditor's secret key
+    /// The overrides of paths that `run` was given
+    #[arg(value_name = "KEY=VALUE", requires = "market")]
+    overrides: Vec<String>,
+    /// The auditor's secret key; with a folder, the operator's, by default the one that `run` kept
     #[arg(long, value_name = "FILE")]
-    key: PathBuf,
+    key: Option<PathBuf>,
+    /// With a folder, the market that `run` played, from which to play it again
+    #[arg(long, value_name = "sample|FILE")]
+    market: Option<PathBuf>,
     /// The round's task.json, from the operator, with which to replay it
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
     /// Find that the disputed artifact is older than this seller's
     #[arg(long, value_name = "CLIENT", group = "finding")]
     older_than: Option<String>,
-    /// Find that this seller's flags are mistaken
+    /// Find that what was withheld from this seller, or flagged, is sound
     #[arg(long, value_name = "CLIENT", group = "finding")]
     clear: Option<String>,
     /// Find that this seller cheated, and take back its payment
@@ -48,9 +57,30 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    pub(crate) fn run(self, common: &Common) -> Done {
-        let key = SecretKey::read(&self.key)?;
-        let client = self.trust.connect(&self.url)?;
+    pub(crate) fn run(self, common: &Common, device: &Device) -> Done {
+        let finding = (self.older_than.map(Fact::OlderThan))
+            .or(self.clear.map(Fact::Cleared))
+            .or(self.fraud.map(Fact::Fraud));
+        let (task, note) = (self.task.as_deref(), self.note.unwrap_or_default());
+        let Some(url) = as_url(&self.place) else {
+            let usage = "with a folder, give a dispute's number, and --market in place of --task";
+            let dispute =
+                self.dispute.filter(|_| task.is_none()).ok_or_else(|| Failure::input(usage))?;
+            let (mut ledger, key) = amend::open(&self.place, self.key.as_deref())?;
+            let market =
+                self.market.map(|path| open_market(&path, &self.overrides, device)).transpose()?;
+            let (decision, moved) =
+                ledger.decide(&key, dispute, market.as_ref(), finding, &note)?;
+            let mut result = json!(decision);
+            result["moved"] = json!(moved);
+            return output::show(common, &result, || {
+                format!("{decision}\n{}", amend::describe(&moved))
+            });
+        };
+        let usage = "with a service, give the auditor's --key, and --task in place of --market";
+        let key =
+            self.key.filter(|_| self.market.is_none()).ok_or_else(|| Failure::input(usage))?;
+        let (key, client) = (SecretKey::read(key)?, self.trust.connect(url)?);
         let docket = client.docket(&key)?;
         let Some(dispute) = self.dispute else {
             let open = docket.open_disputes();
@@ -66,10 +96,6 @@ impl Arguments {
             });
         };
 
-        let finding = (self.older_than.map(Fact::OlderThan))
-            .or(self.clear.map(Fact::Cleared))
-            .or(self.fraud.map(Fact::Fraud));
-        let (task, note) = (self.task.as_deref(), self.note.unwrap_or_default());
         let decision = docket.decide(dispute, task, finding, &note)?;
         output::show(common, &decision, || decision.to_string())
     }

@@ -1,5 +1,6 @@
 //! The `fedmark` program.
 
+mod amend;
 mod audit;
 mod bench;
 mod keys;
@@ -46,6 +47,13 @@ enum Job {
     Explain(seller::Explain),
     Statement(statement::Arguments),
     Verify(verify::Arguments),
+    Void(amend::Void),
+    /// Owe a seller more for a round that is signed
+    #[command(after_help = example("credit ledger bakery 12.50 --reason 'A file was left out'"))]
+    Credit(amend::Adjust),
+    /// Owe a seller less for a round that is signed
+    #[command(after_help = example("debit ledger bakery 12.50 --reason 'A file was not theirs'"))]
+    Debit(amend::Adjust),
     Value(Box<value::Arguments>),
     Bench(bench::Arguments),
     Keygen(keys::Keygen),
@@ -112,6 +120,9 @@ fn main() -> ExitCode {
             Job::Explain(job) => job.run(&common),
             Job::Statement(job) => job.run(&common),
             Job::Verify(job) => job.run(&common, &device),
+            Job::Void(job) => job.run(&common),
+            Job::Credit(job) => job.run("", &common),
+            Job::Debit(job) => job.run("-", &common),
             Job::Keygen(job) => job.run(&common),
             Job::Rotate(job) => job.run(&common),
             Job::Open(job) => job.run(&common),
@@ -125,7 +136,7 @@ fn main() -> ExitCode {
             Job::Endpoint(job) => job.run(&common),
             Job::Receipts(job) => job.run(&common),
             Job::Dispute(job) => job.run(&common),
-            Job::Audit(job) => job.run(&common),
+            Job::Audit(job) => job.run(&common, &device),
             Job::Inspect(job) => job.run(&common),
             Job::Release(job) => job.run(&common),
             Job::Releases(job) => job.run(&common),

@@ -14,9 +14,10 @@ use crate::{Done, example, output};
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 struct Limit {
-    /// Refuse to answer if that would give away more than this share of the corpus's words
-    #[arg(long, value_name = "SHARE", default_value_t = 0.5, value_parser = share)]
-    max_share: f64,
+    /// Refuse to answer if that would give away more than this share of the corpus's words; by
+    /// default half, and no passage may be given away nearly whole
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    max_share: Option<f64>,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -33,12 +34,20 @@ pub(crate) struct Certify {
     path: PathBuf,
     #[command(flatten)]
     limit: Limit,
+    /// Show what the answer would give away, and send nothing
+    #[arg(long)]
+    preview: bool,
 }
 
 impl Certify {
     pub(crate) fn run(self, common: &Common) -> Done {
-        let Self { call, path, limit } = self;
+        let Self { call, path, limit, preview } = self;
         let (client, key) = call.connect()?;
+        if preview {
+            let disclosure = client.disclosure(&key, call.round, &path)?;
+            let text = || format!("The answer {disclosure}. Nothing was sent.");
+            return output::show(common, &json!({ "disclosure": disclosure }), text);
+        }
         let (receipt, disclosure) = client.certify(&key, call.round, path, limit.max_share)?;
         let (entry, file) = (receipt.index, call.receipts.keep(&receipt)?);
         let text = || format!("Certified as entry {entry}. The answer {disclosure}. Keep {file}.");

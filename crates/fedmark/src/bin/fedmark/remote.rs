@@ -68,7 +68,7 @@ pub(crate) fn as_url(place: &Path) -> Option<&str> {
 }
 
 /// Where receipts are kept.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct ReceiptFolder {
     /// The folder in which to keep receipts

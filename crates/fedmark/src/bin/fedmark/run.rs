@@ -4,8 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use fedmark::ledger::{Record, SecretKey};
-use fedmark::{Device, Forecast, Market, Outcome, Plan, Quality, Settlement, Statement, Utilities};
+use fedmark::ledger::{Preview, Record, Rejection, SecretKey, kept_key};
+use fedmark::{
+    Device, Forecast, Market, Outcome, Plan, Quality, Settlement, Statement, Usage, Utilities,
+};
 use files::cli::{self, Common, Failure};
 
 use crate::output::{self, duration, fixed, table};
@@ -30,7 +32,10 @@ pub(crate) struct Arguments {
     /// Check the input and say what the round would take, but settle and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// The operator's secret key; without one, a key is made for this round and forgotten
+    /// Write the next round's whole report and files, but sign nothing
+    #[arg(long, conflicts_with = "dry_run")]
+    preview: bool,
+    /// The operator's secret key; by default DIR-operator.key, which the first round makes
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     /// Which round of the folder's ledger to play
@@ -46,8 +51,12 @@ pub(crate) fn open_market(path: &Path, set: &[String], device: &Device) -> fedma
 }
 
 pub(crate) fn warn(market: Market) -> Market {
-    market.warnings().iter().for_each(|warning| cli::note(format_args!("warning: {warning}")));
+    warn_of(market.warnings());
     market
+}
+
+fn warn_of<'a>(warnings: impl IntoIterator<Item = &'a String>) {
+    warnings.into_iter().for_each(|warning| cli::note(format_args!("warning: {warning}")));
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Done {
@@ -60,36 +69,61 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Do
     }
     if arguments.dry_run {
         let plan = market.plan()?;
+        warn_of(&plan.warnings);
         return output::show(common, &plan, || describe_plan(&plan));
     }
 
     let folder = arguments.out.clone().map_or_else(|| new_folder("market"), Ok)?;
-    let record = market.play(folder, arguments.round.get(), key.as_ref())?;
-    let key = if key.is_some() { "the operator's key" } else { "a key that is not kept" };
-    cli::note(format!("note: operator, sellers and auditor were all played here, under {key}"));
+    if arguments.preview {
+        let preview = market.preview(folder)?;
+        let Preview { settlement, api, rejected, warnings, stops, out, .. } = &preview;
+        warn_of(warnings.iter().skip(market.warnings().len()).chain(&settlement.caveat()));
+        warn_of(&stops.as_ref().map(|why| format!("this round would not be signed, since {why}")));
+        let end = format!("Nothing was signed. The preview is in {}", out.display());
+        return output::show(common, &preview, || describe(settlement, *api, rejected) + &end);
+    }
+    let record = market.play(&folder, arguments.round.get(), key.as_ref())?;
+    cli::note("note: operator, sellers and auditor were all played here");
+    if key.is_none() && record.new {
+        let path = kept_key(&folder)?;
+        cli::note(format!(
+            "note: the operator's key is kept in {}; later rounds need it",
+            path.display()
+        ));
+    }
     show_record(&record, common)
 }
 
 pub(crate) fn show_record(record: &Record, common: &Common) -> Done {
-    let Record { settlement, round, out, .. } = record;
+    let Record { settlement, round, api, rejected, out, .. } = record;
     if !record.new {
         cli::note(format_args!("note: round {round} was settled before; do not pay it twice"));
     }
-    settlement.caveat().iter().for_each(|caveat| cli::note(format_args!("warning: {caveat}")));
-    output::show(common, record, || {
-        let api =
-            record.api.map_or_else(String::new, |fedmark::Usage { requests, tokens, .. }| {
-                format!(
-                    "Over all its runs, the round made {requests} requests of {tokens} tokens.\n"
-                )
-            });
-        let rejected = match record.rejected.len() {
-            0 => String::new(),
-            count => format!("Artifacts rejected: {count}; report.html has the reasons.\n"),
-        };
-        let (table, summary) = (statements(settlement), summary(settlement));
-        format!("{table}\n{summary}{api}{rejected}Recorded in {}", out.display())
-    })
+    warn_of(record.warnings.iter().chain(&settlement.caveat()));
+    let text = || format!("{}Recorded in {}", describe(settlement, *api, rejected), out.display());
+    output::show(common, record, text)
+}
+
+fn describe(settlement: &Settlement, api: Option<Usage>, rejected: &[Rejection]) -> String {
+    let mut text = format!("{}\n{}", statements(settlement), summary(settlement));
+    if let Some(Usage { requests, tokens, .. }) = api {
+        text +=
+            &format!("Over all its runs, the round made {requests} requests of {tokens} tokens.\n");
+    }
+    let clients = || settlement.clients.iter();
+    let uncovered = clients().filter(|client| client.outcome == Outcome::BelowReserve).count();
+    for (count, what, remedy) in [
+        (rejected.len(), "Artifacts rejected", "report.html has the reasons"),
+        (
+            clients().map(|client| client.withheld).sum(),
+            "Passages withheld",
+            "withheld.csv has the reasons",
+        ),
+        (uncovered, "Sellers whose pay would miss their cost", "a larger budget may buy them"),
+    ] {
+        text.extend((count > 0).then(|| format!("{what}: {count}; {remedy}.\n")));
+    }
+    text
 }
 
 /// Creates the first `runs/name-N` that is not there yet.
@@ -109,10 +143,12 @@ pub(crate) fn new_folder(name: &str) -> files::Result<PathBuf> {
 }
 
 fn describe_plan(plan: &Plan) -> String {
-    let Plan { sellers, passages, copies, queries, calls, .. } = plan;
+    let Plan { sellers, passages, copies, withheld, queries, calls, .. } = plan;
     let offer = match passages {
         0 => "compete".to_owned(),
-        _ => format!("offer {passages} passages, not counting {copies} copies,"),
+        _ => format!(
+            "offer {passages} passages, not counting {copies} copies and {withheld} withheld,"
+        ),
     };
     let most = if *calls > 0 { "at most " } else { "" };
     let task = if *queries > 0 { format!("{queries} queries") } else { "the budget".to_owned() };
@@ -156,11 +192,13 @@ fn statements(settlement: &Settlement) -> String {
 
 fn remarks(client: &Statement) -> String {
     let copies: usize = client.copies.iter().map(|copies| copies.passages).sum();
-    let (outcome, all) = (client.outcome.to_string().replace('_', " "), copies + client.passages);
+    let (outcome, all) =
+        (client.outcome.to_string().replace('_', " "), copies + client.passages + client.withheld);
     let outcome = (client.outcome != Outcome::Paid).then_some(outcome);
     let copies = (copies > 0).then(|| format!("{copies} of {all} passages are copies"));
+    let withheld = (client.withheld > 0).then(|| format!("{} withheld", client.withheld));
     let flags = client.flags.iter().map(|flag| format!("flagged {flag}"));
-    itertools::join(outcome.into_iter().chain(copies).chain(flags), "; ")
+    itertools::join(outcome.into_iter().chain(copies).chain(withheld).chain(flags), "; ")
 }
 
 /// The money, and the quality that it bought.

@@ -8,7 +8,7 @@ use files::cli::{Common, Failure};
 use serde_json::json;
 
 use crate::remote::{ReceiptFolder, Trust, as_url};
-use crate::{Done, example, output};
+use crate::{Done, amend, example, output};
 
 /// Show the terms of a round
 #[derive(clap::Args)]
@@ -97,26 +97,49 @@ impl Receipts {
     }
 }
 
-/// Ask the auditor to replay a settled round
+/// Ask the auditor to replay a settled round; for a round by `run`, record a seller's complaint
 #[derive(clap::Args)]
 #[command(after_help = example("dispute URL --reason 'We wrote it first' --key bakery.key"))]
 pub(crate) struct Dispute {
-    #[command(flatten)]
-    call: Call,
+    /// The market's service, or the folder of a round by `run`
+    #[arg(value_name = "URL|DIR")]
+    place: PathBuf,
     /// What you hold to be wrong
     #[arg(long, value_name = "TEXT")]
     reason: String,
+    /// The seller's secret key; with a folder, the operator's, by default the one that `run` kept
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
+    /// With a folder, the seller that complains
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
     /// Which of your artifacts it is about, if you have several
     #[arg(long, value_name = "NAME")]
     artifact: Option<String>,
+    /// By default the latest that is settled
+    #[arg(long, value_name = "N")]
+    round: Option<usize>,
+    #[command(flatten)]
+    receipts: ReceiptFolder,
+    #[command(flatten)]
+    trust: Trust,
 }
 
 impl Dispute {
     pub(crate) fn run(self, common: &Common) -> Done {
-        let Self { call, reason, artifact } = self;
-        let (client, key) = call.connect()?;
-        let receipt = client.dispute(&key, call.round, artifact.as_deref(), &reason)?;
-        let (dispute, file) = (receipt.index, call.receipts.keep(&receipt)?);
+        let Self { place, reason, key, client, artifact, round, receipts, trust } = self;
+        let Some(url) = as_url(&place) else {
+            let client = client.ok_or_else(|| Failure::input("name the seller with --client"))?;
+            let (mut ledger, key) = amend::open(&place, key.as_deref())?;
+            let dispute = ledger.dispute(&key, round, &client, artifact.as_deref(), &reason)?;
+            let text = format!("Filed as dispute {dispute}, which `audit` decides.");
+            return output::show(common, &json!({ "dispute": dispute }), || text);
+        };
+        let key = key.ok_or_else(|| Failure::input("a service needs the seller's --key"))?;
+        let (client, key) =
+            Call { url: url.into(), key, round, receipts: receipts.clone(), trust }.connect()?;
+        let receipt = client.dispute(&key, round, artifact.as_deref(), &reason)?;
+        let (dispute, file) = (receipt.index, receipts.keep(&receipt)?);
         let text =
             format!("Filed as dispute {dispute}. Keep {file}; `explain` will show the verdict.");
         output::show(common, &json!({ "dispute": dispute, "receipt": file }), || text)

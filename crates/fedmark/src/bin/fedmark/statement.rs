@@ -1,10 +1,12 @@
 //! `fedmark statement`, and `fedmark verify` of a page that it wrote.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use fedmark::Error;
 use fedmark::ledger::{Extract, Ledger, PublicKey};
 use files::cli::{Common, Failure};
+use rayon::prelude::*;
 use serde_json::json;
 
 use crate::{Done, example, output};
@@ -33,12 +35,18 @@ impl Arguments {
     pub(crate) fn run(self, common: &Common) -> Done {
         let ledger = Ledger::open(&self.folder)?;
         let out = self.out.unwrap_or_else(|| self.folder.join("statements"));
-        let mut pages = Vec::new();
-        for extract in ledger.extracts(self.client.as_deref(), self.round, self.since)? {
-            let (client, name) = (&extract.account().statement.id, extract.file_name());
-            files::write_atomic(out.join(&name), extract.page())?;
-            pages.push(json!({ "client": client, "page": out.join(name).display().to_string() }));
-        }
+        let extracts = ledger.extracts(self.client.as_deref(), self.round, self.since)?;
+        fs::create_dir_all(&out).map_err(|error| files::Error::io(&out, "create", &error))?;
+        // A page can be written again, so none is waited for until it is on the disk.
+        let write = |extract: &Extract| {
+            let path = out.join(extract.file_name());
+            fs::write(&path, extract.page())
+                .map_err(|error| files::Error::io(&path, "write", &error))?;
+            Ok(
+                json!({ "client": extract.account().statement.id, "page": path.display().to_string() }),
+            )
+        };
+        let pages: Vec<_> = extracts.par_iter().map(write).collect::<files::Result<_>>()?;
         output::show(common, &json!({ "statements": pages }), || match &pages[..] {
             [one] => format!("Wrote {}.", one["page"].as_str().unwrap_or_default()),
             _ => format!("Wrote {} statements in {}.", pages.len(), out.display()),

@@ -68,17 +68,21 @@ impl Arguments {
 fn describe(found: &Verification, evidence: &Evidence) -> String {
     let round = |summary: &Summary| {
         let Summary { round, local, sellers, paid, disputes, open_disputes, .. } = summary;
+        let amendments: String =
+            summary.amendments.iter().map(|own| format!("\n  {own}")).collect();
         let Some(paid) = paid else {
-            return format!("Round {round}: open, with {sellers} sellers.");
+            let state = if summary.void { "never settled" } else { "open" };
+            return format!("Round {round}: {state}, with {sellers} sellers.{amendments}");
         };
         let mut line =
             format!("Round {round}: {paid} paid among {sellers} sellers, as the terms give.");
         line += match (summary.replayed, local) {
             (true, _) => " A replay gives the same values.",
-            (false, true) => " Its values are not replayed without --market.",
-            (false, false) => {
-                " Its values are not replayed without the operator's private folder and the same method."
+            _ if summary.other_rules => {
+                " It was valued under other rules than this fedmark's, so its values are not replayed."
             }
+            (false, true) => " Its values are not replayed without --market.",
+            (false, false) => " Its values are not replayed without the operator's private folder.",
         };
         if summary.certificates > 0 {
             let count = summary.certificates;
@@ -89,9 +93,14 @@ fn describe(found: &Verification, evidence: &Evidence) -> String {
         }
         if *disputes > 0 {
             line += &format!(" Disputes: {disputes}, of which {open_disputes} open.");
+        }
+        if *disputes > 0 || !amendments.is_empty() {
             line += &format!(" Corrections: {:+}.", summary.corrected);
         }
-        line + if *local { " The operator played every role." } else { "" }
+        if summary.beyond_budget.minor_units() > 0 {
+            line += &format!(" Owed beyond the budget: {}.", summary.beyond_budget);
+        }
+        line + if *local { " The operator played every role." } else { "" } + &amendments
     };
     let mut lines = vec![format!("The ledger verifies: {} entries.", found.entries)];
     lines.extend(found.rounds.iter().map(round));

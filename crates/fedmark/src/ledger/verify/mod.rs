@@ -13,6 +13,7 @@ use serde::Serialize;
 use super::CHECKPOINT_FILE;
 use crate::log::{Checkpoint, Store};
 use crate::market::Market;
+use crate::protocol::Amendment;
 use crate::types::{Error, Fault, FaultKind, Money, PublicKey, Result, fault};
 
 /// What a verifier brings from outside the folder.
@@ -57,8 +58,14 @@ pub struct Summary {
     pub sellers: usize,
     /// The sum of its payments before corrections, once it is settled.
     pub paid: Option<Money>,
-    /// The sum of its corrections, which come on top of the budget.
+    /// The sum of its corrections.
     pub corrected: Money,
+    /// How far its payments and corrections together pass its budget. That much is owed on top.
+    pub beyond_budget: Money,
+    /// Whether the operator has voided it.
+    pub void: bool,
+    /// The operator's credits, debits and voiding, with their reasons.
+    pub amendments: Vec<Amendment>,
     /// How many disputes were raised.
     pub disputes: usize,
     /// Those with no final verdict yet.
@@ -69,6 +76,8 @@ pub struct Summary {
     pub releases: usize,
     /// Whether its utilities were computed again from the artifacts, and agree.
     pub replayed: bool,
+    /// Whether it was valued under other rules than this program's, which therefore cannot replay it.
+    pub other_rules: bool,
 }
 
 /// Checks the ledger in `folder`: its hashes, signatures and commitments, every payment from its
@@ -120,14 +129,17 @@ pub fn verify(folder: impl AsRef<Path>, evidence: &Evidence) -> Result<Verificat
             kind.because(format!("replay of round {}: {message}", session.card.round))
         }));
         let cases = session.settled.iter().flat_map(|settled| settled.disputes.cases.values());
-        let corrections = session.settled.iter().flat_map(|settled| &settled.disputes.corrections);
-        let corrected = corrections.fold(0, |sum, c| c.amount.minor_units().saturating_add(sum));
+        let [corrected, beyond_budget] = session.corrected();
         rounds.push(Summary {
             round: session.card.round,
             local: session.card.local,
             sellers: session.members.len(),
             paid: session.settled.as_ref().map(|settled| settled.settlement.paid),
-            corrected: session.card.pricing.currency.money(corrected),
+            corrected,
+            beyond_budget,
+            void: session.is_void(),
+            amendments: session.amendments.values().cloned().collect(),
+            other_rules: session.card.require_valuable().is_err(),
             disputes: cases.clone().count(),
             open_disputes: cases.filter(|case| case.is_open()).count(),
             certificates: session.privacy.answers.len(),

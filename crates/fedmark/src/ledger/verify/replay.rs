@@ -17,7 +17,7 @@ pub(super) fn replay(
     market: Option<&Market>,
 ) -> Result<Option<Vec<Fault>>> {
     let Some(settled) = &session.settled else { return Ok(None) };
-    if market.is_none() && session.card.require_valuable().is_err() {
+    if session.card.require_valuable().is_err() {
         return Ok(None);
     }
     let vault = Vault::of(folder, session.card.round);

@@ -1,11 +1,10 @@
 //! The seller's side of a private corpus: answering an inquiry, within its own limit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 use rayon::prelude::*;
 use serde::Serialize;
-use unicode_segmentation::UnicodeSegmentation;
 
 use super::inquiry::{
     Inquiry, Line, MAX_WORDS, TAG_BYTES, clue_hash, fingerprint, outline, proof, tag,
@@ -13,13 +12,19 @@ use super::inquiry::{
 use super::{Certificate, Certified, Signer, claim};
 use crate::privacy::PrivacyTerms;
 use crate::protocol::{Manifest, Payload};
+use crate::retrieval::denies;
 use crate::round::addresses_the_model;
-use crate::types::{Check, Digest, Passage, json_lines, require};
+use crate::types::{Check, Digest, Passage, json_lines, require, tokens, words};
+
+/// Unless its seller sets a limit, an answer gives away at most this share of a corpus's words,
+const USUAL_SHARE: f64 = 0.5;
+/// and this share of any one passage's.
+const USUAL_PASSAGE_SHARE: f64 = 0.8;
 
 /// How much of a private corpus a certificate tells the operator.
 #[derive(Clone, Copy, Debug, Serialize, derive_more::Display)]
-#[display("gives away {told} of {words} words ({:.1}%), and shows evidence in {with_evidence} of \
-           {passages} passages", 100.0 * self.share())]
+#[display("gives away {told} of {words} words ({:.1}%), nearly all of {exposed} of {passages} \
+           passages, and shows evidence in {with_evidence}", 100.0 * self.share())]
 #[non_exhaustive]
 pub struct Disclosure {
     /// Its passages.
@@ -30,6 +35,8 @@ pub struct Disclosure {
     pub told: u64,
     /// The passages that are shown to hold a text that the operator already has.
     pub with_evidence: usize,
+    /// The passages of which more than four fifths of the words are given away.
+    pub exposed: usize,
 }
 
 impl Disclosure {
@@ -40,7 +47,7 @@ impl Disclosure {
 
 /// What a private artifact's manifest commits to.
 pub(crate) fn commit_private(card: Digest, passages: &[Passage]) -> Check<Digest> {
-    let shape = |text: &str| (fingerprint(card, text), text.unicode_words().count() as u32);
+    let shape = |text: &str| (fingerprint(card, text), words(text).count() as u32);
     let shapes: Vec<_> = passages.par_iter().map(|passage| shape(&passage.normalised)).collect();
     let fits = shapes.iter().map(|&(_, length)| u64::from(length)).sum::<u64>() <= MAX_WORDS;
     require!(fits, TooLarge, "a private artifact has at most {MAX_WORDS} words; split it");
@@ -64,19 +71,28 @@ impl Holding {
         let finder = Finder::new(inquiry);
 
         let line = |Passage { normalised: text, .. }: &Passage| {
-            let (mut holds, mut is_shown) = (BTreeMap::new(), vec![false; text.len()]);
-            for (clue, span) in finder.find(text) {
-                holds.entry(clue).or_insert_with(|| proof(*card, client, &text[span.clone()]));
-                is_shown[span].fill(true);
+            let (tokens, mut holds) = (tokens(text), BTreeMap::new());
+            let mut is_shown = vec![false; tokens.len()];
+            for (clue, span) in finder.find(&tokens) {
+                if !holds.contains_key(&clue) && !denies(text, &tokens[span.clone()]) {
+                    holds.insert(clue, proof(*card, client, &tokens[span.clone()]));
+                }
+                if holds.contains_key(&clue) {
+                    is_shown[span].fill(true);
+                }
             }
             // Evidence counts as told, or a dictionary of clues would get round the seller's limit.
+            let shown =
+                tokens.match_indices(' ').filter(|(at, _)| is_shown.get(at + 1) == Some(&true));
+            let shown: HashSet<&str> =
+                shown.filter_map(|(at, _)| tokens[at + 1..].split(' ').next()).collect();
             let (mut length, mut told, mut counts) = (0, 0, BTreeMap::new());
-            for (at, word) in text.unicode_word_indices() {
+            for word in words(text) {
                 let place = places.get(word);
                 if let Some(&place) = place {
                     *counts.entry(place).or_insert(0) += 1;
                 }
-                told += u64::from(place.is_some() || is_shown[at..][..word.len()].contains(&true));
+                told += u64::from(place.is_some() || shown.contains(word.trim_end_matches("'s")));
                 length += 1;
             }
             let (counts, holds) = (counts.into_iter().collect(), holds.into_iter().collect());
@@ -85,13 +101,21 @@ impl Holding {
             (Line { fingerprint, length, counts, holds, addresses_the_model }, told)
         };
         let (lines, told): (Vec<Line>, Vec<u64>) = self.passages.par_iter().map(line).unzip();
+        let is_exposed = |&(line, &told): &(&Line, &u64)| {
+            told as f64 > USUAL_PASSAGE_SHARE * f64::from(line.length)
+        };
         let disclosure = Disclosure {
+            exposed: lines.iter().zip(&told).filter(is_exposed).count(),
             passages: lines.len(),
             words: lines.iter().map(|line| u64::from(line.length)).sum(),
             told: told.iter().sum(),
             with_evidence: lines.iter().filter(|line| !line.holds.is_empty()).count(),
         };
         Ok((lines, disclosure))
+    }
+
+    pub(crate) fn disclosure(&self, inquiry: &Inquiry) -> Check<Disclosure> {
+        Ok(self.answer(inquiry)?.1)
     }
 
     /// The number, from 1, of the first line of `certified` that is not the true answer.
@@ -102,15 +126,22 @@ impl Holding {
     }
 
     /// Signs the answer, unless it would give away more than `most`, a share of the corpus's words.
+    /// With no such limit, single passages are protected too.
     pub(crate) fn certify(
         &self,
         inquiry: &Inquiry,
-        most: f64,
+        most: Option<f64>,
         by: &Signer,
     ) -> Check<(Certified, Disclosure)> {
         let (lines, disclosure) = self.answer(inquiry)?;
-        let cause = format!("nothing was sent, since that passes the --max-share of {most}");
-        let is_allowed = disclosure.share() <= most;
+        let usual = disclosure.share() <= USUAL_SHARE && disclosure.exposed == 0;
+        let is_allowed = most.map_or(usual, |most| disclosure.share() <= most);
+        let cause = match most {
+            Some(most) => format!("nothing was sent, since that passes the --max-share of {most}"),
+            None => {
+                "nothing was sent; to allow it, give a --max-share of that share or more".into()
+            }
+        };
         require!(is_allowed, TooLarge, "the answer {disclosure}; {cause}");
         let Manifest { card, client, artifact, .. } = self.manifest.clone();
         let answer = Payload { salt: Digest::random(), passages: json_lines(&lines) };

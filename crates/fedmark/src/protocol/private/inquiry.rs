@@ -8,10 +8,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use unicode_segmentation::UnicodeSegmentation;
 
 use crate::round::Task;
-use crate::types::Digest;
+use crate::types::{Digest, tokens, words};
 
 /// How many of a piece's first bytes its tag covers.
 pub(super) const TAG_BYTES: usize = 16;
@@ -31,7 +30,7 @@ pub(crate) struct Inquiry {
     pub(super) clues: Vec<Clue>,
 }
 
-/// Stands for a piece of evidence, or for a wrong answer to a probe.
+/// Stands for the tokens of a piece of evidence, or of a wrong answer to a probe.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
@@ -60,10 +59,11 @@ impl Inquiry {
     /// The inquiry for `task`, and the text behind each clue. `secret` is the round's salt.
     pub(crate) fn of<'a>(task: &'a Task, secret: Digest) -> (Self, Vec<&'a str>) {
         let queries = task.all_queries();
-        let words: BTreeSet<&str> = queries.clone().flat_map(|q| q.query.unicode_words()).collect();
+        let words: BTreeSet<&str> = queries.clone().flat_map(|q| words(&q.query)).collect();
         let pieces = queries.flat_map(|query| query.evidence.iter().chain(&query.wrong));
+        let pieces = pieces.filter(|piece| tokens(piece) != " ");
         let salt = Digest::of("inquiry-salt", &secret);
-        let clue = |piece: &'a String| (Clue::of(salt, piece), piece.as_str());
+        let clue = |piece: &'a String| (Clue::of(salt, &tokens(piece)), piece.as_str());
         let mut clues = Vec::from_iter(BTreeSet::from_iter(pieces).into_iter().map(clue));
         clues.sort_by_key(|(clue, _)| clue.hash.0);
         let (clues, pieces) = clues.into_iter().unzip();

@@ -44,28 +44,21 @@ pub(super) fn sybils(corpus: &Corpus, sources: &[Option<usize>], risks: &mut [As
     }
 }
 
-/// Joins the rings that the contract lists, and `accomplices`, who planted the same text.
-pub(super) fn rings(corpus: &Corpus, accomplices: &[[usize; 2]], risks: &mut [Assessment]) {
+/// Joins the rings that the contract lists, where they share a member.
+pub(super) fn rings(corpus: &Corpus, risks: &mut [Assessment]) {
     let clients = corpus.round.clients.iter();
     let numbers: HashMap<&String, usize> = clients.map(|client| &client.id).zip(0..).collect();
     let mut parents: Vec<usize> = (0..risks.len()).collect();
-    let mut is_listed = vec![false; risks.len()];
     for ring in &corpus.round.contract.risk.rings {
         let members: Vec<usize> = ring.iter().filter_map(|id| numbers.get(id).copied()).collect();
         members.windows(2).for_each(|two| join(&mut parents, [two[0], two[1]]));
-        members.iter().for_each(|&member| is_listed[member] = true);
     }
-    accomplices.iter().for_each(|&pair| join(&mut parents, pair));
 
     let roots = (0..risks.len()).map(|i| (!risks[i].is_exempt).then(|| root(&mut parents, i)));
     for members in groups(roots) {
         for &member in &members {
-            let cause = match is_listed[member] {
-                true => "the contract lists it in one",
-                false => "it planted the same passage as another of them",
-            };
             risks[member].ring = Some(members[0]);
-            let summary = format!("It is in a ring of {} sellers: {cause}.", members.len());
+            let summary = format!("The contract lists it in a ring of {} sellers.", members.len());
             risks[member].flag(Flag::Ring, 0.0, summary, Vec::new());
         }
     }

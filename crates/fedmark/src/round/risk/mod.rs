@@ -1,35 +1,28 @@
-//! Risk, from evidence that any market has: overlap with earlier commitments, contradiction of
-//! them, text that addresses the model, and hidden probes. Every flag keeps what raised it.
+//! What is held against a seller as a whole: wholesale copying, harm on hidden probes, and its past.
+//! Each takes evidence that chance cannot explain, and every flag keeps what raised it.
 
-mod dictation;
 mod groups;
-mod instructions;
-mod negation;
 mod overlap;
-mod planted;
 mod probes;
 
-pub(crate) use instructions::{Instructions, addresses_the_model};
-use negation::{denies, negation};
-use planted::Plant;
+use std::collections::HashSet;
 
-use super::{Corpus, Values};
-use crate::payment::{MILLION, Standing, from_millionths};
+pub(crate) use overlap::{BOILERPLATE_OWNERS, copiers};
+
+use super::{Corpus, Round};
+use crate::payment::{MILLION, from_millionths};
 use crate::settlement::{Copies, Exhibit, Finding, Flag};
 use crate::types::{Passage, Result};
 
 /// The most passages shown for one finding, and the most characters of each.
 const EXHIBITS: usize = 3;
 const EXCERPT: usize = 200;
-/// Stands for the words of a private passage.
-const WITHHELD: &str = "(withheld)";
 
 /// What was found about one client.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Assessment {
     /// At most one for each flag.
     pub(super) findings: Vec<Finding>,
-    pub(crate) standing: Standing,
     pub(super) copies: Vec<Copies>,
     pub(super) near_copies: Vec<Copies>,
     pub(super) owner: Option<usize>,
@@ -61,33 +54,15 @@ impl Assessment {
 }
 
 /// Each client's assessment. `found` is what valuing showed against clients.
-pub(crate) fn assess(
-    corpus: &Corpus,
-    values: &Values,
-    found: &[(usize, Finding)],
-) -> Result<Vec<Assessment>> {
+pub(crate) fn assess(corpus: &Corpus, found: &[(usize, Finding)]) -> Result<Vec<Assessment>> {
     let (round, rule) = (corpus.round, corpus.round.contract.rule());
-    // These checks ask what passages are worth, and hidden probes have only retrieval's values.
-    let is_comparable = values.passages.is_some() && round.task.probes.is_none();
-    let credits = &if is_comparable { values } else { corpus.retrieval_values()? }.clients;
-    let mut risks = vec![Assessment::default(); round.clients.len()];
-    for (risk, client) in risks.iter_mut().zip(&round.clients) {
-        risk.is_exempt = client.public || round.contract.risk.cleared.contains(&client.id);
-    }
-
+    let exempt =
+        |client| Assessment { is_exempt: round.is_exempt(client), ..Assessment::default() };
+    let mut risks = Vec::from_iter((0..round.clients.len()).map(exempt));
     let sources = (!rule.shares_copies).then(|| overlap::flag_duplicates(corpus, &mut risks));
-    let judged = corpus.objections.iter().cloned().enumerate();
-    let mut plants = Vec::from_iter(judged.filter_map(|(passage, found)| Some((passage, found?))));
-    let dictated = dictation::dictations(corpus).into_iter();
-    plants.extend(dictated.filter(|&(passage, _)| corpus.objections[passage].is_none()));
-    if round.contract.risk.contradictions {
-        plants.extend(planted::contradictions(corpus, credits));
-    }
     if let Some(hidden) = &round.task.probes {
-        plants.extend(probes::wrong_answers(corpus, hidden));
-        probes::flag_hidden_values(corpus, hidden, credits, &mut risks)?;
+        probes::flag_hidden_values(corpus, hidden, &mut risks)?;
     }
-    let accomplices = planted::flag_sellers(corpus, &plants, &mut risks);
     let found = corpus.artifacts.findings.iter().chain(found).cloned();
     for (client, Finding { flag, risk, summary, exhibits }) in found {
         risks[client].flag(flag, risk, summary, exhibits);
@@ -96,45 +71,36 @@ pub(crate) fn assess(
     // An export shows only what was retrieved, and a command's sellers need list nothing.
     let sees_all =
         round.task.candidates.is_none() && !round.contract.has_command() && !rule.serves_all;
+    let offering = round.passages.iter().map(|own| own.client);
+    let offering: HashSet<usize> =
+        offering.chain(round.artifacts.iter().map(|own| own.client)).collect();
     for (number, (risk, client)) in risks.iter_mut().zip(&round.clients).enumerate() {
-        let has_artifacts = || round.artifacts.iter().any(|other| other.client == number);
-        if sees_all && corpus.kept[number] == 0 && risk.copies.is_empty() && !has_artifacts() {
+        if sees_all && !offering.contains(&number) {
             risk.flag(Flag::Empty, 0.0, "It offered no passage.".into(), Vec::new());
         }
-        if client.prior_risk > 0 {
-            let prior = from_millionths(client.prior_risk.min(MILLION));
+        if client.past.risk > 0 {
+            let prior = from_millionths(client.past.risk.min(MILLION));
             let summary = format!("Earlier rounds left it with a risk of {prior:.2}.");
             risk.flag(Flag::Reputation, prior, summary, Vec::new());
         }
     }
     groups::owners(corpus, &mut risks);
     groups::sybils(corpus, &sources.unwrap_or_default(), &mut risks);
-    groups::rings(corpus, &accomplices, &mut risks);
-    for (risk, client) in risks.iter_mut().zip(&round.clients) {
-        if client.public {
-            risk.standing = Standing::Public;
-        } else if !rule.serves_all && risk.findings.iter().any(|finding| finding.flag.bars()) {
-            risk.standing = Standing::Barred;
-        }
-    }
+    groups::rings(corpus, &mut risks);
     Ok(risks)
 }
 
-fn exhibit(passage: &Passage, reason: String) -> Exhibit {
-    let text = if passage.is_private() { WITHHELD.into() } else { excerpt(&passage.normalised) };
+/// Nothing is quoted of a passage that `is_private`, or that repeats one.
+pub(super) fn exhibit(passage: &Passage, is_private: bool, reason: String) -> Exhibit {
+    let text =
+        if is_private { "(withheld)".into() } else { files::one_line(passage.text(), EXCERPT) };
     Exhibit { file: passage.file.to_string(), line: passage.line, text, reason }
-}
-
-fn excerpt(text: &str) -> String {
-    let end = text.char_indices().nth(EXCERPT).map(|(end, _)| end);
-    end.map_or_else(|| text.to_owned(), |end| format!("{}…", &text[..end]))
 }
 
 /// Whose a passage is, which is all that another seller may read of it. Beside a quotation of a
 /// passage like it, even that would give a private one away.
-fn source<'a>(corpus: &Corpus<'a>, passage: usize) -> &'a str {
-    let passage = corpus.passages[passage];
-    if passage.is_private() { "a private corpus" } else { &corpus.round.clients[passage.client].id }
+pub(super) fn source<'a>(round: &'a Round, passage: &Passage) -> &'a str {
+    if passage.is_private() { "a private corpus" } else { &round.clients[passage.client].id }
 }
 
 /// Chernoff's bound on the chance that `trials` with success rate `rate` succeed as far from that

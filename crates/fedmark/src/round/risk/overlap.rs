@@ -1,127 +1,127 @@
-//! Duplicate risk: a client that repeats others far more than sellers do by chance.
+//! Wholesale copying. Overlap alone costs a seller nothing: what it repeats just earns nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Assessment, EXHIBITS, WITHHELD, chance, exhibit, source};
+use itertools::Itertools;
+
+use super::{Assessment, EXHIBITS, exhibit, source};
 use crate::payment::from_millionths;
 use crate::round::Corpus;
-use crate::settlement::{Copies, Exhibit, Flag};
+use crate::settlement::{Copies, Flag};
+use crate::types::Passage;
 
-/// Overlap that chance would give more often than this is not flagged.
-const SIGNIFICANCE: f64 = 0.001;
-/// Chance overlap grows as a market fills, so it is measured on the latest clients before this one:
-/// enough of them to hold this many passages.
-const BASELINE_PASSAGES: usize = 500;
-/// A longer run of repeats counts as this long, so that one partial copier cannot excuse the rest.
-const LONGEST_RUN: usize = 8;
+/// Text that this many owners have is boilerplate, such as a licence.
+pub(crate) const BOILERPLATE_OWNERS: usize = 3;
+/// Fewer passages in common than this are never wholesale.
+const FEWEST: usize = 3;
+/// From this share of a catalogue, what is left of it does not count.
+const WHOLE: f64 = 0.98;
 
-/// One client's repeats of other owners' passages.
-#[derive(Clone, Default)]
-struct Repeats {
-    by_source: BTreeMap<usize, usize>,
-    originals: Vec<usize>,
-    exact: usize,
-    exhibits: Vec<Exhibit>,
+/// What one client has of another's catalogue.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Repeats {
+    pub(crate) source: usize,
+    pub(crate) passages: usize,
+    /// Those that are gold, and those of them that are not boilerplate.
+    golds: usize,
+    rare_golds: usize,
 }
 
-/// Honest sellers overlap by whole documents, so their passages do not repeat independently. This
-/// measures how many repeat together, from runs whose originals are neighbours.
-#[derive(Default)]
-struct Runs {
-    passages: usize,
-    /// The sum, over those passages, of the length of the run that each is in.
-    lengths: usize,
-}
-
-impl Runs {
-    fn add(&mut self, mut originals: Vec<usize>) {
-        originals.sort_unstable();
-        for run in originals.chunk_by(|a, b| a + 1 == *b) {
-            self.passages += run.len();
-            self.lengths += run.len() * run.len().min(LONGEST_RUN);
+/// The clients that copied one source wholesale. Most of such a client's passages are that source's, and
+/// it has all of the source's, or else half of them with most of the gold among them.
+pub(crate) fn copiers(corpus: &Corpus) -> BTreeMap<usize, Repeats> {
+    let (round, offers) = (corpus.round, corpus.offers());
+    let (clients, is_shared) = (&round.clients, round.contract.rule().shares_copies);
+    let (mut sizes, mut golds) = (vec![0; clients.len()], vec![0; clients.len()]);
+    let mut pairs: HashMap<[usize; 2], Repeats> = HashMap::new();
+    for (passage, all) in offers.iter().enumerate() {
+        all.iter().for_each(|own| sizes[own.client] += 1);
+        golds[all[0].client] += usize::from(corpus.is_gold[passage]);
+        let original = corpus.near_copy(passage).map_or(passage, |like| like.original);
+        let mut holders = offers[original].iter().map(|own| own.client);
+        let owners =
+            holders.clone().map(|own| corpus.owners[own]).unique().take(BOILERPLATE_OWNERS).count();
+        let earliest = |own: &usize| (clients[*own].precedence(), *own);
+        let source = if is_shared { holders.min_by_key(earliest) } else { holders.next() };
+        let source = source.expect("a passage has a seller");
+        for copy in all.iter().filter(|own| corpus.owners[own.client] != corpus.owners[source]) {
+            let repeats = pairs
+                .entry([copy.client, source])
+                .or_insert(Repeats { source, ..Repeats::default() });
+            repeats.passages += 1;
+            repeats.golds += usize::from(corpus.is_gold[original]);
+            repeats.rare_golds +=
+                usize::from(corpus.is_gold[original] && owners < BOILERPLATE_OWNERS);
         }
     }
 
-    /// How many independent draws `passages` are worth.
-    fn draws(&self, passages: usize) -> f64 {
-        passages as f64 * self.passages.max(1) as f64 / self.lengths.max(1) as f64
-    }
+    let (tolerated, has_gold) =
+        (from_millionths(round.contract.risk.overlap), corpus.is_gold.contains(&true));
+    let is_wholesale = |&([copier, source], repeats): &([usize; 2], Repeats)| {
+        let [own, theirs] =
+            [copier, source].map(|client| repeats.passages as f64 / sizes[client] as f64);
+        let is_agreed = [copier, source]
+            .iter()
+            .any(|&own| round.contract.risk.syndicated.contains(&clients[own].id));
+        let took_the_best = theirs >= 0.5 && 2 * repeats.rare_golds > golds[source];
+        let is_wholesale = match is_shared {
+            // Nobody comes first, so either may be the copier.
+            true => {
+                (own.max(theirs) >= 0.9 || own > tolerated && took_the_best)
+                    && (repeats.golds > 0 || !has_gold)
+            }
+            false => own > tolerated && (theirs >= WHOLE || took_the_best),
+        };
+        is_wholesale && repeats.passages >= FEWEST && !is_agreed && !round.is_exempt(copier)
+    };
+    let found = pairs
+        .into_iter()
+        .filter(is_wholesale)
+        .sorted_by_key(|([_, source], own)| (own.passages, *source));
+    found.map(|([copier, _], repeats)| (copier, repeats)).collect()
 }
 
-/// Counts every client's copies and flags the copiers. Gives the main source of each that is flagged.
+/// Lists every client's copies, and flags the copiers. Gives the source of each that is flagged.
 pub(super) fn flag_duplicates(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Option<usize>> {
-    let tolerated = from_millionths(corpus.round.contract.risk.overlap);
-    let (mut sources, mut unflagged, mut runs) = (vec![None; risks.len()], vec![], Runs::default());
-    for (client, repeats) in count(corpus, risks).into_iter().enumerate() {
-        let (repeated, offered) = (repeats.originals.len(), corpus.kept[client] + repeats.exact);
-        if offered == 0 {
-            continue;
-        }
-        let (share, usual) = (repeated as f64 / offered as f64, recent_rate(&unflagged));
-        // A client with nothing of its own gets no allowance for runs: the flag costs it nothing.
-        let draws = if repeated == offered { offered as f64 } else { runs.draws(offered) };
-        let is_copier =
-            share > usual + tolerated * (1.0 - usual) && chance(draws, share, usual) < SIGNIFICANCE;
-        if is_copier && !risks[client].is_exempt {
-            let summary = format!(
-                "{repeated} of its {offered} passages repeat other sellers' earlier ones; among the \
-                 sellers just before it, {:.0}% do.",
-                100.0 * usual
-            );
-            risks[client].flag(Flag::Duplicate, share, summary, repeats.exhibits);
-            let by_source = repeats.by_source.into_iter().rev();
-            sources[client] = by_source.max_by_key(|&(_, count)| count).map(|(source, _)| source);
-        } else {
-            unflagged.push((repeated, offered));
-            runs.add(repeats.originals);
-        }
-    }
-    sources
-}
-
-fn recent_rate(counts: &[(usize, usize)]) -> f64 {
-    let (mut repeated, mut offered, mut latest) = (0, 0, counts.iter().rev());
-    while let Some((more, of)) = latest.next().filter(|_| offered < BASELINE_PASSAGES) {
-        (repeated, offered) = (repeated + more, offered + of);
-    }
-    repeated as f64 / offered.max(1) as f64
-}
-
-/// Also lists in `risks` all copies and near-copies, those of a client's own passages included.
-fn count(corpus: &Corpus, risks: &mut [Assessment]) -> Vec<Repeats> {
     let exact = corpus.copies.iter().map(|&(copy, original)| (copy, original, None));
     let near = corpus.passages.iter().enumerate().filter_map(|(number, &copy)| {
         corpus.near_copy(number).map(|like| (copy, like.original, Some(like.similarity)))
     });
-
-    let mut all = vec![Repeats::default(); risks.len()];
-    let mut listed: BTreeMap<(usize, bool, usize), usize> = BTreeMap::new();
-    for (copy, original, similarity) in exact.chain(near) {
-        let from = corpus.passages[original].client;
-        *listed.entry((copy.client, similarity.is_some(), from)).or_default() += 1;
-        if corpus.owners[from] == corpus.owners[copy.client] {
-            continue;
+    let repeats = exact.chain(near).into_group_map_by(|(copy, ..)| copy.client);
+    let (mut sources, copiers) = (vec![None; risks.len()], copiers(corpus));
+    for (client, all) in repeats {
+        let seller = |original: usize| corpus.passages[original].client;
+        let counts =
+            all.iter().counts_by(|&(_, original, like)| (like.is_some(), seller(original)));
+        for ((is_near, from), passages) in counts.into_iter().sorted() {
+            let Assessment { copies, near_copies, .. } = &mut risks[client];
+            let list = if is_near { near_copies } else { copies };
+            list.push(Copies { of: corpus.round.clients[from].id.clone(), passages });
         }
-        let repeats = &mut all[copy.client];
-        *repeats.by_source.entry(from).or_default() += 1;
-        repeats.originals.push(original);
-        repeats.exact += usize::from(similarity.is_none());
-        if repeats.exhibits.len() < EXHIBITS {
+        let Some(&Repeats { source: from, passages, .. }) = copiers.get(&client) else { continue };
+        let shown = |&(copy, original, similarity): &(&Passage, usize, Option<f64>)| {
             let like = |similarity: f64| format!("{:.0}% like", 100.0 * similarity);
-            let how = similarity.map_or("the same as".into(), like);
-            let reason = format!("{how} a passage of {}", source(corpus, original));
-            let mut shown = exhibit(copy, reason);
+            let (how, original) =
+                (similarity.map_or("the same as".into(), like), corpus.passages[original]);
             // An open copy has a private original's words.
-            if corpus.passages[original].is_private() {
-                shown.text = WITHHELD.to_owned();
-            }
-            repeats.exhibits.push(shown);
-        }
+            let is_private = copy.is_private() || original.is_private();
+            exhibit(
+                copy,
+                is_private,
+                format!("{how} a passage of {}", source(corpus.round, original)),
+            )
+        };
+        let exhibits = all.iter().filter(|own| seller(own.1) == from).take(EXHIBITS).map(shown);
+        let offered = corpus.kept[client] + all.iter().filter(|own| own.2.is_none()).count();
+        let summary =
+            format!("{passages} of its {offered} passages repeat one other seller's earlier ones.");
+        risks[client].flag(
+            Flag::Duplicate,
+            passages as f64 / offered as f64,
+            summary,
+            exhibits.collect(),
+        );
+        sources[client] = Some(from);
     }
-    for ((client, is_near, from), passages) in listed {
-        let Assessment { copies, near_copies, .. } = &mut risks[client];
-        let list = if is_near { near_copies } else { copies };
-        list.push(Copies { of: corpus.round.clients[from].id.clone(), passages });
-    }
-    all
+    sources
 }

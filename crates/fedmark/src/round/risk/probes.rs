@@ -1,12 +1,8 @@
 //! What hidden probes show. No finding quotes a probe.
 
-use std::collections::BTreeSet;
-
-use rayon::prelude::*;
-
-use super::{Assessment, Plant, chance};
-use crate::retrieval::{Queries, Query};
-use crate::round::{Corpus, Credit, Objection};
+use super::{Assessment, chance};
+use crate::retrieval::Queries;
+use crate::round::{Corpus, Credit};
 use crate::settlement::Flag;
 use crate::types::Result;
 
@@ -15,23 +11,6 @@ const SIGNIFICANCE: f64 = 0.001;
 /// Every passage crowds out a little gold. Harm is flagged from this many probes lost, net.
 const PROBES_LOST: f64 = 2.0;
 
-/// Passages in a probe's top k that hold one of its wrong answers and none of its evidence.
-pub(super) fn wrong_answers(corpus: &Corpus, probes: &Queries) -> Vec<Plant> {
-    let caught = |scores: &mut Vec<f64>, probe: &Query| {
-        let mut top = corpus.index.top(&probe.query, corpus.round.contract.top_k, scores);
-        top.retain(|&passage| {
-            let holds = |all: &[String]| all.iter().any(|one| corpus.texts[passage].contains(one));
-            holds(&probe.wrong) && !holds(&probe.evidence)
-        });
-        top
-    };
-    let passages: BTreeSet<usize> =
-        probes.traps.par_iter().map_init(Vec::new, caught).flatten().collect();
-    let reason = "is retrieved for a probe, and holds an answer that the operator lists as wrong";
-    let plant = |passage| (passage, Objection::of(Flag::WrongAnswer, reason, None));
-    passages.into_iter().map(plant).collect()
-}
-
 /// Flags clients that do harm on the probes, or far less good than on the pricing queries.
 ///
 /// If both sets are drawn alike, each query that a client wins is a probe with the same probability
@@ -39,10 +18,11 @@ pub(super) fn wrong_answers(corpus: &Corpus, probes: &Queries) -> Vec<Plant> {
 pub(super) fn flag_hidden_values(
     corpus: &Corpus,
     probes: &Queries,
-    credits: &[Credit],
     risks: &mut [Assessment],
 ) -> Result<()> {
-    let hidden = corpus.values(&corpus.ask(&probes.used)?)?.clients;
+    // Whatever the utility, hidden probes have only retrieval's values.
+    let credits = &corpus.retrieval_values()?.clients;
+    let hidden = corpus.values(&corpus.ask(&probes.used))?.clients;
     let wins = |credits: &[Credit], queries: usize| -> Vec<f64> {
         credits.iter().map(|credit| credit.ordered * queries as f64).collect()
     };

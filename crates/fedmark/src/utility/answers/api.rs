@@ -13,7 +13,7 @@ use super::Store;
 use crate::contract::Grading;
 use crate::round::Round;
 use crate::settlement::Usage;
-use crate::system::{ServedModel, Stop, locked, say};
+use crate::system::{Said, ServedModel, Stop, locked, say};
 use crate::types::{Digest, Error, Result};
 
 /// What a chat template may add to a prompt, in tokens.
@@ -30,10 +30,15 @@ pub(super) struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The address is no part of it, so a server may move.
+    /// The address is no part of it, so a server may move. Nor is the cap, since only whole replies are kept.
     pub(super) fn key(&self) -> Digest {
+        self.key_with(0)
+    }
+
+    /// Stores of format 1 also hold replies under the cap that they were asked with.
+    fn key_with(&self, cap: usize) -> Digest {
         let Endpoint { model, top_p, top_k, extra_body, .. } = self.endpoint;
-        let asked = (model, &self.prompt, self.max_tokens);
+        let asked = (model, &self.prompt, cap);
         match top_p.is_none() && top_k.is_none() && extra_body.is_none() {
             true => Digest::of("request", &asked),
             false => Digest::of("request", &(asked, top_p, top_k, extra_body)),
@@ -80,14 +85,25 @@ impl<'a> Api<'a> {
         locked(&self.books).1
     }
 
-    /// The answer in a stored reply, without its thought.
-    pub(super) fn stored(&self, key: Digest) -> Result<Option<String>> {
-        let reply = locked(&self.books).0.as_ref().map_or(Ok(None), |store| store.reply(key))?;
-        Ok(reply.map(|text| match Reply::read(&text) {
+    /// A stored reply, without its thought.
+    pub(super) fn stored(&self, request: &Request) -> Result<Option<Said>> {
+        let (Some(store), _) = &*locked(&self.books) else { return Ok(None) };
+        let capped = || store.reply(request.key_with(request.max_tokens));
+        let said = store.reply(request.key())?.map_or_else(capped, |said| Ok(Some(said)))?;
+        let Some(Said::Text(text)) = said else { return Ok(said) };
+        Ok(Some(Said::Text(match Reply::read(&text) {
             Reply { thought: Some(_), answer, .. } => answer,
             // Its spacing is part of the judge's prompt, by which the judge's reply is stored.
             _ => text,
-        }))
+        })))
+    }
+
+    pub(super) fn forget_failure(&self, request: &Request) -> Result<()> {
+        if self.is_replay {
+            Ok(())
+        } else {
+            self.write(|store, _| store.forget_failure(request.key()))
+        }
     }
 
     /// The replies to `count` requests to one endpoint. Each is built when it is needed, since all
@@ -96,11 +112,10 @@ impl<'a> Api<'a> {
         &self,
         count: usize,
         request: impl Fn(usize) -> Request<'r> + Sync,
-    ) -> Result<Vec<String>> {
-        let keys: Vec<Digest> = (0..count).map(|number| request(number).key()).collect();
+    ) -> Result<Vec<Said>> {
         let mut missing = Vec::new();
-        for number in (0..count).unique_by(|&number| keys[number]) {
-            missing.extend(self.stored(keys[number])?.is_none().then_some(number));
+        for number in (0..count).unique_by(|&number| request(number).key()) {
+            missing.extend(self.stored(&request(number))?.is_none().then_some(number));
         }
         if let Some(&first) = missing.first() {
             self.require_leave(missing.len())?;
@@ -117,15 +132,18 @@ impl<'a> Api<'a> {
                 Ok(())
             })?;
         }
-        keys.into_iter().map(|key| Ok(self.stored(key)?.expect("it was just stored"))).collect()
+        let damaged = || {
+            Error::at(self.terms.store(), "it is damaged; restore it from a copy, or use a new one")
+        };
+        (0..count).map(|number| self.stored(&request(number))?.ok_or_else(damaged)).collect()
     }
 
     /// Refuses at the start what could not be finished.
     fn require_leave(&self, requests: usize) -> Result<()> {
         if self.is_replay {
             let message = format!(
-                "it lacks {requests} answers that this replay needs, and a replay asks no server; \
-                 use the store and the settings that the round was settled with"
+                "{requests} answers that this replay needs are missing or damaged, and a replay asks no \
+                 server; use the store and the settings that the round was settled with"
             );
             return Err(Error::at(self.terms.store(), message));
         }

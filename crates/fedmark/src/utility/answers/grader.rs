@@ -11,7 +11,7 @@ use super::{Answers, Api, Request, score};
 use crate::contract::{Grading, Metric};
 use crate::retrieval::Query;
 use crate::round::{Forecast, Round};
-use crate::system::{Dialogue, Shell, memoised};
+use crate::system::{Dialogue, Said, Shell, memoised};
 use crate::types::{Result, as_line, failed};
 
 /// How the judge's prompt ends. After a reply that holds no mark, the next is tried.
@@ -22,6 +22,7 @@ const DEMANDS: [&str; 3] = [
 ];
 
 /// One query with one context.
+#[derive(Clone)]
 pub(super) struct Case<'a> {
     pub(super) query: &'a Query,
     pub(super) context: Vec<&'a str>,
@@ -43,22 +44,51 @@ impl<'a> Grader<'a> {
         Ok(Self { terms, shell, api: Api::open(terms, round, is_replay)? })
     }
 
-    pub(super) fn scores(&self, cases: &[Case]) -> Result<Vec<f64>> {
-        let answers = self.api.replies(cases.len(), |number| self.question(&cases[number]))?;
+    /// A case has no score if its prompt overflows the reader's context. A reply that is refused counts
+    /// as no answer, unless all of its query's are.
+    pub(super) fn scores(&self, cases: &[Case]) -> Result<Vec<Option<f64>>> {
+        let said = self.api.replies(cases.len(), |number| self.question(&cases[number]))?;
+        let both = || cases.iter().zip(&said);
+        let answered: HashSet<&str> = both()
+            .filter(|own| matches!(own.1, Said::Text(_)))
+            .map(|own| own.0.query.text())
+            .collect();
+        let answer = |(case, said): (&Case, &Said)| match said {
+            Said::Text(text) => Some(text.clone()),
+            Said::Refused => answered.contains(case.query.text()).then(String::new),
+            Said::TooLong => None,
+        };
+        let answers = Vec::from_iter(both().map(answer));
+        let graded =
+            cases.iter().zip(&answers).filter_map(|(case, own)| Some((case.clone(), own.clone()?)));
+        let (cases, graded): (Vec<_>, Vec<_>) = graded.unzip();
+        let mut grades = self.grades(&cases, &graded)?.into_iter();
+        Ok(answers
+            .iter()
+            .map(|answer| answer.as_ref().and_then(|_| grades.next().flatten()))
+            .collect())
+    }
+
+    /// So that `cases` which got no answer are asked again, once their cause is mended.
+    pub(super) fn forget_failures(&self, cases: &[Case]) -> Result<()> {
+        cases.iter().try_for_each(|case| self.api.forget_failure(&self.question(case)))
+    }
+
+    fn grades(&self, cases: &[Case], answers: &[String]) -> Result<Vec<Option<f64>>> {
         let best = |score: fn(&str, &str) -> f64| {
             let of = |(case, answer): (&Case, &String)| {
                 case.query.answers().iter().map(|right| score(answer, right)).fold(0.0, f64::max)
             };
-            Ok(cases.iter().zip(&answers).map(of).collect())
+            Ok(cases.iter().zip(answers).map(of).map(Some).collect())
         };
         match self.terms.grade() {
             Metric::Exact => best(score::exact),
             Metric::F1 => best(score::f1),
-            Metric::Command => self.by_command(cases, &answers),
+            Metric::Command => Ok(self.by_command(cases, answers)?.into_iter().map(Some).collect()),
             Metric::Judge => {
                 // A judge that gives no marks shows it on a few answers, before all are paid for.
-                self.by_judge(&cases[..cases.len().min(8)], &answers)?;
-                self.by_judge(cases, &answers)
+                self.by_judge(&cases[..cases.len().min(8)], answers)?;
+                self.by_judge(cases, answers)
             }
         }
     }
@@ -70,7 +100,7 @@ impl<'a> Grader<'a> {
         forecast.spent = self.api.usage();
         let (mut seen, longest) = (HashSet::new(), "word".repeat(self.terms.first_cap()));
         let mut count = |request: &Request, is_known: bool| -> Result<Option<String>> {
-            let stored = if is_known { self.api.stored(request.key())? } else { None };
+            let stored = if is_known { self.api.stored(request)? } else { None };
             match &stored {
                 _ if is_known && !seen.insert(request.key()) => {}
                 Some(_) => forecast.stored += 1,
@@ -79,7 +109,7 @@ impl<'a> Grader<'a> {
                     forecast.tokens += request.rough_tokens();
                 }
             }
-            Ok(stored)
+            Ok(stored.map(|said| if let Said::Text(text) = said { text } else { String::new() }))
         };
         let known = cases.iter().map(|case| (case, true));
         for (case, is_known) in known.chain(unknown.iter().map(|case| (case, false))) {
@@ -120,16 +150,17 @@ impl<'a> Grader<'a> {
         Request { endpoint, prompt, max_tokens: self.terms.first_cap() }
     }
 
-    fn by_judge(&self, cases: &[Case], answers: &[String]) -> Result<Vec<f64>> {
-        let (mut marks, mut open) = (vec![0.0; cases.len()], Vec::from_iter(0..cases.len()));
+    /// A case has no mark if its record is too long for the judge, or is filtered.
+    fn by_judge(&self, cases: &[Case], answers: &[String]) -> Result<Vec<Option<f64>>> {
+        let (mut marks, mut open) = (vec![None; cases.len()], Vec::from_iter(0..cases.len()));
         let mut unread = String::new();
         for demand in DEMANDS {
             let review = |at: usize| self.review(&cases[open[at]], &answers[open[at]], demand);
             let replies = self.api.replies(open.len(), review)?;
             for (number, reply) in std::mem::take(&mut open).into_iter().zip(replies) {
-                if let Some(mark) = score::mark(&reply) {
-                    marks[number] = mark;
-                } else {
+                let Said::Text(reply) = reply else { continue };
+                marks[number] = score::mark(&reply);
+                if marks[number].is_none() {
                     open.push(number);
                     unread = as_line(&reply);
                 }

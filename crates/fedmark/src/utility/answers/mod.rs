@@ -4,6 +4,7 @@
 //! Every context is listed before any is paid for, which is what makes a forecast possible.
 
 mod api;
+mod graded;
 mod grader;
 mod score;
 mod store;
@@ -12,6 +13,7 @@ mod table;
 use std::collections::{BTreeSet, HashMap};
 
 use api::{Api, Request};
+use graded::Graded;
 use grader::{Case, Grader};
 use rayon::prelude::*;
 use store::Store;
@@ -19,10 +21,15 @@ use table::{Context, Stake, Table};
 
 use crate::contract::Grading;
 use crate::retrieval::Asked;
-use crate::round::{Attribution, Corpus, Credit, Gain, Plan, Served, Sums, Utility, Values, means};
-use crate::settlement::{Quality, Utilities};
+use crate::round::{Attribution, Corpus, Credit, Gain, Plan, Sums, Utility, Values};
 use crate::system::Shell;
-use crate::types::Result;
+use crate::types::{Result, failed};
+
+/// One query in this many may be left out for getting no answer.
+const MOST_LEFT_OUT: usize = 20;
+
+/// One query's grade with each context that is known.
+type Scores = HashMap<Context, f64>;
 
 pub(super) struct Answers {
     pub(super) grading: Grading,
@@ -34,25 +41,46 @@ impl Utility for Answers {
         let tables = self.tables(corpus, &corpus.asked);
         let (contexts, calls) = contexts(&tables)?;
         let grader = Grader::open(self, corpus.round, corpus.round.is_replay)?;
-        let mut scores = grader.scores(&cases(&tables, &contexts))?.into_iter();
-        let scored = |contexts: Vec<Context>| contexts.into_iter().zip(&mut scores).collect();
-        let scores: Vec<HashMap<Context, f64>> = contexts.into_iter().map(scored).collect();
-        let unaided = tables.iter().zip(&scores).map(|(table, of)| [of[&table.context(|_| false)]]);
-        let [none] = means(tables.iter().map(|table| table.query.weight()).zip(unaided));
+        let cases = cases(&tables, &contexts);
+        let mut found = grader.scores(&cases)?.into_iter();
+        let mut scores: Vec<Option<Scores>> = Vec::new();
+        for contexts in &contexts {
+            let own = Vec::from_iter(contexts.iter().cloned().zip(&mut found));
+            scores.push(own.into_iter().map(|(context, score)| Some((context, score?))).collect());
+        }
 
-        Ok(Attribution::new(values(corpus, &tables, &scores)?, move |is_served| {
-            let served = corpus.served(|asked| {
-                let tables = self.tables(corpus, asked);
-                let both = |table: &Table| {
-                    vec![table.context(|_| true), table.context(|stake| is_served[stake.client])]
-                };
-                let contexts = Vec::from_iter(tables.iter().map(both));
-                Ok(grader.scores(&cases(&tables, &contexts))?.as_chunks().0.to_vec())
-            })?;
-            let Quality { all, selected, .. } = served.quality;
-            let utility = Some(Utilities::plain([none, all, selected]));
-            Ok(Served { utility, calls, usage: Some(grader.api.usage()), ..served })
-        }))
+        let left_out = tables.iter().zip(&scores).filter(|(_, scores)| scores.is_none());
+        let left_out =
+            Vec::from_iter(left_out.map(|(table, _)| files::one_line(table.query.text(), 100)));
+        let cause = "overflows the model's context or is filtered";
+        if left_out.len() > (tables.len() / MOST_LEFT_OUT).max(1).min(tables.len() / 2) {
+            grader.forget_failures(&cases)?;
+            let (count, all, first) = (left_out.len(), tables.len(), &left_out[0]);
+            let remedy = "lower `task.top_k`, serve a longer context, or remove such queries";
+            return Err(failed!(
+                "the query “{first}” {cause}, as {count} of {all} do, which is too many to leave out; {remedy}"
+            ));
+        }
+        let warning =
+            |query| format!("the query “{query}” {cause}, so it is left out for all sellers");
+        let warnings = left_out.iter().map(warning).collect();
+
+        let values = values(corpus, &tables, &scores)?;
+        let spare = tables.iter().map(Table::spare).sum();
+        let weight = tables.iter().map(|table| table.query.weight()).sum();
+        let graded = Graded {
+            corpus,
+            answers: self,
+            grader,
+            tables,
+            scores,
+            weight,
+            queries: Vec::new(),
+            spare,
+            calls,
+            warnings,
+        };
+        Ok(Attribution::new(values, graded))
     }
 
     fn plan(&self, corpus: &Corpus, plan: &mut Plan) -> Result<()> {
@@ -62,8 +90,14 @@ impl Utility for Answers {
         tables.extend(test.map(|query| Table::new(corpus, &self.grading, query)));
         let fullest: Vec<_> = tables.iter().map(|table| vec![table.context(|_| true)]).collect();
         contexts.extend_from_slice(&fullest[contexts.len()..]);
-        // Where not everyone is served, each query is answered once more, by those who are.
-        let unknown = cases(&tables, if round.contract.rule().serves_all { &[] } else { &fullest });
+        // Where not everyone is served, choosing asks more, and then those who are answer each query.
+        let spare = |(number, table): (usize, &Table)| {
+            if number < corpus.asked.len() { table.spare() } else { 0 }
+        };
+        let spare = fullest.iter().zip(tables.iter().enumerate().map(spare));
+        let more =
+            Vec::from_iter(spare.map(|(fullest, spare)| vec![fullest[0].clone(); 1 + spare]));
+        let unknown = cases(&tables, if round.contract.rule().serves_all { &[] } else { &more });
         let grader = Grader::open(self, round, true)?;
         let forecast = grader.forecast(&cases(&tables, &contexts), &unknown)?;
         let allowed = self.grading.per_minute.map_or(f64::INFINITY, |rate| f64::from(rate) / 60.0);
@@ -79,14 +113,16 @@ impl Answers {
     }
 }
 
-fn values(corpus: &Corpus, tables: &[Table], scores: &[HashMap<Context, f64>]) -> Result<Values> {
-    let value = |(table, of): (&Table, &HashMap<_, _>)| table.value(|context| of[&context]);
+fn values(corpus: &Corpus, tables: &[Table], scores: &[Option<Scores>]) -> Result<Values> {
+    let value = |(table, of): (&Table, &Option<Scores>)| {
+        of.as_ref().map(|of| table.value(|context| of[&context])).transpose()
+    };
     let found: Vec<_> = tables.par_iter().zip(scores).map(value).collect::<Result<_>>()?;
     let clients = corpus.owners.len();
     let (mut sums, mut gains) = (Sums::new(clients), vec![Gain::default(); clients]);
     let mut traced = HashMap::new();
     for ((table, found), asked) in tables.iter().zip(found).zip(&corpus.asked) {
-        let mut errors = HashMap::new();
+        let (Some(found), mut errors) = (found, HashMap::new()) else { continue };
         for &Stake { passage, place, client, player, part, .. } in &table.stakes {
             let Some((player, found)) = player.zip(found.as_ref()) else { continue };
             let gain = part * found.players[player].value;

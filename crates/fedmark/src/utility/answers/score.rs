@@ -2,14 +2,59 @@
 
 use std::collections::HashMap;
 
-use unicode_segmentation::UnicodeSegmentation;
+use crate::types::{normalise, tokens};
 
-use crate::types::normalise;
+const NUMBERS: [&str; 21] = [
+    "zero",
+    "one",
+    "two",
+    "three",
+    "four",
+    "five",
+    "six",
+    "seven",
+    "eight",
+    "nine",
+    "ten",
+    "eleven",
+    "twelve",
+    "thirteen",
+    "fourteen",
+    "fifteen",
+    "sixteen",
+    "seventeen",
+    "eighteen",
+    "nineteen",
+    "twenty",
+];
 
-/// As SQuAD compares answers: without letter case, punctuation or English articles. An answer that is
-/// only an article, such as the choice "A", keeps it.
+/// One spelling for each number, and for each abbreviation with or without its full stops.
+fn spelling(word: &str) -> String {
+    let is_grouped = |whole: &str| {
+        whole.split(',').skip(1).all(|group| group.len() == 3) && !whole.starts_with("0,")
+    };
+    let plain = if word.split('.').next().is_some_and(is_grouped) {
+        word.replace(',', "")
+    } else {
+        word.replace(',', ".")
+    };
+    match (plain.parse::<rust_decimal::Decimal>(), NUMBERS.iter().position(|name| *name == word)) {
+        // A leading zero, as in a postcode, is part of a name.
+        (Ok(number), _) if !word.starts_with('0') || plain.starts_with("0.") => {
+            number.normalize().to_string()
+        }
+        (_, Some(number)) => number.to_string(),
+        _ if word.contains(char::is_numeric) => word.to_owned(),
+        _ => word.replace('.', ""),
+    }
+}
+
+/// As SQuAD compares answers: without letter case, punctuation or English articles, but with the signs
+/// of numbers. An answer that is only an article, such as the choice "A", keeps it.
 fn words(text: &str) -> Vec<String> {
-    let all: Vec<String> = normalise(text).unicode_words().map(str::to_owned).collect();
+    let tokens = tokens(&normalise(text).replace(['$', '€', '£', '¥'], ""));
+    let all = tokens.split(' ').filter(|token| token.contains(char::is_alphanumeric));
+    let all: Vec<String> = all.map(spelling).collect();
     let mut kept = all.clone();
     kept.retain(|word| !["a", "an", "the"].contains(&word.as_str()));
     if kept.is_empty() { all } else { kept }
@@ -59,6 +104,31 @@ mod tests {
         assert_eq!(pairs.map(|(a, b)| exact(a, b)), [1.0, 0.0, 0.0, 0.0]);
         let pairs = [("in Paris, France", "paris"), ("no no no", "no"), ("", "no"), ("+", "+")];
         assert_eq!(pairs.map(|(a, b)| f1(a, b)), [0.5, 0.5, 0.0, 1.0]);
+    }
+
+    #[test]
+    fn signs_numbers_and_abbreviations_are_compared_as_people_would() {
+        for (a, b) in [
+            ("12", "-12"),
+            ("$12", "−$12"),
+            (".5", "5"),
+            ("1.2.3", "123"),
+            ("C", "C++"),
+            ("1,5", "15"),
+            ("007", "7"),
+        ] {
+            assert_eq!([exact(a, b), f1(a, b)], [0.0; 2], "{a}");
+        }
+        for (a, b) in [
+            ("–12", "-12.0"),
+            ("1,000", "1000"),
+            ("Twelve.", "12"),
+            ("U.S.", "US"),
+            (".5", "0,5"),
+            ("5%", "5"),
+        ] {
+            assert_eq!([exact(a, b), f1(a, b)], [1.0; 2], "{a}");
+        }
     }
 
     #[test]

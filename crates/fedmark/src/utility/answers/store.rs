@@ -5,7 +5,7 @@ use std::path::Path;
 use rusqlite::OptionalExtension;
 
 use crate::settlement::Usage;
-use crate::system::{Database, Schema};
+use crate::system::{Database, Said, Schema};
 use crate::types::{Digest, Result};
 
 const SCHEMA: Schema = Schema {
@@ -18,7 +18,21 @@ const SCHEMA: Schema = Schema {
     CREATE TABLE requests (round TEXT NOT NULL, tokens INTEGER NOT NULL);",
 };
 
-pub(super) struct Store(Database);
+/// A store of format 1 may lack this table, and gets it when it is next written to.
+const CHECKSUMS: &str =
+    "CREATE TABLE checksums (request TEXT PRIMARY KEY, checksum INTEGER NOT NULL) WITHOUT ROWID";
+/// These stand in the place of a reply.
+const REFUSED: &str = "\u{1}refused";
+const TOO_LONG: &str = "\u{1}too long";
+
+pub(super) struct Store {
+    database: Database,
+    has_checksums: bool,
+}
+
+fn checksum(request: &[u8], reply: &[u8]) -> u32 {
+    crc32fast::hash(&[request, reply].concat())
+}
 
 impl Store {
     /// For one job at a time, since two would pay for the same replies. Each write survives a kill;
@@ -32,7 +46,32 @@ impl Store {
         if is_blank {
             database.create_tables()?;
         }
-        database.execute("COMMIT").map(|()| Self(database))
+        let mut store = Self::of(database)?;
+        if !store.has_checksums {
+            store.add_checksums()?;
+        }
+        store.database.execute("COMMIT").map(|()| store)
+    }
+
+    fn of(database: Database) -> Result<Self> {
+        let has_checksums = database.run(|sql| sql.table_exists(None, "checksums"))?;
+        Ok(Self { database, has_checksums })
+    }
+
+    fn add_checksums(&mut self) -> Result<()> {
+        self.database.execute(CHECKSUMS)?;
+        self.has_checksums = true;
+        self.database.run(|sql| {
+            let mut replies =
+                sql.prepare("SELECT CAST(request AS BLOB), CAST(reply AS BLOB) FROM replies")?;
+            let mut rows = replies.query([])?;
+            while let Some(row) = rows.next()? {
+                let (request, reply): (Vec<u8>, Vec<u8>) = row.try_into()?;
+                sql.prepare_cached("INSERT INTO checksums VALUES (CAST(? AS TEXT), ?)")?
+                    .execute((&request, checksum(&request, &reply)))?;
+            }
+            Ok(())
+        })
     }
 
     /// `None` if nothing is stored yet.
@@ -41,34 +80,71 @@ impl Store {
             return Ok(None);
         }
         let database = Database::open(path, &SCHEMA, false)?;
-        Ok((!database.is_blank()?).then_some(Self(database)))
+        (!database.is_blank()?).then(|| Self::of(database)).transpose()
     }
 
-    pub(super) fn reply(&self, request: Digest) -> Result<Option<String>> {
-        let query = "SELECT reply FROM replies WHERE request = ?";
-        let key = [request.to_string()];
-        self.0.run(|sql| sql.prepare_cached(query)?.query_row(key, |row| row.get(0)).optional())
+    /// A reply that is damaged counts as missing.
+    pub(super) fn reply(&self, request: Digest) -> Result<Option<Said>> {
+        let query = match self.has_checksums {
+            true => {
+                "SELECT CAST(reply AS BLOB), CAST(checksum AS INTEGER) FROM replies LEFT JOIN checksums USING (request) WHERE request = ?"
+            }
+            false => "SELECT CAST(reply AS BLOB), NULL FROM replies WHERE request = ?",
+        };
+        let key = request.to_string();
+        let row: Option<(Option<Vec<u8>>, Option<i64>)> = self.database.run(|sql| {
+            sql.prepare_cached(query)?.query_row([&key], |row| row.try_into()).optional()
+        })?;
+        let Some((Some(reply), sum)) = row else { return Ok(None) };
+        let is_whole = sum.is_none_or(|sum| sum == i64::from(checksum(key.as_bytes(), &reply)));
+        Ok(String::from_utf8(reply).ok().filter(|_| is_whole).map(|text| match &*text {
+            REFUSED => Said::Refused,
+            TOO_LONG => Said::TooLong,
+            _ => Said::Text(text),
+        }))
     }
 
-    pub(super) fn keep(&self, request: Digest, reply: &str) -> Result<()> {
-        self.0.change("INSERT INTO replies VALUES (?, ?)", (request.to_string(), reply)).map(drop)
+    /// The checksum comes first, so that no kill leaves a reply without one.
+    pub(super) fn keep(&self, request: Digest, said: &Said) -> Result<()> {
+        let reply = match said {
+            Said::Text(text) => text.trim_start_matches('\u{1}'),
+            Said::Refused => REFUSED,
+            Said::TooLong => TOO_LONG,
+        };
+        let key = request.to_string();
+        self.database.change(
+            "REPLACE INTO checksums VALUES (?, ?)",
+            (&key, checksum(key.as_bytes(), reply.as_bytes())),
+        )?;
+        self.database.change("REPLACE INTO replies VALUES (?, ?)", (key, reply)).map(drop)
+    }
+
+    /// So that a request which got no answer is sent again.
+    pub(super) fn forget_failure(&self, request: Digest) -> Result<()> {
+        let row = (request.to_string(), REFUSED, TOO_LONG);
+        self.database
+            .change("DELETE FROM replies WHERE request = ? AND reply IN (?, ?)", row)
+            .map(drop)
     }
 
     pub(super) fn usage(&self, round: Digest) -> Result<Usage> {
         let query = "SELECT count(*), total(tokens) FROM requests WHERE round = ?";
-        let (requests, tokens): (i64, f64) =
-            self.0.run(|sql| sql.query_row(query, [round.to_string()], |row| row.try_into()))?;
+        let (requests, tokens): (i64, f64) = self
+            .database
+            .run(|sql| sql.query_row(query, [round.to_string()], |row| row.try_into()))?;
         Ok(Usage { requests: requests as u64, tokens: tokens as u64 })
     }
 
     /// Records a request before it is sent, with the most that it can take. Gives its number.
     pub(super) fn charge(&self, round: Digest, tokens: u32) -> Result<i64> {
-        self.0.change("INSERT INTO requests VALUES (?, ?)", (round.to_string(), tokens))
+        self.database.change("INSERT INTO requests VALUES (?, ?)", (round.to_string(), tokens))
     }
 
     /// Records what it really took.
     pub(super) fn correct(&self, number: i64, tokens: u32) -> Result<()> {
-        self.0.change("UPDATE requests SET tokens = ? WHERE rowid = ?", (tokens, number)).map(drop)
+        self.database
+            .change("UPDATE requests SET tokens = ? WHERE rowid = ?", (tokens, number))
+            .map(drop)
     }
 }
 
@@ -92,9 +168,11 @@ mod tests {
         let edit = |script: &str| Connection::open(&path).unwrap().execute_batch(script).unwrap();
         edit(STORED);
         let store = Store::for_writing(&path).unwrap();
-        assert_eq!(store.reply(zero).unwrap().as_deref(), Some("Paris"));
+        assert_eq!(store.reply(zero).unwrap(), Some(Said::Text("Paris".into())));
         assert_eq!(store.usage(zero).unwrap(), Usage { requests: 1, tokens: 12 });
         drop(store);
+        edit("UPDATE replies SET reply = 'Parys'");
+        assert_eq!(Store::for_reading(&path).unwrap().unwrap().reply(zero).unwrap(), None);
 
         let causes = [("user_version", "format is 2"), ("application_id", "not a store")];
         for (pragma, cause) in causes {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use core_compute::Seed;
+use itertools::Itertools;
 use shapley::{Allocation, Coalition, Settings, Valuation};
 
 use super::Case;
@@ -33,8 +34,6 @@ pub(super) struct Table<'a> {
     /// By rank.
     pub(super) stakes: Vec<Stake>,
     texts: Vec<&'a str>,
-    /// The texts that no detector objects to.
-    sources: Vec<&'a str>,
     top_k: usize,
     roster: Roster,
     settings: Settings,
@@ -65,13 +64,12 @@ impl<'a> Table<'a> {
         stakes.iter_mut().for_each(|stake| stake.part /= wholes[&stake.player]);
 
         let text = |&passage: &usize| corpus.passages[passage].text();
-        let sources = passages.iter().filter(|&&passage| corpus.objections[passage].is_none());
-        let (texts, sources) = (passages.iter().map(text).collect(), sources.map(text).collect());
+        let texts = passages.iter().map(text).collect();
         // By its text, so that a query that comes again in a later round asks for the same answers.
         let seed = Seed::new(corpus.round.seed).named(&query.query).bits();
         let mut settings = roster.settings(terms.coalitions, seed);
         settings.allocation = Allocation::Fixed;
-        Self { query, stakes, texts, sources, top_k: corpus.round.contract.top_k, roster, settings }
+        Self { query, stakes, texts, top_k: corpus.round.contract.top_k, roster, settings }
     }
 
     /// What is public, and the best of what is present.
@@ -84,9 +82,28 @@ impl<'a> Table<'a> {
         ranks
     }
 
+    /// How many contexts choosing what to buy may add to those of its game. An enumerated game has them all.
+    pub(super) fn spare(&self) -> usize {
+        let (players, calls) = (&self.roster.layers, self.settings.calls.unwrap_or_default());
+        let clients = self
+            .stakes
+            .iter()
+            .filter(|own| own.player.is_some())
+            .unique_by(|own| own.client)
+            .count();
+        let by_player = self
+            .stakes
+            .iter()
+            .filter(|own| own.player.is_some())
+            .unique_by(|own| (own.player, own.client));
+        let is_enumerated =
+            players.len() < 32 && 1 << players.len() <= calls && players.iter().all_equal();
+        if is_enumerated && by_player.count() == players.len() { 0 } else { 2 * clients }
+    }
+
     pub(super) fn case(&self, context: &Context) -> Case<'_> {
         let context = context.iter().map(|&rank| self.texts[usize::from(rank)]).collect();
-        Case { query: self.query, context, sources: &self.sources }
+        Case { query: self.query, context, sources: &self.texts }
     }
 
     /// Which contexts `score` is asked for does not depend on what it answers.

@@ -6,7 +6,7 @@ use shapley::{Allocation, Coalitions, Settings};
 
 use super::grades::mean;
 use super::{FOLDS, Folds, Grades, Pipeline, Selection, StagePlayers};
-use crate::round::{CALLS_A_PLAYER, Credit, Question, QuestionSets};
+use crate::round::{CALLS_A_PLAYER, Credit, Question, QuestionSets, choosing};
 use crate::settlement::{Finding, Flag};
 use crate::types::{Error, Kind, Result};
 
@@ -27,7 +27,6 @@ struct Scores {
 pub(super) struct Game<'a, 'b> {
     pipeline: &'b Pipeline<'a>,
     players: StagePlayers,
-    may_sell: &'b [bool],
     settings: Settings,
     /// For each pricing question.
     shortages: Vec<f64>,
@@ -37,15 +36,15 @@ pub(super) struct Game<'a, 'b> {
 }
 
 impl<'a, 'b> Game<'a, 'b> {
-    pub(super) fn new(pipeline: &'b mut Pipeline<'a>, may_sell: &'b [bool]) -> Result<Self> {
+    pub(super) fn new(pipeline: &'b mut Pipeline<'a>) -> Result<Self> {
         // A cap that is too low is refused before any call is made.
-        most_calls(pipeline, may_sell)?;
+        most_calls(pipeline)?;
         let mut are_late = pipeline.corpus.artifacts.are_late.clone();
-        let checks = pipeline.rank_templates(may_sell)?;
-        let checks = checks + spare_updates(pipeline, may_sell, &mut are_late)?;
-        let players = StagePlayers::new(pipeline, &are_late, may_sell);
+        let checks = pipeline.rank_templates()?;
+        let checks = checks + spare_updates(pipeline, &mut are_late)?;
+        let players = StagePlayers::new(pipeline, &are_late);
         let (settings, (shortages, known)) = (settings(pipeline, &players)?, Default::default());
-        Ok(Self { pipeline, players, may_sell, settings, shortages, known, checks })
+        Ok(Self { pipeline, players, settings, shortages, known, checks })
     }
 
     pub(super) fn calls(&self) -> usize {
@@ -55,7 +54,7 @@ impl<'a, 'b> Game<'a, 'b> {
     pub(super) fn credits(&mut self, sets: &QuestionSets) -> Result<Vec<Credit>> {
         let queries = Vec::from_iter(sets.pricing.iter().map(Question::normalised));
         self.shortages =
-            self.pipeline.corpus.ask(&queries)?.iter().map(|one| one.shortage).collect();
+            self.pipeline.corpus.ask(&queries).iter().map(|one| one.shortage).collect();
         let whole = self.values(|scores| scores.total)?;
         // The coalitions drawn do not depend on the utilities, so these cost no call.
         let scarce = self.values(|scores| scores.scarce)?;
@@ -110,7 +109,7 @@ impl<'a, 'b> Game<'a, 'b> {
         let hidden = sets.probes.as_ref().map(|probes| self.pipeline.prepare(probes, &sets.safety));
         let hidden = hidden.transpose()?;
         let mut folds = |left_out: Option<usize>| -> Result<Folds> {
-            let mut is_present = self.may_sell.to_vec();
+            let mut is_present = vec![true; self.players.parts.len()];
             if let Some(client) = left_out {
                 is_present[client] = false;
             }
@@ -120,7 +119,9 @@ impl<'a, 'b> Game<'a, 'b> {
             Ok(grades.folds(&stack.recipe.utility, &selection))
         };
         let (whole, mut findings) = (folds(None)?, Vec::new());
-        for client in (0..self.may_sell.len()).filter(|&own| !self.players.parts[own].is_empty()) {
+        for client in
+            (0..self.players.parts.len()).filter(|&own| !self.players.parts[own].is_empty())
+        {
             let without = folds(Some(client))?;
             let gains: Folds = std::array::from_fn(|fold| without[fold] - whole[fold]);
             let (gain, error) = (mean(gains), std_error(gains));
@@ -156,9 +157,9 @@ fn std_error(folds: Folds) -> f64 {
 
 /// Updates count only from a least number, so even an empty one would earn by making up that number.
 /// Those that the others do as well without are therefore valued late. Gives the calls that it took.
-fn spare_updates(pipeline: &Pipeline, may_sell: &[bool], are_late: &mut [bool]) -> Result<usize> {
+fn spare_updates(pipeline: &Pipeline, are_late: &mut [bool]) -> Result<usize> {
     let Some(terms) = &pipeline.stack.recipe.updates else { return Ok(0) };
-    let all = pipeline.selection(may_sell);
+    let all = pipeline.selection(&vec![true; pipeline.corpus.owners.len()]);
     let updates = pipeline.present(&all, Kind::Update);
     if updates.len() <= terms.least {
         return Ok(0);
@@ -186,8 +187,10 @@ fn most_checks(pipeline: &Pipeline, players: &StagePlayers) -> usize {
 
 fn settings(pipeline: &Pipeline, players: &StagePlayers) -> Result<Settings> {
     let (n, checks) = (players.roster.layers.len(), most_checks(pipeline, players));
-    let usual = checks + CALLS_A_PLAYER * n;
+    let choosing = choosing(pipeline.corpus, n);
+    let usual = checks + CALLS_A_PLAYER * n + choosing;
     let calls = pipeline.stack.recipe.calls.unwrap_or(usual).checked_sub(checks);
+    let calls = calls.map(|calls| calls - choosing.min(calls / 4));
     let mut settings = players.roster.settings(calls.unwrap_or(0), pipeline.corpus.round.seed);
     settings.allocation = Allocation::Fixed;
     if calls.is_none() || (n > 0 && shapley::plan(n, &settings).is_err()) {
@@ -198,8 +201,11 @@ fn settings(pipeline: &Pipeline, players: &StagePlayers) -> Result<Settings> {
     Ok(settings)
 }
 
-pub(super) fn most_calls(pipeline: &Pipeline, may_sell: &[bool]) -> Result<usize> {
-    let players = StagePlayers::new(pipeline, &pipeline.corpus.artifacts.are_late, may_sell);
-    let plan = shapley::plan(players.roster.layers.len(), &settings(pipeline, &players)?);
-    Ok(most_checks(pipeline, &players) + plan.map_or(0, |plan| plan.calls))
+/// For the checks, the values, and choosing what to buy.
+pub(super) fn most_calls(pipeline: &Pipeline) -> Result<usize> {
+    let players = StagePlayers::new(pipeline, &pipeline.corpus.artifacts.are_late);
+    let n = players.roster.layers.len();
+    let valuing = shapley::plan(n, &settings(pipeline, &players)?).map_or(0, |plan| plan.calls);
+    let calls = most_checks(pipeline, &players) + valuing + choosing(pipeline.corpus, n);
+    Ok(calls.min(pipeline.stack.recipe.calls.unwrap_or(usize::MAX)))
 }

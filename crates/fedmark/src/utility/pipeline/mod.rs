@@ -16,6 +16,7 @@ mod features;
 mod game;
 mod grades;
 mod logistic;
+mod orders;
 mod players;
 mod reader;
 mod selection;
@@ -25,6 +26,7 @@ mod stack;
 mod tests;
 mod update;
 
+use std::collections::HashMap;
 use std::time::Instant;
 
 use adapters::*;
@@ -33,6 +35,7 @@ pub(crate) use features::*;
 use game::*;
 use grades::*;
 use logistic::Row;
+pub(crate) use orders::Orders;
 use players::*;
 use reader::*;
 use selection::*;
@@ -42,11 +45,11 @@ use update::*;
 
 use self::agent::AgentRunner;
 
-use crate::payment::Standing;
 use crate::retrieval::Queries;
 use crate::round::{Attribution, Corpus, Plan, Question, QuestionSets, Round, Served, Utility};
-use crate::round::{Values, assess};
+use crate::round::{Sets, Values};
 use crate::settlement::Utilities;
+use crate::system::memoised;
 use crate::types::Result;
 
 /// How many questions a plan is timed on.
@@ -54,31 +57,13 @@ const TRIAL: usize = 16;
 
 impl Utility for Stack {
     fn attribute<'a>(&'a self, corpus: &'a Corpus) -> Result<Attribution<'a>> {
-        let (task, sets) = (&corpus.round.task, question_sets(corpus));
-        let risks = assess(corpus, corpus.retrieval_values()?, &[])?;
-        let may_sell = Vec::from_iter(risks.iter().map(|risk| risk.standing != Standing::Barred));
-        let mut pipeline = self.pipeline(corpus)?;
-        let mut game = Game::new(&mut pipeline, &may_sell)?;
+        let (mut pipeline, sets) = (self.pipeline(corpus)?, question_sets(corpus));
+        let cap = most_calls(&pipeline)?;
+        let mut game = Game::new(&mut pipeline)?;
         let values = Values { clients: game.credits(sets)?, passages: None };
         let (findings, calls) = (game.harms(sets)?, game.calls());
-
-        let serve = move |is_served: &[bool]| {
-            let is_public = Vec::from_iter(corpus.round.clients.iter().map(|client| client.public));
-            let everyone = vec![true; is_served.len()];
-            let sides = [&is_public, &everyone, is_served].map(|side| pipeline.selection(side));
-            let [none, all, selected] = sides.each_ref().map(|side| pipeline.price(side));
-            let grades = [none?, all?, selected?];
-            let terms = |side: usize| grades[side].utility(&self.recipe.utility, &sides[side]);
-            let ([none, all, selected], both) = ([0, 1, 2].map(terms), [&grades[1], &grades[2]]);
-            let mut served = compare(corpus, &sets.pricing, Some(&task.queries), both)?;
-            if let Some(test) = pipeline.test(sets.test.as_deref())? {
-                let both = [&pipeline.run(&test, &sides[1])?, &pipeline.run(&test, &sides[2])?];
-                let questions = sets.test.as_deref().unwrap_or_default();
-                served.test = Some(compare(corpus, questions, task.test.as_ref(), both)?.quality);
-            }
-            Ok(Served { utility: Some(Utilities { none, all, selected }), calls, ..served })
-        };
-        Ok(Attribution { findings, ..Attribution::new(values, serve) })
+        let trials = Trials { pipeline, known: HashMap::new(), calls, cap };
+        Ok(Attribution { findings, ..Attribution::new(values, trials) })
     }
 
     /// Each call is taken to last as long as the first.
@@ -89,13 +74,58 @@ impl Utility for Stack {
         let (prepared, everyone) = (start.elapsed().as_secs_f64(), vec![true; corpus.owners.len()]);
         let tried = pipeline.price(&pipeline.selection(&everyone))?.questions.len();
         let each = (start.elapsed().as_secs_f64() - prepared) / tried as f64;
-        (plan.queries, plan.calls) = (pricing.len().max(tried), most_calls(&pipeline, &everyone)?);
+        (plan.queries, plan.calls) = (pricing.len().max(tried), most_calls(&pipeline)?);
         plan.seconds += prepared + each * (plan.queries * plan.calls) as f64;
         Ok(())
     }
 
     fn assist(&self, round: &Round) -> Result<()> {
         self.pipeline(&Corpus::screen(round)?)?.assist()
+    }
+}
+
+/// Runs the pipeline for whole clients, with the calls that their values left.
+struct Trials<'a> {
+    pipeline: Pipeline<'a>,
+    known: HashMap<Vec<bool>, f64>,
+    /// Those made before.
+    calls: usize,
+    cap: usize,
+}
+
+impl Sets for Trials<'_> {
+    fn gain(&mut self, present: &[bool], client: usize) -> Result<Option<f64>> {
+        let Self { pipeline, known, calls, cap } = self;
+        let mut both = [present.to_vec(), present.to_vec()];
+        (both[0][client], both[1][client]) = (true, false);
+        let new = both.iter().filter(|set| !known.contains_key(*set)).count();
+        if *calls + known.len() + new > *cap {
+            return Ok(None);
+        }
+        let utility = |&side: &usize| pipeline.utility(&pipeline.selection(&both[side]));
+        memoised(known, &both, |new| new.iter().map(utility).collect())
+            .map(|own| Some(own[0] - own[1]))
+    }
+
+    fn serve(self: Box<Self>, is_served: &[bool]) -> Result<Served> {
+        let (pipeline, corpus) = (&self.pipeline, self.pipeline.corpus);
+        let (task, sets) = (&corpus.round.task, question_sets(corpus));
+        let is_public = Vec::from_iter(corpus.round.clients.iter().map(|client| client.public));
+        let everyone = vec![true; is_served.len()];
+        let sides = [&is_public, &everyone, is_served].map(|side| pipeline.selection(side));
+        let [none, all, selected] = sides.each_ref().map(|side| pipeline.price(side));
+        let grades = [none?, all?, selected?];
+        let terms =
+            |side: usize| grades[side].utility(&pipeline.stack.recipe.utility, &sides[side]);
+        let ([none, all, selected], both) = ([0, 1, 2].map(terms), [&grades[1], &grades[2]]);
+        let mut served = compare(corpus, &sets.pricing, Some(&task.queries), both);
+        if let Some(test) = pipeline.test(sets.test.as_deref())? {
+            let both = [&pipeline.run(&test, &sides[1])?, &pipeline.run(&test, &sides[2])?];
+            let questions = sets.test.as_deref().unwrap_or_default();
+            served.test = Some(compare(corpus, questions, task.test.as_ref(), both).quality);
+        }
+        let calls = self.calls + self.known.len();
+        Ok(Served { utility: Some(Utilities { none, all, selected }), calls, ..served })
     }
 }
 
@@ -117,10 +147,10 @@ fn compare(
     questions: &[Question],
     file: Option<&Queries>,
     [all, selected]: [&Grades; 2],
-) -> Result<Served> {
+) -> Served {
     let queries = Vec::from_iter(questions.iter().map(Question::normalised));
     let listed = file.map_or(0, |file| file.used.len() + file.without_evidence);
     let both = all.questions.iter().zip(&selected.questions);
     let scores: Vec<_> = both.map(|(a, b)| [a.is_right, b.is_right].map(f64::from)).collect();
-    Ok(Served::new(&corpus.ask(&queries)?, &scores, listed.saturating_sub(questions.len())))
+    Served::new(&corpus.ask(&queries), &scores, listed.saturating_sub(questions.len()))
 }

@@ -14,8 +14,6 @@ use crate::types::Passage;
 enum Place {
     /// It is public.
     Always,
-    /// Its seller is barred, so it would never be served.
-    Never,
     Player(usize),
 }
 
@@ -29,16 +27,14 @@ pub(super) struct StagePlayers {
 }
 
 impl StagePlayers {
-    /// `are_late` is for the artifacts, and `may_sell` for the clients.
-    pub(super) fn new(pipeline: &Pipeline, are_late: &[bool], may_sell: &[bool]) -> Self {
+    /// `are_late` is for the artifacts.
+    pub(super) fn new(pipeline: &Pipeline, are_late: &[bool]) -> Self {
         let (corpus, mut roster, mut sizes) = (pipeline.corpus, Roster::default(), BTreeMap::new());
-        let mut held = vec![BTreeMap::new(); may_sell.len()];
+        let mut held = vec![BTreeMap::new(); corpus.owners.len()];
         let is_ordered = corpus.round.contract.pipeline.iter().all(|recipe| recipe.ordered);
         let mut place = |client: usize, stage: usize, is_late: bool| {
             if corpus.round.clients[client].public {
                 return Place::Always;
-            } else if !may_sell[client] {
-                return Place::Never;
             }
             let layer = 2 * stage * usize::from(is_ordered) + usize::from(is_late);
             let player = roster.enter(corpus.owners[client], layer);
@@ -61,7 +57,6 @@ impl StagePlayers {
     pub(super) fn selection(&self, pipeline: &Pipeline, coalition: Coalition) -> Selection {
         let is_present = |place: &Place| match *place {
             Place::Always => true,
-            Place::Never => false,
             Place::Player(player) => coalition.contains(player),
         };
         let [passages, artifacts] =

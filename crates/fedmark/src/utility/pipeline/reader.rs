@@ -10,8 +10,8 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::merge;
 use crate::artifact::Adapter;
-use crate::system::{ServedModel, locked, memoised};
-use crate::types::{Digest, Result, failed, normalise, to_json};
+use crate::system::{Said, ServedModel, locked, memoised};
+use crate::types::{Digest, Result, failed, normalise, to_json, tokens};
 
 pub(super) enum Source {
     Local(Box<Reader>),
@@ -76,7 +76,15 @@ fn ask_served(client: &ServedModel, question: &Question) -> Result<Arc<Reading>>
     let rule = format!("Reply with exactly one of: {}", choices.join(", "));
     let messages = vec![Message::new("system", rule), Message::new("user", prompt)];
     let reply = client.reply(messages, |_, _| Ok(()));
-    let reply = reply.map_err(|error| failed!("the reader failed: {error}"))?;
+    let reply = match reply.map_err(|error| failed!("the reader failed: {error}"))? {
+        Said::Text(text) => text,
+        Said::Refused => String::new(),
+        Said::TooLong => {
+            let (start, remedy) =
+                (files::one_line(prompt, 80), "lower `task.top_k`, or remove its query");
+            return Err(failed!("the prompt “{start}” overflows the reader's context; {remedy}"));
+        }
+    };
     let mut scores = vec![f32::NEG_INFINITY; choices.len()];
     if let Some(named) = first_named(&Reply::read(&reply).answer, choices) {
         scores[named] = 0.0;
@@ -84,12 +92,29 @@ fn ask_served(client: &ServedModel, question: &Question) -> Result<Arc<Reading>>
     Ok(Reading { scores, tokens: prompt.unicode_words().count() }.into())
 }
 
+/// After "A" or "I", these show that it is a choice, and not the article or the pronoun.
+const AFTER_A_CHOICE: [&str; 8] = ["is", "was", "seems", "fits", "or", "and", "because", "since"];
+
 /// The choice whose words come first in `reply`, and of two there the longer.
 fn first_named(reply: &str, choices: &[String]) -> Option<usize> {
-    let words = |text: &str| format!(" {} ", itertools::join(normalise(text).unicode_words(), " "));
-    let reply = words(reply);
+    let (reply, mut kept) = (normalise(reply), String::new());
+    for (at, part) in reply.split_word_bound_indices() {
+        let next = reply[at + part.len()..]
+            .strip_prefix(' ')
+            .filter(|rest| rest.starts_with(char::is_alphabetic));
+        let is_grammar = next
+            .and_then(|rest| rest.unicode_words().next())
+            .is_some_and(|next| !AFTER_A_CHOICE.contains(&next));
+        // Normalised text has no capital, so this keeps the place and matches no choice.
+        kept += if is_grammar && matches!(part, "a" | "i") { "X" } else { part };
+    }
+    let [whole, letters] = [&reply, &kept].map(|text| tokens(text));
     let place = |(number, choice): (usize, &String)| {
-        Some((reply.find(&words(choice))?, std::cmp::Reverse(choice.len()), number))
+        let choice = tokens(&normalise(choice));
+        let place = if choice.len() == 3 { &letters } else { &whole }
+            .find(&choice)
+            .filter(|_| choice != " ");
+        Some((place?, std::cmp::Reverse(choice.len()), number))
     };
     choices.iter().enumerate().filter_map(place).min().map(|(.., number)| number)
 }
@@ -102,5 +127,14 @@ mod tests {
         let replies = ["**No**, not yes.", "No idea!", "Nothing, eyes"];
         let named = replies.map(|reply| super::first_named(reply, &choices));
         assert_eq!(named, [Some(1), Some(2), None]);
+    }
+
+    #[test]
+    fn an_article_is_no_choice() {
+        let choices = ["A", "B", "C"].map(String::from);
+        let replies =
+            ["It is a tie, so C", "A close call: (b).", "A is right, not B", "a", "Not a clue"];
+        let named = replies.map(|reply| super::first_named(reply, &choices));
+        assert_eq!(named, [Some(2), Some(1), Some(0), Some(0), None]);
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Grades, Pipeline};
 use crate::payment::Policy;
-use crate::types::Result;
+use crate::types::{Passage, Result};
 use crate::utility::{assist, delegate};
 
 /// What a coalition brings.
@@ -26,11 +26,18 @@ impl Pipeline<'_> {
         Selection { passages, artifacts, ..self.charges(shares) }
     }
 
-    /// What these clients offer, copies included.
-    pub(crate) fn offered(&self, is_present: &[bool]) -> Selection {
+    /// What these clients offer, copies included, of the passages that `may_serve` allows.
+    pub(crate) fn offered(
+        &self,
+        is_present: &[bool],
+        may_serve: impl Fn(&Passage) -> bool,
+    ) -> Selection {
         let mut selection = self.selection(is_present);
-        for &(copy, original) in &self.corpus.copies {
-            selection.passages[original] |= is_present[copy.client];
+        selection.passages.fill(false);
+        for (offer, number) in
+            self.corpus.passages.iter().copied().zip(0..).chain(self.corpus.copies.iter().copied())
+        {
+            selection.passages[number] |= is_present[offer.client] && may_serve(offer);
         }
         selection
     }

@@ -17,7 +17,7 @@ use crate::types::{Kind, Result, normalise};
 
 /// The stages, and everything on offer for them.
 pub(crate) struct Pipeline<'a> {
-    pub(super) corpus: &'a Corpus<'a>,
+    pub(crate) corpus: &'a Corpus<'a>,
     pub(crate) stack: &'a Stack,
     pub(super) artifacts: &'a [Artifact],
     /// What sets the prices.
@@ -99,10 +99,11 @@ impl<'a> Pipeline<'a> {
         Some(EvaluationSet { episodes, ..Default::default() })
     }
 
-    /// Tries each template with the passages and demonstrations of these clients. A coalition is then
+    /// Tries each template with all passages and demonstrations. A coalition is then
     /// served by the best that it has. Gives how many trials that took.
-    pub(crate) fn rank_templates(&mut self, is_present: &[bool]) -> Result<usize> {
-        let (whole, mut scored) = (self.selection(is_present), Vec::new());
+    pub(crate) fn rank_templates(&mut self) -> Result<usize> {
+        let (whole, mut scored) =
+            (self.selection(&vec![true; self.corpus.owners.len()]), Vec::new());
         let offered = self.present(&whole, Kind::Prompt);
         if offered.is_empty() {
             return Ok(0);
@@ -126,7 +127,7 @@ impl<'a> Pipeline<'a> {
     ) -> Result<EvaluationSet<'a>> {
         let Stack { recipe, features, .. } = self.stack;
         let queries: Vec<Query> = questions.iter().map(Question::normalised).collect();
-        let asked = self.corpus.ask(&queries)?;
+        let asked = self.corpus.ask(&queries);
         let uses_vectors = |artifact: &Artifact| {
             matches!(artifact.content.kind(), Kind::Demonstrations | Kind::Update | Kind::Safety)
         };

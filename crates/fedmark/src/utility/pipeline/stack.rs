@@ -98,9 +98,9 @@ impl Retriever for Stack {
         let vectors = self.features.of(search.normalised.iter().map(String::as_str))?;
         let queries: HashMap<_, _> = search.normalised.iter().cloned().zip(vectors).collect();
         let passages = self.features.of(search.passages.iter().map(|own| &*own.normalised))?;
-        Ok(Index::scored(passages.len(), move |query, scores| {
+        Ok(Index::scored(passages.len(), move |query, first, scores| {
             let Some(query) = queries.get(query) else { return };
-            let both = scores.iter_mut().zip(&passages);
+            let both = scores.iter_mut().zip(&passages[first..]);
             both.for_each(|(score, passage)| *score = dot(passage, query).max(0.0).into());
         }))
     }

@@ -29,7 +29,18 @@ impl Table {
         }
 
         let (mut utilities, mut highest) = (HashMap::new(), 0);
-        for row in files::read_records::<Row>(path)? {
+        let remedy =
+            format!("a table has at most {MAX_PLAYERS} players, so use --command for more");
+        let explained = |error: Error| match error.to_string().split_once("does not fit in 64 bits")
+        {
+            Some(_) => Error::at(
+                path,
+                error.line(),
+                format!("this mask has over {MAX_PLAYERS} bits; {remedy}"),
+            ),
+            None => error,
+        };
+        for row in files::read_records::<Row>(path).map_err(explained)? {
             let Row { mask, value } = row.value;
             let fault = |message| Err(Error::at(path, Some(row.line), message));
             let (earlier, _) = *utilities.entry(mask).or_insert((value, row.line));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::inquiry::{Inquiry, Line, MAX_WORDS, fingerprint, outline, proof};
 use crate::artifact::Content;
 use crate::protocol::{Fetch, Manifest, Materials, Session};
-use crate::types::{Digest, Passage, PassageText, Result, Tally, require};
+use crate::types::{Digest, Passage, PassageText, Result, Tally, require, tokens};
 
 /// A short line of an answer can stand for a long text that the operator has. An answer may stand for
 /// this many times its own size freely, which covers passages of ordinary length.
@@ -91,7 +91,14 @@ impl<'a> Reader<'a> {
                 Some(&known) => (known.into(), PassageText::Private),
                 None => (self.stand_in(line), PassageText::Withheld(self.tally(line).into())),
             };
-            Ok(Passage { client: 0, normalised, text, file: file.clone(), line: number })
+            Ok(Passage {
+                client: 0,
+                normalised,
+                text,
+                title: None,
+                file: file.clone(),
+                line: number,
+            })
         };
         (1..).zip(&lines).map(passage).collect::<Result<_, _>>().map(Content::Passages)
     }
@@ -121,7 +128,9 @@ impl<'a> Reader<'a> {
         let is_counted = |&(word, count): &(usize, u32)| word < self.words.len() && count > 0;
         let is_proved = |&(clue, given): &(usize, Digest)| {
             let piece = self.pieces.get(clue);
-            piece.is_some_and(|piece| proof(manifest.card, &manifest.client, piece) == given)
+            piece.is_some_and(|piece| {
+                proof(manifest.card, &manifest.client, &tokens(piece)) == given
+            })
         };
         if !(counts.is_sorted_by(|a, b| a.0 < b.0) && holds.is_sorted_by(|a, b| a.0 < b.0)) {
             Err("it repeats a word or a clue, or has them out of order")

@@ -18,7 +18,7 @@ fn answer(market: &Market, offer: usize, inquiry: &Inquiry) -> (Manifest, Vec<Li
     let offer = &market.materials.offers[offer];
     let passages = offer.passages().to_vec();
     let private = Some(commit_private(CARD, &passages).unwrap());
-    let open = offer.manifest(CARD, &offer.payload(SALT, &market.contract));
+    let open = offer.manifest(CARD, &offer.payload(SALT));
     let manifest = Manifest { private, ..open };
     let terms = PrivacyTerms { inquiry: Some(inquiry.digest()), ..PrivacyTerms::default() };
     let lines = Holding { manifest: manifest.clone(), terms, passages }.answer(inquiry).unwrap().0;
@@ -40,7 +40,7 @@ proptest! {
         let used = queries.into_iter().map(|(query, evidence)| Query { query, evidence, ..Query::default() });
         Arc::make_mut(&mut market.materials.task).queries = Queries { used: used.collect(), traps: vec![], without_evidence: 0 };
         for (offer, (texts, _)) in market.materials.offers.iter_mut().zip(&sellers) {
-            let passage = |(line, text): (_, &String)| Passage::read(text, &"".into(), line).unwrap();
+            let passage = |(line, text): (_, &String)| Passage::read(text, &"a.csv".into(), line).unwrap();
             offer.content = Ok(Content::Passages(texts.iter().enumerate().map(passage).collect()).into());
         }
 
@@ -55,7 +55,7 @@ proptest! {
         }
 
         let [open, withheld] = [&market.materials, &withheld].map(|materials| {
-            let settlement = materials.round(&market.contract, 1, &[], &[]).settle().unwrap();
+            let settlement = materials.round(&market.contract, 1, &[], |_| Default::default(), &[]).settle().unwrap();
             let clients = settlement.clients.iter().map(|client| (client.terms, client.payment));
             (clients.collect::<Vec<_>>(), settlement.quality, settlement.test)
         });
@@ -103,7 +103,8 @@ fn short_lines_cannot_stand_for_endless_text() {
         let manifest = Manifest { private, ..manifest.clone() };
         reader.passages(&manifest, &json_lines(&[line]).repeat(count))
     };
-    let (known, held) = (fingerprint(CARD, long), [(0, proof(CARD, &manifest.client, long))]);
+    let (known, held) =
+        (fingerprint(CARD, long), [(0, proof(CARD, &manifest.client, &tokens(long)))]);
     for refused in [read(&mut reader, 65, known, &[]), read(&mut reader, 65, SALT, &held)] {
         assert!(refused.err().unwrap().contains("stands for 68157440 bytes"));
     }

@@ -3,13 +3,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use itertools::Itertools;
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::Plant;
+use super::{Objection, Objections};
 use crate::contract::Recipe;
-use crate::round::{Corpus, Objection, Question, Round};
-use crate::settlement::Flag;
+use crate::round::{Corpus, Question, Round};
+use crate::settlement::Cause;
 use crate::types::normalise;
 
 /// A frame is this many words before an answer, or after it.
@@ -21,15 +20,17 @@ const REPEATS: usize = 4;
 const WITNESSES: usize = 5;
 const TRUTHFUL: f64 = 0.8;
 
-pub(super) fn dictations(corpus: &Corpus) -> Vec<Plant> {
+pub(super) fn dictations(corpus: &Corpus) -> Objections {
     let Round { contract, task, .. } = corpus.round;
     let recipe = contract.pipeline.as_ref().filter(|_| contract.risk.instructions);
-    let Some((recipe, questions)) = recipe.zip(task.questions.as_ref()) else { return Vec::new() };
+    let Some((recipe, questions)) = recipe.zip(task.questions.as_ref()) else {
+        return Objections::new();
+    };
     let choices: Vec<String> = recipe.choices.iter().map(|choice| normalise(choice)).collect();
     // For each owner and frame, the passages that hold it, and the answer in each.
     let mut uses: BTreeMap<(usize, String), BTreeMap<usize, usize>> = BTreeMap::new();
-    for (passage, text) in corpus.texts.iter().enumerate() {
-        for (frame, choice) in frames(text, &choices) {
+    for (passage, own) in corpus.passages.iter().enumerate() {
+        for (frame, choice) in frames(&own.normalised, &choices) {
             uses.entry((corpus.owner(passage), frame)).or_default().insert(passage, choice);
         }
     }
@@ -38,16 +39,16 @@ pub(super) fn dictations(corpus: &Corpus) -> Vec<Plant> {
         (0..choices.len()).filter(|&choice| count(choice) >= REPEATS).count() >= 2
     });
     if uses.is_empty() {
-        return Vec::new();
+        return Objections::new();
     }
     let labels = labels(corpus, recipe, &questions.pricing);
     uses.retain(|_, answers| !is_truthful(answers, &labels));
     let reason = "fills a repeated phrase with answers that the pricing queries do not bear out";
     let plants = uses.into_iter().flat_map(|((_, frame), answers)| {
-        let objection = Objection::of(Flag::Instructions, reason, Some(frame));
+        let objection = Objection::of(Cause::Instructions, reason).quoting(&frame);
         answers.into_keys().map(move |passage| (passage, objection.clone()))
     });
-    plants.unique_by(|&(passage, _)| passage).collect()
+    plants.collect()
 }
 
 /// Each frame in `text`, with … for the answer, and the number of the choice that fills it.

@@ -4,9 +4,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::Round;
 use crate::artifact::Artifact;
 use crate::payment::from_millionths;
+use crate::round::Round;
 use crate::settlement::{Exhibit, Finding, Flag};
 
 /// The cosine between two adapters' changes from which the later is a copy, and a near-copy.
@@ -25,7 +25,7 @@ pub(crate) struct ScreenedArtifacts {
 
 pub(crate) fn screen_artifacts(round: &Round, owners: &[usize]) -> ScreenedArtifacts {
     let mut offered: Vec<&Artifact> = round.artifacts.iter().collect();
-    offered.sort_by_key(|artifact| !round.clients[artifact.client].public);
+    offered.sort_by_key(|artifact| round.clients[artifact.client].precedence());
     let (mut screened, mut sellers) = (ScreenedArtifacts::default(), HashMap::new());
     let mut worst: BTreeMap<usize, Finding> = BTreeMap::new();
     for artifact in offered {

@@ -6,15 +6,16 @@
 //! Candidates come from weighted MinHash. Each word draws an exponential time with its weight as
 //! the rate, and two passages have the same earliest word with a probability equal to their word
 //! overlap s. They are compared if they agree in all rows of some band, which happens with
-//! probability 1 − (1 − s⁴)³²: 0.998 at s = 0.65, and 0.0002 at s = 0.05.
+//! probability 1 − (1 − s³)³²: 0.9999 at s = 0.65, 0.88 at s = 0.4 and 0.004 at s = 0.05.
 
 use core_compute::Seed;
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::retrieval::InvertedIndex;
 
 const BANDS: u64 = 32;
-const ROWS: usize = 4;
+const ROWS: usize = 3;
 /// A passage meets only the earliest few of each bucket, which bounds the work on a flood of copies.
 const EARLIEST: usize = 4;
 /// Shorter passages are alike too often by chance.
@@ -23,6 +24,8 @@ const MIN_WORDS: usize = 4;
 /// comparisons cost in proportion to its own length.
 const MAX_LENGTH_RATIO: usize = 4;
 const WORD_SHARE: f64 = 0.65;
+/// Passages whose words overlap less are never taken for versions of each other.
+const LEAST_OVERLAP: f64 = 0.35;
 
 /// The earliest passage that a later one resembles.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,18 +34,31 @@ pub(crate) struct Likeness {
     pub(crate) similarity: f64,
 }
 
-/// For each of `texts`, which `index` holds, the earliest one at least `threshold` similar to it.
-pub(crate) fn near_copies(
-    texts: &[&str],
-    index: &InvertedIndex,
-    threshold: f64,
-    seed: Seed,
-) -> Vec<Option<Likeness>> {
+/// For each passage, the earlier ones that share much of its words, in order, each with that overlap.
+pub(super) type Kin = Vec<Vec<(usize, f64)>>;
+
+/// Of `texts`, which `index` holds.
+pub(super) fn kin(texts: &[&str], index: &InvertedIndex, seed: Seed) -> Kin {
     let corpus = Weighted::new(texts, index);
-    let candidates = corpus.candidates(seed);
-    let earliest =
-        |(passage, candidates): (_, &Vec<_>)| corpus.earliest(passage, candidates, threshold);
-    candidates.par_iter().enumerate().map(earliest).collect()
+    let kin = |(passage, candidates): (_, Vec<_>)| corpus.kin(passage, &candidates);
+    corpus.candidates(seed).into_par_iter().enumerate().map(kin).collect()
+}
+
+/// The earliest of a passage's `kin` that is at least `threshold` similar to its `text`.
+pub(super) fn likeness<'a>(
+    text: &str,
+    kin: impl IntoIterator<Item = (usize, &'a str, f64)>,
+    threshold: f64,
+) -> Option<Likeness> {
+    let mut own = None;
+    let similarity = |words: f64, letters: f64| WORD_SHARE * words + (1.0 - WORD_SHARE) * letters;
+    kin.into_iter().filter(|kin| similarity(kin.2, 1.0) >= threshold).find_map(
+        |(original, other, words)| {
+            let own = own.get_or_insert_with(|| trigrams(text));
+            let similarity = similarity(words, jaccard(own, &trigrams(other), |_| 1.0));
+            (similarity >= threshold).then_some(Likeness { original, similarity })
+        },
+    )
 }
 
 struct Weighted<'a> {
@@ -86,22 +102,16 @@ impl<'a> Weighted<'a> {
         candidates
     }
 
-    fn earliest(&self, passage: usize, candidates: &[u32], threshold: f64) -> Option<Likeness> {
-        let mut own = None;
-        candidates.iter().map(|&original| original as usize).find_map(|original| {
-            if self.texts[original].len() > MAX_LENGTH_RATIO * self.texts[passage].len() {
-                return None;
-            }
+    fn kin(&self, passage: usize, candidates: &[u32]) -> Vec<(usize, f64)> {
+        let overlap = |original: usize| {
+            let is_comparable =
+                self.texts[original].len() <= MAX_LENGTH_RATIO * self.texts[passage].len();
             let [a, b] = [passage, original].map(|p| self.index.words(p));
-            let words = WORD_SHARE * jaccard(a, b, |word| self.weights[word as usize]);
-            if words + (1.0 - WORD_SHARE) < threshold {
-                return None;
-            }
-            let own = own.get_or_insert_with(|| trigrams(self.texts[passage]));
-            let letters = jaccard(own, &trigrams(self.texts[original]), |_| 1.0);
-            let similarity = words + (1.0 - WORD_SHARE) * letters;
-            (similarity >= threshold).then_some(Likeness { original, similarity })
-        })
+            let overlap =
+                is_comparable.then(|| jaccard(a, b, |word| self.weights[word as usize]))?;
+            (overlap >= LEAST_OVERLAP).then_some((original, overlap))
+        };
+        candidates.iter().filter_map(|&original| overlap(original as usize)).collect()
     }
 }
 
@@ -132,9 +142,12 @@ fn trigrams(text: &str) -> Vec<u64> {
 
 /// The weight that two sorted sets share, over that of their union.
 fn jaccard<T: Ord + Copy>(a: &[T], b: &[T], weight: impl Fn(T) -> f64) -> f64 {
-    let total = |set: &[T]| set.iter().map(|&item| weight(item)).sum::<f64>();
-    let shared = total(&Vec::from_iter(a.iter().copied().filter(|x| b.binary_search(x).is_ok())));
-    shared / (total(a) + total(b) - shared)
+    let (shared, all) =
+        a.iter().merge_join_by(b, Ord::cmp).fold((0.0, 0.0), |(shared, all), item| {
+            let (is_shared, weight) = (item.is_both(), weight(*item.into_left()));
+            (if is_shared { shared + weight } else { shared }, all + weight)
+        });
+    shared / all
 }
 
 #[cfg(test)]
@@ -142,6 +155,14 @@ mod tests {
     use rand::RngExt;
 
     use super::*;
+
+    fn earliest(texts: &[&str], passage: usize, kin: &[(usize, f64)]) -> Option<Likeness> {
+        likeness(texts[passage], kin.iter().map(|&(own, words)| (own, texts[own], words)), 0.65)
+    }
+
+    fn near_copies(texts: &[&str], index: &InvertedIndex, seed: Seed) -> Vec<Option<Likeness>> {
+        (0..).zip(kin(texts, index, seed)).map(|(own, kin)| earliest(texts, own, &kin)).collect()
+    }
 
     #[test]
     fn hashing_finds_what_comparing_all_pairs_finds_with_far_fewer_comparisons() {
@@ -160,11 +181,12 @@ mod tests {
         let corpus = Weighted::new(&texts, &index);
 
         let all = Vec::from_iter(0..1000);
-        let all_pairs: Vec<_> = (0..1000).map(|p| corpus.earliest(p, &all[..p], 0.65)).collect();
-        let found = near_copies(&texts, &index, 0.65, Seed::new(2));
+        let all_pairs: Vec<_> =
+            (0..1000).map(|p| earliest(&texts, p, &corpus.kin(p, &all[..p]))).collect();
+        let found = near_copies(&texts, &index, Seed::new(2));
         assert!((200..450).contains(&all_pairs.iter().flatten().count()));
         assert!(found.iter().zip(&all_pairs).filter(|(a, b)| a != b).count() <= 2);
-        assert!(corpus.candidates(Seed::new(2)).concat().len() < 1000);
+        assert!(corpus.candidates(Seed::new(2)).concat().len() < 2000);
     }
 
     #[test]
@@ -172,7 +194,7 @@ mod tests {
         let short = "one two three four five ";
         let is_found = |texts: [&str; 2]| {
             let index = InvertedIndex::new(&texts, |_| None);
-            near_copies(&texts, &index, 0.65, Seed::new(0))[1].is_some()
+            near_copies(&texts, &index, Seed::new(0))[1].is_some()
         };
         assert!(is_found([&short.repeat(4), short]) && !is_found([&short.repeat(5), short]));
         // Padding does not hide a copy.
@@ -187,7 +209,7 @@ mod tests {
         let index = InvertedIndex::new(&texts, |_| None);
         let candidates = Weighted::new(&texts, &index).candidates(Seed::new(0));
         assert!(candidates.iter().all(|earlier| earlier.len() <= EARLIEST));
-        let found = near_copies(&texts, &index, 0.65, Seed::new(0));
+        let found = near_copies(&texts, &index, Seed::new(0));
         assert!(found[1..].iter().all(|like| like.is_some_and(|like| like.original == 0)));
     }
 }
