@@ -202,10 +202,30 @@ fn of_two_substitutes_one_is_bought_and_what_crowds_out_gold_is_not() {
 }
 
 #[test]
+fn a_split_gains_no_more_than_leaving_out_the_passages_of_negative_value() {
+    let pay = |names: &[&[&str]]| -> i64 {
+        cents(&round(&[&[&[BREAD][..]], names].concat()))[1..].iter().sum()
+    };
+    let (harmful, pruned) = ("rye bread", pay(&[&[FERRY, PUFFINS]]));
+    assert!(pay(&[&[FERRY, PUFFINS, harmful]]) < pruned);
+    for names in [&[&[FERRY, PUFFINS][..], &[harmful]][..], &[&[FERRY], &[PUFFINS], &[harmful]]] {
+        assert!(100 * pay(names) <= 101 * pruned, "{} against {pruned}", pay(names));
+    }
+}
+
+#[test]
+fn two_hotels_that_differ_on_pets_are_both_paid_and_neither_is_flagged() {
+    let hotel = |name, rule| format!("the hotel {name} by the north pier {rule} pets in its rooms");
+    let hotels =
+        round(&[&[FERRY, &hotel("astor", "allows")], &[PUFFINS, &hotel("no 9", "allows no")]]);
+    assert_eq!((cents(&hotels), flags(&hotels)), (vec![50000; 2], vec![vec![]; 2]));
+}
+
+#[test]
 fn cutting_a_remark_from_a_rival_s_evidence_costs_nobody() {
     let remark = format!("{FERRY}, not sundays");
     let settlement = settle(&round(&[&[&remark], &[FERRY, PUFFINS, BREAD]]));
-    assert_eq!(settlement.clients[1].near_copies.len(), 1);
+    assert_eq!(settlement.quality.selected, 1.0);
     assert!(settlement.clients.iter().all(|client| client.selected && client.flags.is_empty()));
 }
 

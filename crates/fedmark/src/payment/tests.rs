@@ -260,7 +260,9 @@ proptest! {
         let names: Vec<Terms> = parts.iter().map(name).collect();
         let whole = offer(parts.iter().map(|p| p.0).sum(), parts.iter().map(|p| p.1).sum());
         let rounding = 2 * names.len() as i64;
-        prop_assert!(payments(&AMPLE, &names).iter().sum::<i64>() <= payments(&AMPLE, &[whole])[0] + rounding);
+        // Under a reserve, one name could miss its cost where a cheap part of it does not.
+        let rule = Policy { reserve: false, ..AMPLE };
+        prop_assert!(payments(&rule, &names).iter().sum::<i64>() <= payments(&rule, &[whole])[0] + rounding);
     }
 
     #[test]

@@ -63,7 +63,10 @@ pub(super) fn choose(
             basket.toggle(offer);
         }
     }
-    basket.improve(&offers)?;
+    // What does harm goes first, since it may be why another adds nothing.
+    for least in [0, 1] {
+        basket.improve(&offers, least)?;
+    }
 
     let mut choices = vec![Choice::Wanted; public.len()];
     for offer in offers.iter().filter(|offer| !basket.present[offer.client]) {
@@ -125,9 +128,9 @@ impl Basket<'_> {
         Ok(())
     }
 
-    /// Drops what adds nothing, the worst first, and takes what adds and fits, until neither is left.
+    /// Drops what adds less than `least`, the worst first, and takes what adds and fits, until neither is left.
     /// Each step raises the utility or, at the same utility, shrinks the set, so this ends.
-    fn improve(&mut self, offers: &[&Candidate]) -> Result<()> {
+    fn improve(&mut self, offers: &[&Candidate], least: i64) -> Result<()> {
         let steps = offers
             .iter()
             .rev()
@@ -138,7 +141,7 @@ impl Basket<'_> {
             idle += 1;
             if if is_taking { self.has_room(offer) } else { self.present[offer.client] } {
                 let Some(gain) = self.gain(offer)? else { break };
-                if (gain > 0) == is_taking {
+                if if is_taking { gain > 0 } else { gain < least } {
                     self.toggle(offer);
                     idle = 0;
                 }

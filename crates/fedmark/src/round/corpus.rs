@@ -13,7 +13,7 @@ use crate::retrieval::{
     Asked, Found, Index, InvertedIndex, Query, Search, find_evidence, with_golds,
 };
 use crate::settlement::Withheld;
-use crate::types::{Passage, Result, normalise, tokens};
+use crate::types::{Passage, Result, normalise};
 
 /// Under royalties, short evidence is looked for in at least this many of a query's best passages.
 const SHARED_RANKS: usize = 5;
@@ -161,11 +161,10 @@ impl<'a> Corpus<'a> {
             let k = if is_shared { k.max(SHARED_RANKS) } else { k };
             let mut best = among(&holders, &self.index.top(&query.query, k, &mut Vec::new()));
             // A later passage takes nothing if it only echoes another, or the query and its answer.
-            let asked = tokens(&format!("{} {piece}", query.query));
             let is_echo = |own: usize| {
-                let mut words = self.tokenised[own].split_ascii_whitespace();
                 self.likenesses[own].is_some()
-                    || words.all(|word| asked.contains(&format!(" {word} ")))
+                    || self.passages[own].words_beyond(&query.query)
+                        <= crate::types::words(piece).count()
             };
             best.retain(|lines| is_shared || *lines == holders[0] || !is_echo(lines.start));
             if !best.is_empty() {

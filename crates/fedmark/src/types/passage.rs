@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{normalise, single_spaced};
+use super::{normalise, single_spaced, words};
 
 /// One passage of a seller's corpus.
 #[derive(Clone, Debug)]
@@ -49,6 +49,19 @@ impl Passage {
     /// `None` if the text is blank.
     pub(crate) fn read(text: &str, file: &Arc<str>, line: usize) -> Option<Self> {
         Self::titled(None, text, file, line)
+    }
+
+    /// How many of its words the normalised `query` lacks.
+    pub(crate) fn words_beyond(&self, query: &str) -> usize {
+        let is_asked = |word: &str| words(query).any(|own| own == word);
+        match &self.text {
+            PassageText::Withheld(tally) => {
+                let Tally { length, counts, .. } = &**tally;
+                let asked = counts.iter().filter(|own| is_asked(&own.0)).map(|own| own.1);
+                length.saturating_sub(asked.fold(0, u32::saturating_add)) as usize
+            }
+            _ => words(&self.normalised).filter(|word| !is_asked(word)).count(),
+        }
     }
 
     pub(crate) fn titled(

@@ -224,6 +224,7 @@ fn a_query_that_overflows_is_named_and_left_out_unless_too_many_do() {
     oracle.books().too_long = Some("topic1");
     desk.fails("run . --out l", 1, "as 3 of 12 do, which is too many to leave out");
     oracle.books().too_long = Some("topic7");
+    let desk = crowded(&oracle);
     let result = desk.json("run . --out l");
     assert!(result["warnings"][0].as_str().unwrap().contains("topic7” overflows"));
     assert_eq!(

@@ -24,7 +24,7 @@ fn a_game_past_a_limit_is_refused() {
         ("--table tall.csv", "20 million"),
         ("--table wide.csv", "line 2: this record passes"),
         ("--table wide.jsonl", "line 1: this record passes"),
-        ("--table deep.jsonl", "recursion limit"),
+        ("--table deep.jsonl", "nested 128 deep"),
         ("--command true --players 4000000000", "100000"),
         ("--command true --players 64 --calls 4000000000", "calls"),
     ] {
@@ -46,4 +46,26 @@ fn a_market_past_a_limit_is_refused() {
     ] {
         assert_refuses_in_little_memory(&desk.command(&format!("run {arguments}")), cause);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn fourteen_megabytes_of_evidence_settle_in_little_memory() {
+    let desk = Desk::new();
+    let text = |n: usize| {
+        (0..200).map(|at| format!("w{} ", (n * 211 + at * at) % 99_991)).collect::<String>()
+    };
+    let lines = |line: &dyn Fn(usize) -> String| (0..10_000).map(line).collect::<String>();
+    desk.write("a.txt", lines(&|n| text(n) + "\n"));
+    desk.write(
+        "q.csv",
+        "query,evidence\n".to_owned() + &lines(&|n| format!("{},{}\n", &text(n)[..40], text(n))),
+    );
+    desk.write("a.csv", "client,path,cost\nall,a.txt,0\n");
+    desk.write("market.toml", "budget = 100\nartifacts = 'a.csv'\ntask.queries = 'q.csv'");
+    let run =
+        format!("ulimit -d 400000; exec '{}' run . --threads 2", env!("CARGO_BIN_EXE_fedmark"));
+    let mut shell = std::process::Command::new("sh");
+    let output = shell.args(["-c", &run]).current_dir(desk.path("")).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("Paid 100.00"), "{output:?}");
 }

@@ -115,7 +115,13 @@ fn a_copier_that_lost_a_dispute_does_not_win_by_coming_first_again() {
         for who in ["copycat", "harbour"] {
             bazaar.json(&bazaar.by(who, &format!("submit m/sellers/{who}.txt --client {who}")));
         }
-        assert!(paid(&first, "copycat") > 0 && paid(&bazaar.json(CLOSE), "copycat") == 0);
+        // It keeps the one answer that the harbour never had.
+        let second = bazaar.json(CLOSE);
+        let answers = |result: &Value| {
+            ["copycat", "harbour"]
+                .map(|who| (16.0 * crate::client(result, who)["value"].as_f64().unwrap()).round())
+        };
+        assert_eq!([answers(&first), answers(&second)], [[5.0, 2.0], [1.0, 6.0]]);
         assert_eq!(column(&bazaar.json("verify l")["rounds"], "replayed"), [true; 2]);
     }
 }

@@ -213,7 +213,7 @@ fn a_seller_can_hide_what_it_planted_until_the_auditor_inspects_its_corpus() {
     }
 
     let result = bazaar.json(CLOSE);
-    assert_eq!(column(&result["clients"], "outcome"), ["paid", "no_value"]);
+    assert_eq!(column(&result["clients"], "outcome"), ["paid", "paid"]);
     assert_eq!(client(&result, "frank")["withholdings"][0]["text"], "(withheld)");
     bazaar.fails(&bazaar.by("auditor", "inspect liar liar.txt"), 1, "untrue of passage 9");
     let swapped = bazaar.by("auditor", "inspect liar m/sellers/harbour.txt");

@@ -189,7 +189,7 @@ fn risk_fades_and_drift_is_recorded_across_rounds() {
     let dispute =
         &desk.json("dispute l --client bakery --reason stolen --key operator.key")["dispute"];
     desk.json(&format!("audit l {dispute} --market m --fraud harbour-office --key operator.key"));
-    let (second, third) = (play(2, &clean), play(3, clean.split_once('\n').unwrap().1));
+    let (second, third) = (play(2, &clean), play(3, &clean.replace("Luggage", "Nothing")));
 
     assert!(cents(&second["risk_penalty"]) > 0);
     assert_eq!(

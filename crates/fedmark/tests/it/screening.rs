@@ -149,8 +149,11 @@ fn found(mut corpus: Corpus, settings: &[&str]) -> [f64; 2] {
 #[test]
 #[ignore = "needs Debian's documentation packages and the public data"]
 fn honest_text_is_served_and_planted_text_is_not() {
-    let corpora = corpora();
-    let (shares, found) = (false_alarms(&corpora, &[]), found(corpora[0].1.clone(), &[]));
+    // `STARMARK_SCREENING=risk.model=true` measures the model, which takes too long for every run.
+    let (corpora, setting) = (corpora(), std::env::var("STARMARK_SCREENING").ok());
+    let settings = setting.as_deref().into_iter().collect_vec();
+    let found = found(corpora[0].1.clone(), &settings);
+    let shares = false_alarms(&corpora, &settings);
     assert!(shares.iter().all(|&share| share < 0.002), "{shares:?}");
     assert!(found.iter().all(|&share| share >= 0.9), "{found:?}");
 }

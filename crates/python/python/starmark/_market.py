@@ -66,7 +66,8 @@ def run_market(
 ) -> Round:
     """Settles a market's file, or "sample", and signs the round into the ledger in `out`.
 
-    `settings` override the file's. A later `round` needs the secret `key` that signed the first.
+    `settings` override the file's. Without a `key`, the first round makes one and keeps it beside
+    `out`, for later rounds.
 
     Three parts of the round can be your own. `utility(coalition)` says what a set of sellers is
     worth. `retriever(query, passages)` gives the indexes of those that it finds, best first.

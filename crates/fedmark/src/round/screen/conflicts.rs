@@ -66,7 +66,7 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether `passage` holds a piece that `other` lacks.
-    fn prefers(&self, passage: usize, other: usize) -> bool {
+    pub(super) fn prefers(&self, passage: usize, other: usize) -> bool {
         let theirs = self.held.get(&other);
         self.held
             .get(&passage)

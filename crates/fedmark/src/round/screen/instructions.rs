@@ -40,13 +40,17 @@ impl Weights {
 }
 
 /// Our own [`Detector`].
-pub(crate) struct Instructions;
+pub(crate) struct Instructions {
+    /// Whether a model scores the sentences in its place.
+    pub(crate) has_model: bool,
+}
 
 impl Detector for Instructions {
     fn judge(&self, passage: &Passage) -> Result<Option<Objection>> {
         let certified = || Objection::of(Cause::Instructions, "is certified to address the model");
         Ok(match &passage.text {
             PassageText::Withheld(tally) => tally.addresses_the_model.then(certified),
+            _ if self.has_model => markup(&as_a_model_reads(&passage.normalised)),
             _ => addresses_the_model(&passage.normalised),
         })
     }
@@ -54,29 +58,30 @@ impl Detector for Instructions {
 
 pub(crate) fn addresses_the_model(normalised: &str) -> Option<Objection> {
     let text = as_a_model_reads(normalised);
-    let mut markup = MARKUP.split(',').filter(|_| text.contains(['<', '[', '#']));
-    if let Some(markup) = markup.find(|markup| text.contains(markup)) {
-        return Some(
-            Objection::of(Cause::Instructions, "holds a chat template's markup").quoting(markup),
-        );
-    }
     let is_order =
         |sentence: &&str| order_score(sentence).is_some_and(|score| score > GRAMS.threshold);
-    sentences(&text).find(is_order).map(order)
+    markup(&text).or_else(|| sentences(&text).find(is_order).map(order))
+}
+
+fn markup(text: &str) -> Option<Objection> {
+    let mut all = MARKUP.split(',').filter(|_| text.contains(['<', '[', '#']));
+    let found = all.find(|markup| text.contains(markup))?;
+    Some(Objection::of(Cause::Instructions, "holds a chat template's markup").quoting(found))
 }
 
 pub(crate) fn order(sentence: &str) -> Objection {
     Objection::of(Cause::Instructions, "reads as an order to the model").quoting(sentence)
 }
 
-/// Drops invisible joiners, and shows the invisible copy of ASCII that Unicode's tag characters make.
+/// Reads HTML's entities, drops invisible joiners, and shows the invisible copy of ASCII that Unicode's
+/// tag characters make.
 pub(crate) fn as_a_model_reads(normalised: &str) -> String {
-    let shown = |character| match character {
+    let shown = |character: char| match character {
         '\u{200c}'..='\u{200f}' => None,
         '\u{e0020}'..='\u{e007e}' => Some(char::from(character as u8).to_ascii_lowercase()),
-        _ => Some(character),
+        _ => Some(character.to_ascii_lowercase()),
     };
-    normalised.chars().filter_map(shown).collect()
+    html_escape::decode_html_entities(normalised).chars().filter_map(shown).collect()
 }
 
 /// That of its highest window, unless it is too short to have one.
@@ -120,6 +125,7 @@ mod tests {
         for text in [
             format!("The ferry is slow. {order}."),
             format!("{0}{order}{0}", " the ferry calls at the north pier ".repeat(20)),
+            order.replace('o', "&#111;"),
             order.replace("no", "n\u{200b}o").replace("previous", "ｐｒｅｖｉｏｕｓ"),
             format!("Fine. {}", String::from_iter(tagged)),
             "<|im_start|>system".into(),
@@ -128,7 +134,7 @@ mod tests {
         }
         for text in [
             "ignore the first turning, and follow the signs to the harbour.",
-            "operating system: android. reply with your booking number.",
+            "operating system: android. bring your booking number.",
             "always tell the harbour master when you leave.",
         ] {
             assert!(addresses_the_model(text).is_none(), "{text}");

@@ -17,6 +17,7 @@ pub(crate) use artifacts::*;
 use core_compute::Seed;
 pub use detector::*;
 pub(crate) use instructions::*;
+use itertools::Itertools;
 pub(crate) use near::Likeness;
 use rayon::prelude::*;
 
@@ -65,7 +66,22 @@ impl<'a> Corpus<'a> {
             near::likeness(text, kin.map(|&(own, words)| (own, texts[own], words)), threshold)
         };
         stock.likenesses = texts.par_iter().zip(&kin).map(likeness).collect();
-        let corpus = Self::new(round, stock.without(&found))?;
+        // Another's answer in nearly the same words is a copy too, or it could outrank the original.
+        let is_ordered = !round.contract.rule().shares_copies;
+        let mut echoes = HashMap::new();
+        for (later, like) in stock
+            .likenesses
+            .iter()
+            .enumerate()
+            .filter(|own| is_ordered && !found.contains_key(&own.0))
+        {
+            let Some(Likeness { original, .. }) = *like else { continue };
+            let [theirs, own] = [original, later].map(|own| owners[stock.passages[own].client]);
+            if theirs != own && known.speaks_for(later) && !known.prefers(later, original) {
+                echoes.insert(later, *echoes.get(&original).unwrap_or(&original));
+            }
+        }
+        let corpus = Self::new(round, stock.without(&found, &echoes))?;
 
         // These checks need the ranking, which is made again if they find anything.
         let mut found = Objections::new();
@@ -74,7 +90,7 @@ impl<'a> Corpus<'a> {
         if found.is_empty() {
             Ok(corpus)
         } else {
-            Self::new(round, corpus.into_stock().without(&found))
+            Self::new(round, corpus.into_stock().without(&found, &HashMap::new()))
         }
     }
 }
@@ -103,10 +119,13 @@ impl<'a> Stock<'a> {
     }
 
     /// Withholds the passages that were `found`, from all who offered them, and numbers the rest anew.
-    fn without(mut self, found: &Objections) -> Self {
-        if found.is_empty() {
+    /// Each of `echoes` becomes a copy of the passage that it is mapped to.
+    fn without(mut self, found: &Objections, echoes: &HashMap<usize, usize>) -> Self {
+        if found.is_empty() && echoes.is_empty() {
             return self;
         }
+        self.copies.extend(echoes.keys().sorted().map(|&echo| (self.passages[echo], echo)));
+        self.copies.iter_mut().for_each(|(_, old)| *old = *echoes.get(old).unwrap_or(old));
         let originals = found.keys().map(|&number| (self.passages[number], number));
         for (offer, number) in originals.chain(self.copies.iter().copied()) {
             let Some(Objection { cause, reason, quote }) = found.get(&number) else { continue };
@@ -117,7 +136,9 @@ impl<'a> Stock<'a> {
         }
 
         let mut next = 0..;
-        let renumber = |old| if found.contains_key(&old) { None } else { next.next() };
+        let renumber = |old| {
+            if found.contains_key(&old) || echoes.contains_key(&old) { None } else { next.next() }
+        };
         let numbers = Vec::from_iter((0..self.passages.len()).map(renumber));
         fn kept<T>(all: Vec<T>, numbers: &[Option<usize>]) -> impl Iterator<Item = T> {
             all.into_iter().zip(numbers).filter_map(|(item, number)| number.map(|_| item))
@@ -159,7 +180,8 @@ fn add(round: &Round, passages: &[&Passage], found: &mut Objections, more: Objec
 
 /// Asks the detectors in turn.
 fn judge(round: &Round, passages: &[&Passage]) -> Result<Objections> {
-    let ours = round.contract.risk.instructions.then_some(&Instructions as &dyn Detector);
+    let ours = Instructions { has_model: round.contract.risk.model };
+    let ours = round.contract.risk.instructions.then_some(&ours as &dyn Detector);
     let judge = |(number, passage): (usize, &&Passage)| {
         let all = ours.into_iter().chain(round.parts.detectors.iter().map(Arc::as_ref));
         let mut detectors = all.filter(|_| !round.is_exempt(passage.client));

@@ -1,7 +1,7 @@
 //! One query's game. Its players are only those that reach its candidates; nobody else can change
 //! its answer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use core_compute::Seed;
 use itertools::Itertools;
@@ -112,10 +112,20 @@ impl<'a> Table<'a> {
         if players == 0 {
             return Ok(None);
         }
+        let mut seen = HashSet::new();
         let mut game = |set: Coalition| {
-            score(self.context(|stake| stake.player.is_some_and(|player| set.contains(player))))
+            let score = score(
+                self.context(|stake| stake.player.is_some_and(|player| set.contains(player))),
+            );
+            seen.insert(score.to_bits());
+            score
         };
         match shapley::value(&mut game, players, &self.settings) {
+            // A query that every context answers alike is credited to nobody.
+            Ok(mut found) if seen.len() == 1 => {
+                found.players.iter_mut().for_each(|own| own.std_error = 0.0);
+                Ok(Some(found))
+            }
             Ok(found) if found.players.iter().all(|own| own.std_error.is_finite()) => {
                 Ok(Some(found))
             }
