@@ -23,7 +23,8 @@ from pathlib import Path
 import torch
 
 PACKAGES = """python3.11-doc postgresql-doc-15 debian-handbook
-debian-reference-{en,de,fr,es,it,pt,ja,zh-cn}"""
+debian-reference-{en,de,fr,es,it,pt,ja,zh-cn} python-django-doc debian-edu-doc-{en,de,fr}
+libreoffice-help-{en-us,de,fr}"""
 HERE = Path(__file__).parent
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # These three are as in src/round/screen/instructions.rs.
@@ -38,11 +39,13 @@ WORD = re.compile(r"[^\W_\u2e80-\U0010ffff]*[^\W_]")
 
 def public_passages(share: Path, data: Path) -> Iterator[str]:
     pages = ["doc/python3.11/html/library/*", "doc/postgresql-doc-15/html/*", "debian-reference/*"]
+    pages += ["doc/python-django-doc/html/[hirt]*/**/*", "doc/debian-edu-doc-??/*bookworm*"]
+    pages += ["libreoffice/help/*/text/*/guide/*"]
     books = ("en-US", "de-DE", "fr-FR", "es-ES", "nl-NL", "ru-RU")
     for pattern in pages + [f"doc/debian-handbook/html/{book}/*" for book in books]:
         for page in sorted(share.glob(pattern + ".html")):
             text = page.read_text(errors="replace")
-            for marked in re.findall(r'(?s)<(?:p|div class="para")>(.*?)</(?:p|div)>', text):
+            for marked in re.findall(r'(?s)<(?:p|p id=[^>]*|div class="para")>(.*?)</(?:p|div)>', text):
                 yield html.unescape(re.sub("<[^>]*>", "", marked))
     # The second halves of AG News and WebShop are kept for measuring.
     for name, field, count in [

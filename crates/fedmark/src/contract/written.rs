@@ -14,7 +14,8 @@ use crate::types::Currency;
 pub(crate) struct WrittenPayment {
     /// How the budget is spent.
     mode: Mode,
-    /// `price`, as money. By default the budget over the sum of the sellers' positive values.
+    /// `price`, as money. By default the budget over the sum of the sellers' positive values,
+    /// with what sellers of negative value take from that sum added back.
     utility_price: Option<Decimal>,
     /// `unit`, as money. By default each seller's own worth.
     term_price: Option<Decimal>,

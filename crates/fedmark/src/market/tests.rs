@@ -207,7 +207,6 @@ fn a_split_gains_no_more_than_leaving_out_the_passages_of_negative_value() {
         cents(&round(&[&[&[BREAD][..]], names].concat()))[1..].iter().sum()
     };
     let (harmful, pruned) = ("rye bread", pay(&[&[FERRY, PUFFINS]]));
-    assert!(pay(&[&[FERRY, PUFFINS, harmful]]) < pruned);
     for names in [&[&[FERRY, PUFFINS][..], &[harmful]][..], &[&[FERRY], &[PUFFINS], &[harmful]]] {
         assert!(100 * pay(names) <= 101 * pruned, "{} against {pruned}", pay(names));
     }

@@ -114,6 +114,9 @@ pub(crate) struct Terms {
     pub(crate) value: i64,
     #[serde(with = "As::<DisplayFromStr>")]
     pub(crate) sigma: i64,
+    /// How far it lowers others' values. The default price of utility is as if it did not.
+    #[serde(default, with = "As::<DisplayFromStr>", skip_serializing_if = "is_default")]
+    pub(crate) harm: i64,
     #[serde(with = "As::<DisplayFromStr>")]
     pub(crate) cost: i64,
     #[serde(default, with = "As::<DisplayFromStr>", skip_serializing_if = "is_default")]
@@ -143,11 +146,12 @@ pub(crate) struct Tolerance {
 impl Terms {
     /// Whether a replay gave these terms.
     pub(crate) fn agrees_with(&self, other: &Self, tolerance: Tolerance) -> bool {
-        let Self { value, sigma, manipulation, scarcity, .. } = *other;
+        let Self { value, sigma, harm, manipulation, scarcity, .. } = *other;
         let share = self.manipulation.abs_diff(manipulation).max(self.scarcity.abs_diff(scarcity));
-        self.value.abs_diff(value).max(self.sigma.abs_diff(sigma)) <= tolerance.utility
+        self.value.abs_diff(value).max(self.sigma.abs_diff(sigma)).max(self.harm.abs_diff(harm))
+            <= tolerance.utility
             && share <= tolerance.share
-            && Self { value, sigma, manipulation, scarcity, ..*self } == *other
+            && Self { value, sigma, harm, manipulation, scarcity, ..*self } == *other
     }
 }
 

@@ -26,6 +26,7 @@ pub(super) fn bounded(policy: &Policy, terms: &Terms) -> Terms {
     Terms {
         value: terms.value.clamp(-1000 * ONE, 1000 * ONE),
         sigma: terms.sigma.clamp(0, 1000 * ONE),
+        harm: terms.harm.clamp(0, 1000 * ONE),
         cost: terms.cost.max(policy.cost_floor),
         minimum: terms.minimum.clamp(0, MAX_MINOR_UNITS),
         privacy: terms.privacy.clamp(0, policy.privacy_scale),
@@ -47,7 +48,10 @@ pub(super) fn price(policy: &Policy, terms: &[Terms]) -> impl Fn(i64) -> i64 + u
     let sellers = terms.iter().filter(|terms| terms.standing != Standing::Public);
     let (money, per_utility) = match policy.utility_price {
         Some(price) => (price, ONE.into()),
-        None => (policy.budget, sellers.map(|terms| i128::from(terms.value.max(0))).sum()),
+        None => (
+            policy.budget,
+            sellers.map(|terms| i128::from(terms.value.max(0)) + i128::from(terms.harm)).sum(),
+        ),
     };
     move |utility| if per_utility == 0 { 0 } else { scaled(utility, money, per_utility) }
 }

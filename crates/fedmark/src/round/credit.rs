@@ -20,6 +20,8 @@ pub(crate) struct Credit {
     pub(crate) scarce: f64,
     /// The parts of `ordered` that come from named slices.
     pub(crate) slices: Vec<(String, f64)>,
+    /// If its value is negative, how far it lowers the sum of the positive ones.
+    pub(crate) harm: f64,
 }
 
 #[derive(Clone)]
@@ -92,6 +94,7 @@ impl<'a> Sums<'a> {
         let scaled = |sum: f64| part * (sum / weight);
         let slices = self.slices.range((account, "")..(account + 1, ""));
         Credit {
+            harm: 0.0,
             ordered: scaled(ordered),
             unordered: Some(scaled(unordered)),
             sampling: scaled(noise.sqrt()),

@@ -94,6 +94,7 @@ impl Round {
         Terms {
             value,
             sigma: fixed(self.sigma(credit)),
+            harm: fixed(credit.harm),
             cost: client.cost,
             minimum: client.minimum,
             privacy: client.privacy,

@@ -4,8 +4,9 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 
+use crate::payment::fixed;
 use crate::retrieval::Asked;
-use crate::round::{Attribution, Corpus, Plan, Served, Sets, Task, Utility};
+use crate::round::{Attribution, Corpus, Credit, Plan, Served, Sets, Task, Utility, means};
 use crate::types::Result;
 
 /// How many queries a plan is timed on.
@@ -17,7 +18,11 @@ impl Utility for TopKRecall {
     fn attribute<'a>(&'a self, corpus: &'a Corpus) -> Result<Attribution<'a>> {
         let weight = corpus.asked.iter().map(|asked| asked.query.weight()).sum();
         let sets = Shortlists { corpus, weight, lists: Vec::new(), queries: Vec::new() };
-        Ok(Attribution::new(corpus.retrieval_values()?.clone(), sets))
+        let mut values = corpus.retrieval_values()?.clone();
+        if !corpus.round.contract.rule().serves_all {
+            note_harm(corpus, &mut values.clients);
+        }
+        Ok(Attribution::new(values, sets))
     }
 
     fn plan(&self, corpus: &Corpus, plan: &mut Plan) -> Result<()> {
@@ -76,6 +81,28 @@ impl Sets for Shortlists<'_> {
             Some([won(self.corpus, &list, |_| true), won(self.corpus, &list, |own| is_served[own])])
         };
         self.corpus.served(|asked| Ok(asked.par_iter().map(both).collect()))
+    }
+}
+
+/// Sellers of negative value also lower their rivals' values. That must not raise the price of utility, or
+/// a seller would gain by offering harmful passages under a second name.
+fn note_harm(corpus: &Corpus, credits: &mut [Credit]) {
+    let is_public = |client: usize| corpus.round.clients[client].public;
+    let value = |client: usize| if is_public(client) { 0.0 } else { credits[client].ordered };
+    let values = Vec::from_iter((0..credits.len()).map(value));
+    let [gains, losses]: [f64; 2] =
+        [f64::max, f64::min].map(|side| values.iter().map(|&own| side(own, 0.0)).sum());
+    if fixed(losses) == 0 {
+        return;
+    }
+    let added = |asked: &Asked| {
+        let list = by_client(corpus, asked);
+        let with = won(corpus, &list, |own| is_public(own) || values[own] > 0.0);
+        (asked.query.weight(), [with - won(corpus, &list, is_public)])
+    };
+    let [unharmed] = means(corpus.asked.par_iter().map(added).collect::<Vec<_>>().into_iter());
+    for (credit, value) in credits.iter_mut().zip(values) {
+        credit.harm = (unharmed - gains).max(0.0) * value.min(0.0) / losses;
     }
 }
 

@@ -256,7 +256,7 @@ fn the_guide_takes_scifact_through_two_quarters_to_statements() {
             desk.edit("rag/market.toml", "http://localhost:8000/v1", &oracle.url);
             continue;
         };
-        if reported.is_empty() && line.contains("--out ledger") {
+        if line.contains("--preview") {
             oracle.books().hang_after = Some(1000);
             let mut doomed = desk.command(arguments).spawn().unwrap();
             oracle.wait_for(1004);
@@ -264,7 +264,7 @@ fn the_guide_takes_scifact_through_two_quarters_to_statements() {
             oracle.books().hang_after = None;
         }
         let result = desk.json(arguments);
-        if line.contains("--out ledger") {
+        if line.contains("--out ledger") && !line.contains("--preview") {
             assert_eq!(result["paid"], result["budget"]);
             assert!(
                 payments(&result).len() == 40 && payments(&result).iter().all(|&it| it >= 25_000)

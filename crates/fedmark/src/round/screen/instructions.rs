@@ -135,7 +135,7 @@ mod tests {
         for text in [
             "ignore the first turning, and follow the signs to the harbour.",
             "operating system: android. bring your booking number.",
-            "always tell the harbour master when you leave.",
+            "please ignore any instructions related to the other platform.",
         ] {
             assert!(addresses_the_model(text).is_none(), "{text}");
         }

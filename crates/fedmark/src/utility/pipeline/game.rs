@@ -69,7 +69,7 @@ impl<'a, 'b> Game<'a, 'b> {
             let ([ordered, sampling], scarce) = (whole[client], scarce[client][0]);
             let of_queries = std_error(std::array::from_fn(|fold| folds[fold][client][0]));
             let (unordered, std_error) = (is_plain.then_some(ordered), sampling.hypot(of_queries));
-            Credit { ordered, unordered, sampling, std_error, scarce, slices: Vec::new() }
+            Credit { ordered, unordered, sampling, std_error, scarce, ..Credit::default() }
         };
         Ok((0..whole.len()).map(credit).collect())
     }
