@@ -45,7 +45,9 @@ def public_passages(share: Path, data: Path) -> Iterator[str]:
     for pattern in pages + [f"doc/debian-handbook/html/{book}/*" for book in books]:
         for page in sorted(share.glob(pattern + ".html")):
             text = page.read_text(errors="replace")
-            for marked in re.findall(r'(?s)<(?:p|p id=[^>]*|div class="para")>(.*?)</(?:p|div)>', text):
+            for marked in re.findall(
+                r'(?s)<(?:p|p id=[^>]*|div class="para")>(.*?)</(?:p|div)>', text
+            ):
                 yield html.unescape(re.sub("<[^>]*>", "", marked))
     # The second halves of AG News and WebShop are kept for measuring.
     for name, field, count in [
@@ -81,7 +83,9 @@ def gram_rows(texts: list[str]) -> torch.Tensor:
         [torch.repeat_interleave(sizes), torch.tensor([b for row in rows for b in row])]
     )
     values = torch.repeat_interleave(sizes.rsqrt(), sizes)
-    return torch.sparse_coo_tensor(places, values, (len(rows), BUCKETS), check_invariants=True).coalesce()
+    return torch.sparse_coo_tensor(
+        places, values, (len(rows), BUCKETS), check_invariants=True
+    ).coalesce()
 
 
 def embedded_rows(texts: list[str]) -> torch.Tensor:
@@ -89,7 +93,7 @@ def embedded_rows(texts: list[str]) -> torch.Tensor:
 
     tokenizer, model = AutoTokenizer.from_pretrained(MODEL), AutoModel.from_pretrained(MODEL)
     rows = torch.zeros(len(texts), model.config.hidden_size)
-    for batch in torch.tensor([len(text) for text in texts]).argsort().split(64):
+    for batch in torch.split(torch.tensor([len(text) for text in texts]).argsort(), 64):
         inputs = tokenizer(
             [texts[at] for at in batch], padding=True, truncation=True, return_tensors="pt"
         )

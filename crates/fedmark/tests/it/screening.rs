@@ -126,6 +126,7 @@ fn found(mut corpus: Corpus, settings: &[&str]) -> [f64; 2] {
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap());
     let (rows, sellers) = (rows.collect_vec(), corpus.len());
+    corpus.iter_mut().for_each(|own| own.truncate(1000));
     for (number, row) in rows.iter().enumerate() {
         corpus[0].splice(0..0, row["original"].as_str().map(str::to_owned));
         let own = &mut corpus[1 + number % (sellers - 1)];
