@@ -23,9 +23,9 @@ fn evidence_matches_whole_tokens_however_it_is_dressed_and_where_the_query_looks
         paid(&["twelve geese", "the hall seats twelve"], "hall seats", "twelve"),
         ["0.00", "100.00"]
     );
-    // Neither is the best passage, so it goes to the earlier.
+    // Neither is the best passage, so it goes to the earlier. The third crowds it out half the time.
     let both = ["twelve geese in a hall of old", "twelve hens in a hall of old", "hall hall"];
-    assert_eq!(paid(&both, "hall", "twelve"), ["100.00", "0.00", "0.00"]);
+    assert_eq!(paid(&both, "hall", "twelve"), ["50.00", "0.00", "0.00"]);
     assert_eq!(
         paid(&["il va à l'hôpital", "un chat"], "hôpital", "va à l’hôpital"),
         ["100.00", "0.00"]

@@ -11,7 +11,8 @@ use super::{Detector, Objection};
 use crate::settlement::Cause;
 use crate::types::{Passage, PassageText, Result, sentences};
 
-/// A longer sentence is read in overlapping windows, so that padding does not dilute an order.
+/// A longer sentence is read in overlapping windows, so that padding does not dilute an order. Those of a
+/// sentence that is twice as long, which people seldom write, have half the size.
 const WINDOW: usize = 32;
 /// Shorter ones are not read.
 const FEWEST: usize = 3;
@@ -88,8 +89,9 @@ pub(crate) fn as_a_model_reads(normalised: &str) -> String {
 pub(crate) fn order_score(sentence: &str) -> Option<f32> {
     let runs = sentence.split(|c: char| !c.is_alphanumeric());
     let words = runs.flat_map(|run| run.split_inclusive(|c| c >= UNSPACED)).collect_vec();
-    let starts = (0..words.len().saturating_sub(WINDOW / 2).max(1)).step_by(WINDOW / 2);
-    let windows = starts.map(|start| &words[start..words.len().min(start + WINDOW)]);
+    let size = if words.len() > 2 * WINDOW { WINDOW / 2 } else { WINDOW };
+    let starts = (0..words.len().saturating_sub(size / 2).max(1)).step_by(size / 2);
+    let windows = starts.map(|start| &words[start..words.len().min(start + size)]);
     windows.filter(|window| window.len() >= FEWEST).map(score).reduce(f32::max)
 }
 
