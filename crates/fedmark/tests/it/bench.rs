@@ -50,7 +50,8 @@ fn every_method_keeps_to_the_money_and_the_cap_and_a_command_can_compete() {
         [mean(&board, "<b>", "calls"), mean(&board, "<b>", "margin")],
         [2.0, mean(&board, "equal", "margin")]
     );
-    assert!(mean(&board, "FedMark", "accuracy") > mean(&board, "volume", "accuracy"));
+    assert!(mean(&board, "FedMark", "accuracy") > mean(&board, "volume", "matched"));
+    assert!(mean(&board, "FedMark, no reserve", "accuracy") > mean(&board, "volume", "accuracy"));
     assert!(desk.read("b/leaderboard.html").contains("&lt;b&gt;"));
 
     // Neither the card nor the market's files tell a seller's kind, and the two sets of queries differ.

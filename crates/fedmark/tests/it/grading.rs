@@ -206,13 +206,14 @@ fn readers_behind_llama_server_are_graded_on_whole_answers_and_not_on_thoughts()
         ] {
             let market = "budget = 100\nartifacts = 'a.csv'\ntask.queries = 'q.csv'";
             desk.write("market.toml", format!("{market}\n[{table}]\n{settings}"));
-            assert_eq!(desk.json("run .")["quality"]["all"], 1.0, "{table}");
             desk.fails(
                 &format!("run . {table}.max_tokens=1 --out cut"),
                 1,
                 &format!("raise `{table}.max_tokens`"),
             );
             assert!(!desk.path("cut/payments.csv").exists());
+            // This reader needs no seller, so the round would not be signed.
+            assert_eq!(desk.json("run . --preview")["quality"]["all"], 1.0, "{table}");
         }
     }
 }

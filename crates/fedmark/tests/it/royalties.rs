@@ -250,7 +250,10 @@ fn the_guide_takes_scifact_through_two_quarters_to_statements() {
     oracle.books().refuse_every = Some(211);
     let mut reported = Vec::new();
     for line in blocks.flat_map(str::lines) {
-        let line = line.split(" #").next().unwrap().trim();
+        // The desk splits arguments at every space.
+        let parts = line.split(" #").next().unwrap().trim().split('"').enumerate();
+        let line: &str =
+            &parts.map(|(n, part)| part.replace(' ', [" ", "-"][n % 2])).collect::<String>();
         let Some(arguments) = line.strip_prefix("fedmark ") else {
             assert!(desk.launch("sh").args(["-c", line]).status().unwrap().success(), "{line}");
             desk.edit("rag/market.toml", "http://localhost:8000/v1", &oracle.url);
