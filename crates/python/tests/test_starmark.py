@@ -117,6 +117,7 @@ def test_the_sources_with_shuffled_labels_rank_last():
 
 def test_a_market_runs_verifies_and_shows_a_changed_payment():
     settings = {"budget": Decimal("99.99"), "payment": {"mode": "royalty"}}
+    settings["risk"] = {"originals": ["harbour-office"]}
     assert starmark.plan_market("sample", settings)["sellers"] == 6
     result = starmark.run_market("sample", Path("l"), settings)
     assert result.new and result.paid == result.to_pandas().payment.sum() == Decimal("99.99")
@@ -142,7 +143,9 @@ def test_own_parts_settle_a_market_on_the_callers_thread_and_replay():
         threads.add(threading.current_thread())
         ((query, found, answers, evidence, weight, _),) = coalition.retrieved
         assert (query, answers, evidence, weight) == ("Any?", ["Four"], [], 1)
-        assert found == coalition.passages[::-1] and len(found) == len(coalition.sellers)
+        assert found == coalition.passages[::-1] and len(found) == len(
+            set(coalition.sellers) - {"c"}
+        )
         return sum(len(text.split()) for text in found)
 
     own = {
@@ -153,7 +156,7 @@ def test_own_parts_settle_a_market_on_the_callers_thread_and_replay():
     assert starmark.plan_market("market.toml", **own)["calls"] > 0 and not threads
     result = starmark.run_market("market.toml", "l", **own)
     assert result.payments == {"a": 6, "b": 2, "c": 0} and threads == {threading.main_thread()}
-    assert result.data["clients"][2]["evidence"][0]["exhibits"][0]["reason"] == "a telephone number"
+    assert result.data["clients"][2]["withholdings"][0]["reason"] == "a telephone number"
     assert starmark.verify("l", market="market.toml", **own).data["rounds"][0]["replayed"]
     partial = starmark.verify("l", market="market.toml", utility=words)
     assert "utility, retriever, detector" in partial.faults[0]
