@@ -69,3 +69,20 @@ fn fourteen_megabytes_of_evidence_settle_in_little_memory() {
     let output = shell.args(["-c", &run]).current_dir(desk.path("")).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("Paid 100.00"), "{output:?}");
 }
+
+#[test]
+fn ten_thousand_publishers_each_get_a_statement() {
+    let desk = Desk::new();
+    let rows = |row: fn(usize) -> String| (0..10_000).map(row).collect::<String>();
+    desk.write(
+        "c.csv",
+        "query,client,document,text,score\n".to_owned()
+            + &rows(|n| format!("q{n},p{n},d{n},pier w{n},1\n")),
+    );
+    desk.write("q.csv", "query,evidence\n".to_owned() + &rows(|n| format!("q{n},w{n}\n")));
+    desk.write("market.toml", "budget = 10000\npayment.mode = 'royalty'\ntask = { queries = 'q.csv', candidates = 'c.csv' }");
+    desk.json("run . --out l");
+    desk.json("statement l");
+    assert_eq!(desk.path("l/statements").read_dir().unwrap().count(), 10_000);
+    assert!(desk.read("l/statements/round-1-p9999.html").contains("1.00 "));
+}
