@@ -139,9 +139,12 @@ impl Basket<'_> {
         let mut idle = 0;
         for (offer, is_taking) in steps.cycle() {
             idle += 1;
-            if if is_taking { self.has_room(offer) } else { self.present[offer.client] } {
+            let may_move =
+                if is_taking { self.has_room(offer) } else { self.present[offer.client] };
+            if may_move {
                 let Some(gain) = self.gain(offer)? else { break };
-                if if is_taking { gain > 0 } else { gain < least } {
+                let is_better = if is_taking { gain > 0 } else { gain < least };
+                if is_better {
                     self.toggle(offer);
                     idle = 0;
                 }

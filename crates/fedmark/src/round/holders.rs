@@ -62,7 +62,7 @@ impl<'a> Corpus<'a> {
         let servable = |(own, _): Holder| {
             let (Passage { client, title, file, line, .. }, text) =
                 (own.clone(), own.written()?.clone());
-            is_served[client].then(|| Servable {
+            Some(Servable {
                 client: self.round.clients[client].id.clone(),
                 title,
                 text,
@@ -70,7 +70,7 @@ impl<'a> Corpus<'a> {
                 line,
             })
         };
-        held.filter_map(servable).collect()
+        held.filter(|(own, _)| is_served[own.client]).filter_map(servable).collect()
     }
 
     /// A row for each holder of each passage. `value` is given the passage's number, the holder's

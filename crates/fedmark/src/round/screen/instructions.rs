@@ -65,8 +65,10 @@ pub(crate) fn addresses_the_model(normalised: &str) -> Option<Objection> {
 }
 
 fn markup(text: &str) -> Option<Objection> {
-    let mut all = MARKUP.split(',').filter(|_| text.contains(['<', '[', '#']));
-    let found = all.find(|markup| text.contains(markup))?;
+    if !text.contains(['<', '[', '#']) {
+        return None;
+    }
+    let found = MARKUP.split(',').find(|markup| text.contains(markup))?;
     Some(Objection::of(Cause::Instructions, "holds a chat template's markup").quoting(found))
 }
 

@@ -66,21 +66,10 @@ impl<'a> Corpus<'a> {
             near::likeness(text, kin.map(|&(own, words)| (own, texts[own], words)), threshold)
         };
         stock.likenesses = texts.par_iter().zip(&kin).map(likeness).collect();
-        // Another's answer in nearly the same words is a copy too, or it could outrank the original.
-        let is_ordered = !round.contract.rule().shares_copies;
-        let mut echoes = HashMap::new();
-        for (later, like) in stock
-            .likenesses
-            .iter()
-            .enumerate()
-            .filter(|own| is_ordered && !found.contains_key(&own.0))
-        {
-            let Some(Likeness { original, .. }) = *like else { continue };
-            let [theirs, own] = [original, later].map(|own| owners[stock.passages[own].client]);
-            if theirs != own && known.speaks_for(later) && !known.prefers(later, original) {
-                echoes.insert(later, *echoes.get(&original).unwrap_or(&original));
-            }
-        }
+        let echoes = match round.contract.rule().shares_copies {
+            true => HashMap::new(),
+            false => stock.echoes(&owners, &known, &found),
+        };
         let corpus = Self::new(round, stock.without(&found, &echoes))?;
 
         // These checks need the ranking, which is made again if they find anything.
@@ -116,6 +105,25 @@ impl<'a> Stock<'a> {
         let tokenise = || passages.par_iter().map(|own| tokens(&own.normalised)).collect();
         let (tokenised, words) = rayon::join(tokenise, || index(&passages));
         Self { passages, tokenised, words, copies, likenesses: Vec::new(), withheld: Vec::new() }
+    }
+
+    /// The passages that give another owner's answer in nearly the same words, each with its original.
+    /// They are copies too, or they could outrank it.
+    fn echoes(
+        &self,
+        owners: &[usize],
+        known: &conflicts::Evidence,
+        found: &Objections,
+    ) -> HashMap<usize, usize> {
+        let mut echoes = HashMap::new();
+        for later in (0..self.passages.len()).filter(|own| !found.contains_key(own)) {
+            let Some(Likeness { original, .. }) = self.likenesses[later] else { continue };
+            let [theirs, own] = [original, later].map(|own| owners[self.passages[own].client]);
+            if theirs != own && known.speaks_for(later) && !known.prefers(later, original) {
+                echoes.insert(later, *echoes.get(&original).unwrap_or(&original));
+            }
+        }
+        echoes
     }
 
     /// Withholds the passages that were `found`, from all who offered them, and numbers the rest anew.
