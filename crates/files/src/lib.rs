@@ -31,6 +31,10 @@ pub use error::one_line;
 pub use error::{Error, Result};
 pub use number::Decimal;
 pub use records::{Record, Row, field, is_record_file, literal, read_records, read_rows};
+#[doc(hidden)]
+pub use records::{open_archive, same_name, stream_rows};
 pub use settings::Settings;
 pub use text::{MAX_FILE_BYTES, read_text};
+#[doc(hidden)]
+pub use text::{format_extension, read_at_most, read_bytes};
 pub use write::{csv_text, write_atomic};

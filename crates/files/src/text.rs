@@ -22,29 +22,14 @@ pub fn read_text(path: impl AsRef<Path>) -> Result<String> {
     read_at_most(path.as_ref(), MAX_FILE_BYTES)
 }
 
-pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<String> {
-    let unreadable = |error| Error::io(path, "read", &error);
-    let mut file = File::open(path).map_err(unreadable)?;
-    // Measured first, so that a refusal takes no memory.
-    if size(&mut file, is_gzipped(path), limit + 1).map_err(unreadable)? > limit {
-        return Err(too_large(path, limit));
-    }
-    let source: Box<dyn Read> =
-        if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
-
-    let mut bytes = Vec::new();
-    decoded.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > limit {
-        return Err(too_large(path, limit));
-    }
-    let not_text =
-        |line| Error::at(path, Some(line), "this is not UTF-8 text; save the file as UTF-8");
-    let text = String::from_utf8(bytes)
-        .map_err(|error| not_text(line_at(error.as_bytes(), error.utf8_error().valid_up_to())))?;
+/// Like [`read_text`], with a `limit` in bytes.
+pub fn read_at_most(path: &Path, limit: u64) -> Result<String> {
+    let bytes = read_all(path, limit, decoded)?;
+    let text = String::from_utf8(bytes).map_err(|error| {
+        not_text(path, line_at(error.as_bytes(), error.utf8_error().valid_up_to()))
+    })?;
     if let Some(offset) = text.find('\0') {
-        let message = "a NUL byte cannot be part of text; remove it, or save the file as UTF-8";
-        return Err(Error::at(path, Some(line_at(&text, offset)), message));
+        return Err(has_nul(path, line_at(&text, offset)));
     }
     let text =
         if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
@@ -52,6 +37,45 @@ pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<String> {
         return Err(too_many(path));
     }
     Ok(text)
+}
+
+/// A file of at most `limit` bytes, gunzipped if its name ends in `.gz`.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    read_all(path, limit, unpacked)
+}
+
+fn read_all(path: &Path, limit: u64, open: fn(&Path, File) -> Box<dyn Read>) -> Result<Vec<u8>> {
+    let unreadable = |error| Error::io(path, "read", &error);
+    let mut file = File::open(path).map_err(unreadable)?;
+    // Measured first, so that a refusal takes no memory.
+    if size(&mut file, is_gzipped(path), limit + 1).map_err(unreadable)? > limit {
+        return Err(too_large(path, limit));
+    }
+    let mut bytes = Vec::new();
+    open(path, file).take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes.len() as u64 > limit { Err(too_large(path, limit)) } else { Ok(bytes) }
+}
+
+fn unpacked(path: &Path, file: File) -> Box<dyn Read> {
+    if is_gzipped(path) { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) }
+}
+
+/// UTF-16 becomes UTF-8, and other bytes pass unchecked.
+pub(crate) fn decoded(path: &Path, file: File) -> Box<dyn Read> {
+    let source = unpacked(path, file);
+    Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source))
+}
+
+pub(crate) fn has_nul(path: &Path, line: usize) -> Error {
+    Error::at(
+        path,
+        Some(line),
+        "a NUL byte cannot be part of text; remove it, or save the file as UTF-8",
+    )
+}
+
+pub(crate) fn not_text(path: &Path, line: usize) -> Error {
+    Error::at(path, Some(line), "this is not UTF-8 text; save the file as UTF-8")
 }
 
 /// The bytes that `file` holds after decompression, counted up to `most`. A pipe shows none.
@@ -78,7 +102,7 @@ pub(crate) fn is_gzipped(path: &Path) -> bool {
 }
 
 /// The lower-case extension that tells the format: `csv` for `a.CSV.gz`.
-pub(crate) fn format_extension(path: &Path) -> Option<String> {
+pub fn format_extension(path: &Path) -> Option<String> {
     let name = if is_gzipped(path) { Path::new(path.file_stem()?) } else { path };
     name.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase)
 }

@@ -47,6 +47,8 @@ pub(super) enum Cell {
     List(Vec<Cell>),
     /// A number, a boolean or null.
     Scalar(Value),
+    /// A workbook's cell that has no value, with the reason. It is a fault only where it is needed.
+    Broken(String),
 }
 
 impl From<Value> for Cell {
@@ -61,6 +63,28 @@ impl From<Value> for Cell {
 }
 
 impl Cell {
+    /// Makes numbers of a row's texts in the columns that are `numeric`. Lists stay as they are. Also
+    /// counts those columns.
+    pub(super) fn with_numbers(self, numeric: &dyn Fn(&str) -> bool) -> (Self, usize) {
+        let Self::Row(mut row) = self else { return (self, 0) };
+        let mut count = 0;
+        for (_, cell) in row.iter_mut().filter(|own| numeric(&own.0)) {
+            count += 1;
+            if let Self::Text(text, mark) = cell
+                && !text.starts_with('[')
+            {
+                *cell = match plain(text, *mark) {
+                    _ if same_name(text, "true") || same_name(text, "false") => {
+                        Self::Scalar(same_name(text, "true").into())
+                    }
+                    Ok(number) => Self::Scalar(number.parse::<f64>().ok().into()),
+                    Err(reason) => Self::Broken(reason),
+                };
+            }
+        }
+        (Self::Row(row), count)
+    }
+
     /// Text that spells a list or a record, unpacked if that is what the caller wants.
     fn unpacked(self, is_wanted: fn(&Value) -> bool) -> Self {
         let Self::Text(text, _) = &self else { return self };
@@ -93,6 +117,7 @@ impl<'de> Deserializer<'de> for Cell {
             Self::Row(row) => MapDeserializer::new(row.into_iter()).deserialize_any(visitor),
             Self::List(list) => SeqDeserializer::new(list.into_iter()).deserialize_any(visitor),
             Self::Scalar(value) => value.deserialize_any(visitor).map_err(de::Error::custom),
+            Self::Broken(reason) => Err(reason.into()),
         }
     }
 

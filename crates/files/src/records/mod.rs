@@ -5,18 +5,27 @@ mod json;
 mod literal;
 mod parquet;
 mod table;
+mod window;
+mod workbook;
 
+use std::fs::File;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use self::cell::Cell;
 pub use self::literal::literal;
+use self::window::Window;
+pub use self::workbook::open_archive;
 use crate::error::{Error, Result};
-use crate::text::{format_extension, is_gzipped, read_text};
+use crate::text::{MAX_RECORDS, decoded, format_extension, is_gzipped, read_text, too_many};
 
 /// The most that one record may hold. Parsed, it can take thirty times as much.
 const MAX_RECORD_BYTES: usize = 16 << 20;
+
+/// Takes each record of a file, with its line.
+type Sink<'a, T> = &'a mut dyn FnMut(usize, T) -> Result<()>;
 
 /// A record with whatever fields it has.
 pub type Row = serde_json::Map<String, Value>;
@@ -31,7 +40,7 @@ pub struct Record<T> {
     pub value: T,
 }
 
-/// Reads JSON Lines, a JSON array, CSV or TSV, each gzipped or not, or Parquet, by extension.
+/// Reads JSON Lines, a JSON array, CSV or TSV, each gzipped or not, Parquet or `.xlsx`, by extension.
 ///
 /// Fields that `T` lacks are ignored, and names match whatever their letter case, spaces and
 /// punctuation. An empty cell or a `null` counts as a missing field. Where `T` has a list, text
@@ -63,19 +72,61 @@ pub fn field<'a>(row: &'a Row, path: &str) -> Option<&'a Value> {
     row.get(path).or_else(nested).filter(|value| !value.is_null())
 }
 
-fn read<T: DeserializeOwned>(path: &Path, fields: &[&str]) -> Result<Vec<Record<T>>> {
-    match Format::of(path) {
-        Some(Format::Json) => json::read(path, &read_text(path)?),
-        Some(Format::Table { separator }) => {
-            table::read(path, &read_text(path)?, separator, fields)
+/// Gives `each` row of a file of any size, and keeps none. Where [`read_rows`] gives a table's cell as
+/// text, this gives a number in the columns that are `numeric`.
+pub fn stream_rows(
+    path: &Path,
+    expected: &[&str],
+    numeric: &dyn Fn(&str) -> bool,
+    each: Sink<Row>,
+) -> Result<()> {
+    let open = || {
+        let file = File::open(path).map_err(|error| Error::io(path, "read", &error))?;
+        Ok(Window::new(path, decoded(path, file)))
+    };
+    let mut any = |line, cell: Cell| {
+        let (cell, count) = cell.with_numbers(numeric);
+        let row: Row = record(path, line, cell)?.value;
+        if row.keys().filter(|name| numeric(name)).count() < count {
+            return Err(Error::at(path, Some(line), "two columns have the same name; rename one"));
         }
-        Some(Format::Parquet) => parquet::read(path),
-        None => {
-            let message = "the extension does not tell the format; use .jsonl, .json, .csv or .tsv \
-                           (each may end in .gz), or .parquet";
-            Err(Error::at(path, None, message))
+        each(line, row)
+    };
+    match Format::known(path)? {
+        Format::Table { separator } => {
+            table::read(open()?, MAX_RECORD_BYTES, separator, expected, &mut any)
+        }
+        Format::Workbook => workbook::read(path, expected, &mut any),
+        typed => {
+            let mut typed_row = |line, value| match value {
+                Value::Object(row) => each(line, row),
+                _ => Err(Error::at(path, Some(line), "this is not a record; write a JSON object")),
+            };
+            match typed {
+                Format::Parquet => parquet::read(path, false, &mut typed_row),
+                _ => json::read(open()?, &mut typed_row),
+            }
         }
     }
+}
+
+fn read<T: DeserializeOwned>(path: &Path, fields: &[&str]) -> Result<Vec<Record<T>>> {
+    let mut records = Vec::new();
+    let mut keep = |line, cell| {
+        records.push(record(path, line, cell)?);
+        if records.len() > MAX_RECORDS { Err(too_many(path)) } else { Ok(()) }
+    };
+    let open =
+        || read_text(path).map(|text| Window::new(path, Box::new(std::io::Cursor::new(text))));
+    match Format::known(path)? {
+        Format::Json => json::read(open()?, &mut |line, value| keep(line, value.into())),
+        Format::Table { separator } => {
+            table::read(open()?, usize::MAX, separator, fields, &mut keep)
+        }
+        Format::Parquet => parquet::read(path, true, &mut |line, value| keep(line, value.into())),
+        Format::Workbook => workbook::read(path, fields, &mut keep),
+    }?;
+    Ok(records)
 }
 
 /// Whether [`read_records`] knows the extension of `path`.
@@ -87,15 +138,23 @@ enum Format {
     Json,
     Table { separator: u8 },
     Parquet,
+    Workbook,
 }
 
 impl Format {
+    fn known(path: &Path) -> Result<Self> {
+        let message = "the extension does not tell the format; use .jsonl, .json, .csv or .tsv \
+                       (each may end in .gz), .parquet or .xlsx";
+        Self::of(path).ok_or_else(|| Error::at(path, None, message))
+    }
+
     fn of(path: &Path) -> Option<Self> {
         match format_extension(path)?.as_str() {
             "jsonl" | "ndjson" | "json" => Some(Self::Json),
             "csv" => Some(Self::Table { separator: b',' }),
             "tsv" => Some(Self::Table { separator: b'\t' }),
             "parquet" if !is_gzipped(path) => Some(Self::Parquet),
+            "xlsx" | "xlsm" if !is_gzipped(path) => Some(Self::Workbook),
             _ => None,
         }
     }
@@ -106,7 +165,7 @@ fn too_long(path: &Path, line: usize) -> Error {
 }
 
 /// Whether two field names differ only in letter case, spaces and punctuation.
-fn same_name(a: &str, b: &str) -> bool {
+pub fn same_name(a: &str, b: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
     }
@@ -114,7 +173,7 @@ fn same_name(a: &str, b: &str) -> bool {
 }
 
 /// Builds a `T` from one row, naming the field at fault if that fails.
-fn record<T: DeserializeOwned>(path: &Path, line: usize, row: cell::Cell) -> Result<Record<T>> {
+fn record<T: DeserializeOwned>(path: &Path, line: usize, row: Cell) -> Result<Record<T>> {
     match serde_path_to_error::deserialize(row) {
         Ok(value) => Ok(Record { line, value }),
         Err(error) => {

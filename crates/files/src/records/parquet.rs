@@ -10,23 +10,24 @@ use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader, SerializedPageReader};
-use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::{Record, record};
+use super::Sink;
 use crate::error::{Error, Result};
 use crate::text::{MAX_FILE_BYTES, MAX_RECORDS, too_large, too_many};
 use crate::unwind;
 
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
+/// `is_kept` says that the rows stay in memory, so that the limits on a file's size apply.
+pub(super) fn read(path: &Path, is_kept: bool, each: Sink<Value>) -> Result<()> {
     // The decoder panics on some kinds of damage.
-    unwind::catch(|| decode(path)).unwrap_or_else(|| {
+    unwind::catch(|| decode(path, is_kept, each)).unwrap_or_else(|| {
         let message = "cannot read it as Parquet: it is damaged, or has a type that is not \
                        supported; write it again, or as JSON Lines";
         Err(Error::at(path, None, message))
     })
 }
 
-fn decode<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
+fn decode(path: &Path, is_kept: bool, each: Sink<Value>) -> Result<()> {
     let unreadable = |error: ParquetError| {
         let message =
             format!("cannot read it as Parquet ({error}); write it again, or as JSON Lines");
@@ -36,26 +37,27 @@ fn decode<T: DeserializeOwned>(path: &Path) -> Result<Vec<Record<T>>> {
     let copy = file.try_clone().map_err(|error| Error::io(path, "read", &error))?;
     let reader = SerializedFileReader::new(file).map_err(unreadable)?;
     let sizes = reader.metadata().row_groups().iter().map(|group| group.total_byte_size());
-    if sizes.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_FILE_BYTES
-        || unpacks_too_far(copy, reader.metadata()).map_err(unreadable)?
+    if is_kept
+        && (sizes.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_FILE_BYTES
+            || unpacks_too_far(copy, reader.metadata()).map_err(unreadable)?)
     {
         return Err(too_large(path, MAX_FILE_BYTES));
     }
     let counts = reader.metadata().row_groups().iter().map(|group| group.num_rows());
-    if counts.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_RECORDS as u64 {
+    if is_kept && counts.map(i64::unsigned_abs).fold(0, u64::saturating_add) > MAX_RECORDS as u64 {
         return Err(too_many(path));
     }
     // The sizes above count a value once, however many rows repeat it.
-    let (mut records, mut bytes) = (Vec::new(), 0);
+    let mut bytes = 0;
     for (row, number) in reader.get_row_iter(None).map_err(unreadable)?.zip(1..) {
         let row = row.map_err(unreadable)?.to_json_value();
-        bytes += row.to_string().len() as u64;
+        bytes += if is_kept { row.to_string().len() as u64 } else { 0 };
         if bytes > MAX_FILE_BYTES {
             return Err(too_large(path, MAX_FILE_BYTES));
         }
-        records.push(record(path, number, row.into())?);
+        each(number, row)?;
     }
-    Ok(records)
+    Ok(())
 }
 
 /// A file may lie about its sizes, and the decoder believes it. So the codecs that can grow a

@@ -75,7 +75,7 @@ fn files_as_people_save_them_give_the_clean_result() {
 
 #[test]
 fn a_doubtful_file_gets_its_line_and_cause() {
-    let cases: [(&str, &[u8], &str); 12] = [
+    let cases: [(&str, &[u8], &str); 13] = [
         ("a.csv", b"client_id;cost\na;1.234\n", "line 2: `cost`: `1.234` may mean 1.234 or 1234"),
         ("a.csv", b"client_id,cost\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
         ("a.csv", b"client_id,cost,\na,12,5\n", "line 2: `5` lies beyond the 2 columns"),
@@ -91,7 +91,8 @@ fn a_doubtful_file_gets_its_line_and_cause() {
             b"{\"client_id\":1,\"cost\":1}\n{\"cost\":",
             "line 2: this record is not valid JSON",
         ),
-        ("a.xlsx", b"", "use .jsonl"),
+        ("a.xls", b"", "use .jsonl"),
+        ("a.xlsx", b"client_id,cost", "another format than its extension says"),
     ];
     for (name, bytes, expected) in cases {
         let message = offers(name, bytes).unwrap_err();
@@ -246,5 +247,99 @@ fn what_pandas_and_pyarrow_write_is_read_within_the_limits() {
     for codec in ["gzip", "brotli", "zstd"] {
         let refusal = rows(&format!("liar-{codec}.parquet")).unwrap_err().to_string();
         assert!(refusal.contains("limit"), "{refusal}");
+    }
+}
+
+/// A workbook whose sheets have these states and rows. A cell that starts with `<` is XML.
+fn workbook(sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let mut add = |name: &str, xml: String| {
+        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(xml.as_bytes()).unwrap();
+    };
+    let (mut listed, mut links) = (String::new(), String::new());
+    let kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    for ((state, rows), n) in sheets.iter().zip(1..) {
+        let cell = |own: &&str| match own.starts_with('<') {
+            true => own.to_string(),
+            false => format!("<c t='inlineStr'><is><t>{own}</t></is></c>"),
+        };
+        let rows: String = rows
+            .iter()
+            .map(|row| format!("<row>{}</row>", String::from_iter(row.iter().map(cell))))
+            .collect();
+        add(
+            &format!("xl/worksheets/{n}.xml"),
+            format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+        );
+        listed += &format!("<sheet name='S{n}' state='{state}' r:id='r{n}'/>");
+        links += &format!(
+            "<Relationship Id='r{n}' Type='{kinds}/worksheet' Target='worksheets/{n}.xml'/>"
+        );
+    }
+    add(
+        "xl/workbook.xml",
+        format!("<workbook xmlns:r='{kinds}'><sheets>{listed}</sheets></workbook>"),
+    );
+    add("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
+    add(
+        "_rels/.rels",
+        format!(
+            "<Relationships><Relationship Id='r' Type='{kinds}/officeDocument' Target='xl/workbook.xml'/></Relationships>"
+        ),
+    );
+    zip.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_workbook_gives_what_its_cells_show() {
+    let header = &["Client ID", "Cost", "Note"][..];
+    let sum = &[
+        "Zoë ",
+        "<c><f>0.1+0.2</f><v>0.30000000000000004</v></c>",
+        "<c t='e'><v>#N/A</v></c>",
+    ][..];
+    let table = &[&["Spring offers"], &[][..], header, sum, &["<c><v>7</v></c>", "1.234,5"]];
+    let book = workbook(&[("visible", &[&["Notes"]]), ("hidden", &[header]), ("visible", table)]);
+    assert_eq!(offers("a.xlsx", book).unwrap(), ["4 Zoë 30", "5 7 123450"]);
+
+    for (sheets, cause) in [
+        (
+            &[("visible", &[header, &["a", "<c t='e'><v>#REF!</v></c>"]][..])][..],
+            "line 2: `cost`: the cell shows #REF!",
+        ),
+        (&[("visible", &[header, &["a", "<c><f>1+1</f></c>"]])], "no saved result"),
+        (&[("visible", &[header]), ("visible", &[header])], "could both be meant"),
+        (&[("visible", &[&["Notes"], &["<c r='XFD1048576'><v>1</v></c>"]])], "no header found"),
+    ] {
+        let refusal = offers("a.xlsx", workbook(sheets)).unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn a_stream_gives_the_rows_of_a_whole_reading_across_its_blocks() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "é, \"\"x\"\"\n".repeat(900);
+    let table = format!("Title\r\nid,text\r\n{}", format!("1,\"{text}y\"\r\n\r\n").repeat(4000));
+    let list = format!("[{}{{}}]", format!("{{\n\"text\": {text:?}}},\n").repeat(300));
+    for (name, content, count) in [
+        ("cr.csv", "id,text\r1,a\r2,\"b\rc\"".into(), 2),
+        ("a.csv", table, 4000),
+        ("a.json", list, 301),
+    ] {
+        let path = folder.path().join(name);
+        std::fs::write(&path, content).unwrap();
+        let whole = files::read_rows(&path, &["id", "text"]).unwrap();
+        let mut expected = whole.iter();
+        let mut compare = |line, row| {
+            assert!(
+                expected.next().is_some_and(|own| own.line == line && own.value == row),
+                "{name}, line {line}"
+            );
+            Ok(())
+        };
+        files::stream_rows(&path, &["id", "text"], &|_| false, &mut compare).unwrap();
+        assert_eq!((whole.len(), expected.len()), (count, 0));
     }
 }
