@@ -9,6 +9,7 @@ def main() -> None:
     order = Order.from_arguments()
     modules = {"numpy": "with_numpy", "llama_cpp": "with_llama_cpp", "trl": "with_trl"}
     modules |= {
+        "pydvl": "with_pydvl",
         "eager": "with_torch",
         "compiled": "with_torch",
         "transformers": "with_transformers",

@@ -40,6 +40,10 @@ pub(crate) fn write(folder: &Path, work: Work) -> Result<()> {
             save("orders", bytemuck::cast_slice(&orders))?;
             floats("utilities", rows * (players + 1), 1.0)?;
         }
+        Work::Knn { rows, valid, width } => {
+            floats("features", (rows + valid) * width, 1.0)?;
+            ids(rows + valid, 10)?;
+        }
         Work::Decode { batch, prompt, .. } => ids(batch * prompt, 49_152)?,
         Work::SingleTurn { .. } | Work::Sokoban { .. } => ids(8 * CHECKED, 49_152)?,
     }

@@ -145,7 +145,11 @@ fn compare(arguments: &Arguments) -> Result<()> {
 
 fn measure(arguments: &Arguments, device: &Device, mut row: Row, order: Order) -> Result<Measured> {
     inputs::write(&order.folder, row.work)?;
-    if !side::python("prepare.py").arg(serde_json::to_string(&order)?).status()?.success() {
+    if !side::python(rows::Program::Transformers, "prepare.py")
+        .arg(serde_json::to_string(&order)?)
+        .status()?
+        .success()
+    {
         return Err("the model could not be prepared; use benchmarks/run".into());
     }
     let limits = Limits::measure(device, if arguments.smoke { 32 } else { 1 })?;

@@ -13,6 +13,7 @@ pub(crate) enum Work {
     FromHidden { rows: usize, vocabulary: usize, width: usize },
     Gae { rows: usize, len: usize },
     Marginals { rows: usize, players: usize },
+    Knn { rows: usize, valid: usize, width: usize },
     Decode { batch: usize, prompt: usize, tokens: usize },
     SingleTurn { groups: usize, group_size: usize, prompt: usize, tokens: usize },
     Sokoban { groups: usize, group_size: usize, turns: usize, tokens: usize, critic: bool },
@@ -25,6 +26,7 @@ impl fmt::Display for Work {
             Self::FromHidden { rows, .. } => write!(f, "From hidden states, {rows} tokens"),
             Self::Gae { rows, len } => write!(f, "GAE, {rows} × {len}"),
             Self::Marginals { rows, players } => write!(f, "Marginals, {rows} × {players}"),
+            Self::Knn { rows, valid, .. } => write!(f, "KNN-Shapley, {rows} × {valid}"),
             Self::Decode { batch, .. } => write!(f, "Decoding, batch {batch}"),
             Self::SingleTurn { .. } => write!(f, "Single-turn GRPO step"),
             Self::Sokoban { groups, group_size, critic, .. } => {
@@ -44,6 +46,7 @@ pub(crate) enum Program {
     Eager,
     Compiled,
     Numpy,
+    Pydvl,
     Transformers,
     Trl,
     LlamaCpp,
@@ -81,6 +84,7 @@ impl Row {
     pub(crate) fn rounds(&self) -> usize {
         match self.work {
             _ if self.is_step() => 3,
+            Work::Knn { .. } => 3,
             Work::Decode { .. } | Work::FromHidden { .. } => 5,
             _ => 21,
         }
@@ -153,7 +157,9 @@ fn cpu_rows(smoke: bool) -> Vec<Row> {
     let log_prob = Work::LogProb { rows: size(512, 8), vocabulary };
     let hidden = Work::FromHidden { rows: size(4096, 8), vocabulary, width: size(576, 16) };
     let marginals = Work::Marginals { rows: size(16_384, 8), players: 200 };
+    let knn = Work::Knn { rows: size(100_000, 200), valid: size(1000, 20), width: 32 };
     rows.extend([
+        row("knn", knn, &[F32], &[(Pydvl, 10.0)]),
         row("log-prob", log_prob, &[F32], &[(Eager, 10.0), (Compiled, 1.5)]),
         row("from-hidden", hidden, both, &[(Eager, 1.0)]),
         row(

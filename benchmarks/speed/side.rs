@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::rows::{Scale, Side, Work};
+use crate::rows::{Program, Scale, Side, Work};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Order {
@@ -65,7 +65,7 @@ impl Process {
             ours.arg("--side");
             ours
         } else {
-            python("side.py")
+            python(order.side.program, "side.py")
         };
         command.arg(serde_json::to_string(order)?).env("GLIBC_TUNABLES", allocator(order.work));
         for variable in ["RAYON_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"] {
@@ -101,8 +101,11 @@ impl Drop for Process {
 }
 
 /// Runs a script of `benchmarks/peers`.
-pub(crate) fn python(script: &str) -> Command {
-    let mut command = Command::new(env::var_os("STARMARK_PYTHON").unwrap_or("python3".into()));
+pub(crate) fn python(program: Program, script: &str) -> Command {
+    // pyDVL needs NumPy 1, so it has an environment of its own.
+    let variable =
+        if program == Program::Pydvl { "STARMARK_PYDVL_PYTHON" } else { "STARMARK_PYTHON" };
+    let mut command = Command::new(env::var_os(variable).unwrap_or("python3".into()));
     command.arg(format!("{}/peers/{script}", env!("CARGO_MANIFEST_DIR")));
     command
 }

@@ -7,6 +7,7 @@ use core_compute::log_prob::{self, Targets};
 use core_compute::marginals::{Orders, from_orders};
 use core_compute::tensor::{DType, Tensor, TensorData};
 use lm::Precision;
+use shapley::knn::{self, Rows};
 
 use super::{answer, timed};
 use crate::Result;
@@ -82,4 +83,16 @@ pub(super) fn marginals(order: &Order, device: &Device, players: usize) -> Resul
     let needs =
         Round { bytes: (4 * orders.len() + 8 * utilities.len()) as f64, ..Round::default() };
     answer(check?, || timed(device, &needs, step))
+}
+
+pub(super) fn knn(order: &Order, device: &Device, [rows, width]: [usize; 2]) -> Result<()> {
+    let (features, labels) =
+        (read::<f32>(&order.folder, "features")?, read::<u32>(&order.folder, "tokens")?);
+    let train = Rows { features: &features[..rows * width], labels: &labels[..rows] };
+    let valid = Rows { features: &features[rows * width..], labels: &labels[rows..] };
+    let step = || Ok(knn::value(train, valid, 5)?);
+    // A difference, a product and a sum for each feature of each pair. The sorts are not counted.
+    let needs = Round { operations: (3 * rows * valid.features.len()) as f64, ..Round::default() };
+    let check: Result<_> = step();
+    answer(check?.values, || timed(device, &needs, step))
 }

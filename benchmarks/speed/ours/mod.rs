@@ -21,6 +21,7 @@ pub(crate) fn serve(order: &Order) -> Result<()> {
         }
         Work::Gae { rows, len } => kernels::gae(order, device, [rows, len]),
         Work::Marginals { players, .. } => kernels::marginals(order, device, players),
+        Work::Knn { rows, width, .. } => kernels::knn(order, device, [rows, width]),
         Work::Decode { prompt, tokens, .. } => models::decode(order, device, prompt, tokens),
         Work::SingleTurn { .. } | Work::Sokoban { .. } => models::step(order, device),
     }

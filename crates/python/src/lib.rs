@@ -28,7 +28,7 @@ mod _starmark {
     #[pymodule_export]
     use super::train::train;
     #[pymodule_export]
-    use super::value::value;
+    use super::value::{knn, value};
 }
 
 /// Work that a job hands to the caller's thread. `None` says that the job has ended.

@@ -47,14 +47,16 @@ pub(crate) fn run_market(
     let errands = mpsc::channel();
     let market = open(py, market, &errands.0)?;
     let job = || match out {
-        None => market.plan().map(|plan| (json!(plan), plan.warnings)),
+        None => {
+            market.plan().map(|plan| (json!(plan), [market.warnings(), &plan.warnings].concat()))
+        }
         Some(out) => market.play(out, round, key.as_ref()).map(|own| {
             (json!(own), own.warnings.into_iter().chain(own.settlement.caveat()).collect())
         }),
     };
     let (result, warnings) =
         interruptible(py, errands, job, || market.interrupt())?.map_err(raised)?;
-    Ok((result.to_string(), market.warnings().iter().cloned().chain(warnings).collect()))
+    Ok((result.to_string(), warnings))
 }
 
 /// Gives what `fedmark verify --json` prints.

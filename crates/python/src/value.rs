@@ -1,9 +1,10 @@
-//! Shapley values of a Python function.
+//! Shapley values of a Python function, and of training rows.
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 
 use pyo3::prelude::*;
+use shapley::knn::Rows;
 use shapley::{Coalitions, Settings};
 
 use crate::{GLANCE, exception};
@@ -18,6 +19,7 @@ pub(crate) struct Options {
     layers: Option<Vec<usize>>,
     empty_value: Option<f64>,
     batch: usize,
+    beta: (f64, f64),
 }
 
 /// `ask` takes lists of players' numbers, and gives their utilities. It is called on the caller's
@@ -25,7 +27,8 @@ pub(crate) struct Options {
 #[pyfunction]
 pub(crate) fn value(ask: &Bound<PyAny>, players: usize, options: Options) -> PyResult<String> {
     let (py, mut settings) = (ask.py(), Settings::default());
-    let Options { method, calls, seed, alpha, layers, empty_value, batch } = options;
+    let Options { method, calls, seed, alpha, layers, empty_value, batch, beta } = options;
+    settings.beta = beta;
     settings.method = method.parse().map_err(|error| exception(true, error))?;
     (settings.calls, settings.seed, settings.alpha) = (calls, seed, alpha);
     (settings.layers, settings.empty_value, settings.batch) = (layers, empty_value, batch);
@@ -50,4 +53,27 @@ pub(crate) fn value(ask: &Bound<PyAny>, players: usize, options: Options) -> PyR
     }
     let found = estimator.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     Ok(serde_json::json!(found.map_err(|error| exception(true, error))?).to_string())
+}
+
+/// The features as the bytes of 64-bit floats, and a class for each row.
+type Labelled<'a> = (&'a [u8], Vec<usize>);
+
+/// Gives each training row's value, and their sum.
+#[pyfunction]
+pub(crate) fn knn(
+    py: Python,
+    train: Labelled,
+    valid: Labelled,
+    k: usize,
+) -> PyResult<(Vec<f64>, f64)> {
+    let floats = |bytes: &[u8]| {
+        Vec::from_iter(bytes.as_chunks().0.iter().map(|&own| f64::from_ne_bytes(own)))
+    };
+    let features = [floats(train.0), floats(valid.0)];
+    let [train, valid] = [(&features[0], &train.1), (&features[1], &valid.1)]
+        .map(|(features, labels)| Rows { features, labels });
+    let found = py
+        .detach(|| shapley::knn::value(train, valid, k))
+        .map_err(|error| exception(true, error))?;
+    Ok((found.values, found.full))
 }

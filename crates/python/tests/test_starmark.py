@@ -231,3 +231,22 @@ def test_ctrl_c_leaves_a_run_that_resumes():
     assert json.loads(log.read_text().splitlines()[-1])["step"] < 50
     result = starmark.train(env, "run", QUICK | {"steps": 50}, resume=True, quiet=True)
     assert result.metrics()[-1]["step"] == 50
+
+
+def test_rows_are_valued_as_enumeration_values_them_and_summed_by_owner():
+    luck = np.random.default_rng(0)
+    x, y = luck.integers(0, 3, (9, 2)).astype(np.float32), luck.choice(["cat", "dog"], 9)
+
+    def share(rows):
+        order = [sorted(rows, key=lambda row: ((x[row] - at) ** 2).sum())[:2] for at in x[6:]]
+        return np.mean([(y[near] == label).sum() / 2 for near, label in zip(order, y[6:])])
+
+    expected = starmark.value(share, 6).values
+    assert np.allclose(starmark.value_rows(x[:6], y[:6], x[6:], y[6:], k=2).values, expected)
+    owners = starmark.value_rows(x[:6], y[:6], x[6:], y[6:], k=2, owners="babbab")
+    assert owners.players == ("b", "a") and np.isclose(owners.values[1], expected[[1, 4]].sum())
+    assert np.allclose(
+        starmark.value(share, 6, method="beta-shapley", beta=(1, 1)).values, expected
+    )
+    with pytest.raises(ValueError, match="give each a label"):
+        starmark.value_rows(x[:6], y[:5], x[6:], y[6:])

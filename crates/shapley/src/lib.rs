@@ -26,6 +26,7 @@ mod conformal;
 mod error;
 mod game;
 mod intervals;
+pub mod knn;
 mod methods;
 mod oracle;
 mod plan;

@@ -54,6 +54,9 @@ pub struct Settings {
     /// Payment is taken to follow `value − caution × std_error`, by [`Stop::StableTop`] and
     /// [`Allocation::Adaptive`]. Default: 0.75.
     pub caution: f64,
+    /// The α and β of [`Method::BetaShapley`]. A larger α favours small coalitions, and (1, 1) gives
+    /// the Shapley value. Default: (16, 1).
+    pub beta: (f64, f64),
     /// Where marginals are summed. Default: the CPU, which alone works in f64, as money needs.
     pub device: Device,
 }
@@ -75,6 +78,7 @@ impl Default for Settings {
             groups: Vec::new(),
             sketches: Vec::new(),
             caution: 0.75,
+            beta: (16.0, 1.0),
             device: Device::cpu(),
         }
     }
@@ -102,6 +106,8 @@ pub enum Method {
     KernelShap,
     /// `banzhaf`: the mean marginal over all coalitions, equally weighted. Not a Shapley value.
     Banzhaf,
+    /// `beta-shapley`: marginals weighted by coalition size, as [`Settings::beta`] says. Not a Shapley value.
+    BetaShapley,
 }
 
 impl Method {
@@ -115,6 +121,7 @@ impl Method {
         Self::ShapleyUcb,
         Self::KernelShap,
         Self::Banzhaf,
+        Self::BetaShapley,
     ];
 
     /// The name that [`FromStr`] reads.
@@ -128,6 +135,7 @@ impl Method {
             Self::ShapleyUcb => "shapley-ucb",
             Self::KernelShap => "kernel-shap",
             Self::Banzhaf => "banzhaf",
+            Self::BetaShapley => "beta-shapley",
         }
     }
 }
@@ -239,6 +247,9 @@ impl Settings {
         expect(self.batch > 0, "batch", self.batch, "it must be at least 1")?;
         let ok = (0.0..f64::INFINITY).contains(&self.caution);
         expect(ok, "caution", self.caution, "it must be 0 or more")?;
+
+        let ok = [self.beta.0, self.beta.1].iter().all(|own| (1e-3..=1e6).contains(own));
+        expect(ok, "beta", self.beta, "both must be from 0.001 to a million, such as (16, 1)")?;
 
         let (low, high) = self.utility_range();
         let ok = -MAX_UTILITY <= low && low < high && high <= MAX_UTILITY;

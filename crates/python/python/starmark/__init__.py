@@ -6,6 +6,7 @@ function or environment comes back as it was raised.
 
 from ._market import Round, Verification, plan_market, run_market, verify
 from ._parts import Coalition, Retrieval
+from ._rows import value_rows
 from ._train import Env, Training, questions, train
 from ._value import Valuation, value
 
@@ -22,5 +23,6 @@ __all__ = [
     "run_market",
     "train",
     "value",
+    "value_rows",
     "verify",
 ]

@@ -9,6 +9,9 @@ Source: TypeAlias = tuple[StrPath, list[str], Parts]
 def value(
     ask: Callable[[list[list[int]]], list[float]], players: int, options: dict[str, Any]
 ) -> str: ...
+def knn(
+    train: tuple[bytes, list[int]], valid: tuple[bytes, list[int]], k: int
+) -> tuple[list[float], float]: ...
 def run_market(
     market: Source, out: StrPath | None, key: StrPath | None, round: int
 ) -> tuple[str, list[str]]: ...

@@ -91,6 +91,7 @@ def value(
     *,
     calls: int | None = None,
     method: str = "auto",
+    beta: tuple[float, float] = (16, 1),
     seed: int = 0,
     alpha: float = 0.05,
     batch: int | None = None,
@@ -106,7 +107,8 @@ def value(
         players: Distinct labels, or how many there are.
         calls: The cap on sets evaluated. By default 100 a player, or all for up to 15 players.
         method: "auto", "exact", "s3val", "permutation", "leave-one-out", "shapley-ucb",
-            "kernel-shap" or "banzhaf".
+            "kernel-shap", "banzhaf" or "beta-shapley".
+        beta: Beta-Shapley's two parameters. A larger first one favours small sets.
         seed: The result depends on nothing else.
         alpha: The two-sided miss rate of each interval.
         batch: The most sets that `fn` is given at once.
@@ -137,6 +139,7 @@ def value(
     options = {
         "method": method,
         "calls": calls,
+        "beta": tuple(beta),
         "seed": seed,
         "alpha": alpha,
         "layers": None if layers is None else list(layers),

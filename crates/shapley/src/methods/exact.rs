@@ -17,7 +17,11 @@ pub(super) fn banzhaf(game: &mut LayerGame) -> Result<Estimate, Error> {
     semivalue(game, |_| weight)
 }
 
-fn semivalue(game: &mut LayerGame, weight: impl Fn(usize) -> f64) -> Result<Estimate, Error> {
+/// `weight` is that of a marginal to a coalition of so many others.
+pub(super) fn semivalue(
+    game: &mut LayerGame,
+    weight: impl Fn(usize) -> f64,
+) -> Result<Estimate, Error> {
     let n = game.players();
     // A coalition ends a marginal for each member, and starts one for each of the others.
     let by_size =

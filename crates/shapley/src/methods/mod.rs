@@ -2,6 +2,7 @@
 //! longer run of the same coalitions when given more.
 
 mod banzhaf;
+mod beta;
 mod exact;
 mod kernel_shap;
 mod leave_one_out;
@@ -86,6 +87,7 @@ pub(crate) fn least_calls(method: Method, n: usize) -> f64 {
         Method::ShapleyUcb => 2 * n,
         Method::KernelShap => 4 * n,
         Method::Banzhaf => 2,
+        Method::BetaShapley => n + 1,
     };
     proper_coalitions(n).min(sampled as f64)
 }
@@ -96,6 +98,7 @@ pub(crate) fn usable_calls(method: Method, n: usize, calls: usize) -> usize {
         Method::LeaveOneOut => least_calls(method, n) as usize,
         _ if calls as f64 >= proper_coalitions(n) => proper_coalitions(n) as usize,
         Method::Permutation => calls - calls % (n - 1),
+        Method::BetaShapley => calls - calls % (n + 1),
         _ => calls - calls % 2,
     }
 }
@@ -111,6 +114,8 @@ pub(crate) fn estimate(
         Method::LeaveOneOut => leave_one_out::estimate(game),
         Method::Banzhaf if enumerable => exact::banzhaf(game),
         Method::Banzhaf => banzhaf::estimate(game, calls / 2),
+        Method::BetaShapley if enumerable => beta::exact(game),
+        Method::BetaShapley => beta::estimate(game, calls / (game.players() + 1)),
         Method::Exact => exact::shapley(game),
         _ if enumerable => exact::shapley(game),
         Method::S3Val => s3val::estimate(game, calls / 2),

@@ -110,6 +110,32 @@ fn two_corpora_and_an_adapter() {
 }
 
 #[test]
+fn beta_shapley_agrees_with_a_closed_form_and_with_shapley() {
+    let by = |game: &dyn Fn(Coalition) -> f64, n, calls, beta| {
+        let mut settings = settings(Method::BetaShapley, calls, 0);
+        settings.beta = beta;
+        run(game, n, &settings)
+    };
+    // Player 0 adds 1 when players 1 and 2 are there, so its value is E[p²] under Beta(1, 4), which is 1/15.
+    let trio = |s: Coalition| f64::from((0..3).all(|player| s.contains(player)));
+    assert_close(
+        &values(&by(&trio, 5, 32, (4.0, 1.0))),
+        &[1.0 / 15.0, 1.0 / 15.0, 1.0 / 15.0, 0.0, 0.0],
+        1e-12,
+    );
+    let sampled = by(&trio, 70, 71 * 2000, (4.0, 1.0));
+    // The standard error is 0.0056.
+    assert_close(&values(&sampled)[..4], &[1.0 / 15.0, 1.0 / 15.0, 1.0 / 15.0, 0.0], 0.017);
+
+    let utilities = uniform(1, 64);
+    assert_close(
+        &values(&by(&table(&utilities), 6, 64, (1.0, 1.0))),
+        &exact(table(&utilities), 6),
+        1e-12,
+    );
+}
+
+#[test]
 fn banzhaf_and_leave_one_out_follow_their_own_definitions() {
     // Player 0 holds the only left glove.
     let gloves = |s: Coalition| f64::from(s.contains(0) && s.len() > 1);

@@ -120,7 +120,12 @@ fn every_cap_gives_a_result_or_a_typed_error_and_a_full_one_is_exact() {
                         assert!(p.value.is_finite() && p.std_error >= 0.0, "{method} {n} {cap}");
                         assert!(p.lower <= p.value && p.value <= p.upper, "{method} {n} {cap}");
                     }
-                    if cap >= u.len() && !matches!(method, Method::Banzhaf | Method::LeaveOneOut) {
+                    if cap >= u.len()
+                        && !matches!(
+                            method,
+                            Method::Banzhaf | Method::BetaShapley | Method::LeaveOneOut
+                        )
+                    {
                         assert_eq!(result.intervals, IntervalKind::Exact);
                         assert_close(&values(&result), &truth, 1e-12);
                     }
