@@ -70,7 +70,7 @@ impl Source {
         revision: Option<&str>,
         say: impl Fn(&str),
     ) -> Result<Self, Error> {
-        Self::read(name, find(name, revision, &say, Config::parse)?)
+        Self::read(name, find(name, revision, &[], &say, Config::parse)?)
     }
 
     /// The model, if it can be opened without the network.
@@ -181,26 +181,30 @@ impl Source {
 /// Makes sense of a `config.json`, or says what in it is not supported.
 type Interpreter<T> = fn(&Value) -> Result<T, String>;
 
-/// The folder of a model that is given as one or by its Hugging Face name, and its config.
+/// The folder of a model that is given as one or by its Hugging Face name, and its config. It has `more`
+/// than the usual files, where the model does.
 pub(crate) fn locate<T>(
     name: &str,
+    more: &[&str],
     say: &dyn Fn(&str),
     interpret: Interpreter<T>,
 ) -> Result<(PathBuf, T), Error> {
-    let folder = find(name, None, say, interpret)?;
+    let folder = find(name, None, more, say, interpret)?;
     read_config(&folder, interpret).map(|config| (folder, config))
 }
 
 fn find<T>(
     name: &str,
     revision: Option<&str>,
+    more: &[&str],
     say: &dyn Fn(&str),
     interpret: Interpreter<T>,
 ) -> Result<PathBuf, Error> {
     if Path::new(name).is_dir() {
         return Ok(name.into());
     }
-    Hub::from_env().folder(name, revision, say, &|folder| read_config(folder, interpret).map(drop))
+    Hub::from_env()
+        .folder(name, revision, more, say, &|folder| read_config(folder, interpret).map(drop))
 }
 
 pub(crate) fn read_config<T>(folder: &Path, interpret: Interpreter<T>) -> Result<T, Error> {

@@ -57,11 +57,12 @@ impl Hub {
 
     /// The folder that holds `name`, at a commit or else at `main`. A cached copy that is known to
     /// be whole is used without asking for a newer one. `vet` sees the small files, and can refuse a
-    /// model before gigabytes of it are fetched.
+    /// model before gigabytes of it are fetched. `more` are further small files to fetch.
     pub(crate) fn folder(
         &self,
         name: &str,
         commit: Option<&str>,
+        more: &[&str],
         say: &dyn Fn(&str),
         vet: &dyn Fn(&Path) -> Result<(), Error>,
     ) -> Result<PathBuf, Error> {
@@ -71,7 +72,9 @@ impl Hub {
             )));
         }
         let cached = self.cached(name, commit);
-        if let Some(folder) = cached.as_ref().filter(|folder| self.offline || is_settled(folder)) {
+        if let Some(folder) =
+            cached.as_ref().filter(|folder| self.offline || is_settled(folder, more))
+        {
             return Ok(folder.clone());
         } else if self.offline {
             return Err(Error::Request(format!(
@@ -111,7 +114,7 @@ impl Hub {
             }
             Ok::<_, Error>(())
         };
-        SMALL_FILES.into_iter().chain([tensor_file::INDEX]).try_for_each(fetch)?;
+        SMALL_FILES.iter().chain(more).copied().chain([tensor_file::INDEX]).try_for_each(fetch)?;
         vet(&folder)?;
         tensor_file::shard_names(&folder)?.iter().try_for_each(|shard| fetch(shard))?;
         if wanted.is_none() {
@@ -169,9 +172,9 @@ pub(crate) fn is_plain(name: &str) -> bool {
 
 /// Whether each small file is either in this snapshot or known not to exist. transformers notes
 /// no absence of a template for tools.
-fn is_settled(snapshot: &Path) -> bool {
+fn is_settled(snapshot: &Path, more: &[&str]) -> bool {
     let is_known = |file| snapshot.join(file).exists() || absence(snapshot, file).exists();
-    SMALL_FILES.into_iter().all(|file| file == TOOL_TEMPLATE || is_known(file))
+    SMALL_FILES.iter().chain(more).all(|&file| file == TOOL_TEMPLATE || is_known(file))
 }
 
 /// The empty file by which the cache notes that a snapshot's commit has no `file`.

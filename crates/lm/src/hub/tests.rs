@@ -58,7 +58,7 @@ fn serve_hub() -> String {
 fn a_download_survives_a_redirect_and_a_cut_and_then_works_offline() {
     let (cache, token) = (tempfile::tempdir().unwrap(), Some("secret\n".into()));
     let mut hub = Hub { endpoint: serve_hub(), cache: cache.path().into(), token, offline: false };
-    let find = |hub: &Hub, name| hub.folder(name, None, &|_| (), &|_| Ok(()));
+    let find = |hub: &Hub, name| hub.folder(name, None, &[], &|_| (), &|_| Ok(()));
     let refusal = |hub: &Hub, name| find(hub, name).unwrap_err().to_string();
     assert!(refusal(&hub, "our/gated").contains("HF_TOKEN"));
     assert!(refusal(&hub, "../our").contains("neither a folder"));
@@ -84,7 +84,7 @@ fn a_download_survives_a_redirect_and_a_cut_and_then_works_offline() {
 
     // A run's own revision is found after `main` has moved on.
     fs::write(hub.root("our/model").join("refs/main"), "later").unwrap();
-    assert_eq!(hub.folder("our/model", Some(COMMIT), &|_| (), &|_| Ok(())).unwrap(), folder);
+    assert_eq!(hub.folder("our/model", Some(COMMIT), &[], &|_| (), &|_| Ok(())).unwrap(), folder);
 }
 
 #[test]

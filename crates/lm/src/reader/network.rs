@@ -38,7 +38,7 @@ fn family(json: &Value) -> Result<Family, String> {
 
 impl Network {
     pub(super) fn open(name: &str, device: &Device, say: &dyn Fn(&str)) -> Result<Self, Error> {
-        match source::locate(name, say, family)? {
+        match source::locate(name, &[], say, family)? {
             (folder, Family::Encoder) => Bert::load(&folder, device).map(Self::Encoder),
             (folder, Family::T5) => T5::load(&folder, device).map(Self::T5),
             (_, Family::Decoder) => {
