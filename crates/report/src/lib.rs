@@ -1,8 +1,8 @@
 //! Self-contained HTML pages and their plots. This crate serves `ragen` and `fedmark`, and is not
 //! a supported interface.
 //!
-//! A page has no scripts and loads nothing, and follows the reader's light or dark setting. Every
-//! string is text: there is no way to put markup on a page.
+//! A page loads nothing, and follows the reader's light or dark setting. Its only script sorts and
+//! searches [listings](Section::listing). Every string is text: there is no way to put markup on a page.
 //!
 //! ```
 //! use report::{LinePlot, Mark, Page, Series, Table, Text};

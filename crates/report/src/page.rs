@@ -1,9 +1,13 @@
 //! The page and its sections.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use sha2::{Digest, Sha256};
+
 use crate::text::Escaped;
 use crate::{IntervalPlot, LinePlot, Table, Text};
 
 const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = include_str!("listing.js");
 
 /// One HTML document.
 #[derive(Clone, Debug)]
@@ -39,13 +43,23 @@ impl Page {
                 &format!("<section id=\"s{index}\">\n<h2>{heading}</h2>\n{html}</section>\n");
         }
         let (title, introduction) = (Escaped(&self.title), &self.introduction.html);
+        let (mut allowed, mut script) = (String::new(), String::new());
+        if sections.contains("<div class=\"table listing\">") {
+            // A browser hashes the script with its own line ends, whatever the checkout's were.
+            let source = SCRIPT.replace('\r', "");
+            allowed = format!(
+                "; script-src 'sha256-{}'",
+                BASE64_STANDARD.encode(Sha256::digest(&source))
+            );
+            script = format!("<script>{source}</script>\n");
+        }
         format!(
             r#"<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'{allowed}">
 <title>{title}</title>
 <style>
 {STYLE}</style>
@@ -54,7 +68,7 @@ impl Page {
 <header><h1>{title}</h1><nav>{links}</nav></header>
 <section>
 {introduction}</section>
-{sections}</body>
+{sections}{script}</body>
 </html>
 "#
         )
@@ -101,9 +115,19 @@ impl Section {
         self.markup("</dl>\n")
     }
 
-    /// A table.
+    /// A table. A long one scrolls under its headings.
     pub fn table(&mut self, table: &Table) -> &mut Self {
-        self.markup(&table.html())
+        self.markup(&table.html("table"))
+    }
+
+    /// A table at its full length, whose text wraps to fit the page.
+    pub fn whole_table(&mut self, table: &Table) -> &mut Self {
+        self.markup(&table.html("table whole"))
+    }
+
+    /// A table at its full length, which the reader can search, and sort by any column.
+    pub fn listing(&mut self, table: &Table) -> &mut Self {
+        self.markup(&table.html("table listing"))
     }
 
     /// A line plot.

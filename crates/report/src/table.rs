@@ -4,7 +4,7 @@ use std::ops::RangeBounds;
 
 use crate::Text;
 
-/// Rows of text under headings. A long table scrolls under its headings.
+/// Rows of text under headings.
 #[derive(Clone, Debug)]
 pub struct Table {
     headings: Vec<Text>,
@@ -34,7 +34,7 @@ impl Table {
         self
     }
 
-    pub(crate) fn html(&self) -> String {
+    pub(crate) fn html(&self, class: &str) -> String {
         let row = |tag: &str, cells: &[Text]| {
             let cells = cells.iter().enumerate().map(|(column, Text { html })| {
                 let class = if self.right.get(column) == Some(&true) { " class=\"r\"" } else { "" };
@@ -45,7 +45,7 @@ impl Table {
         let head = row("th", &self.headings);
         let body: String = self.rows.iter().map(|cells| row("td", cells)).collect();
         format!(
-            "<div class=\"table\"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>\n"
+            "<div class=\"{class}\"><table><thead>{head}</thead><tbody>\n{body}</tbody></table></div>\n"
         )
     }
 }

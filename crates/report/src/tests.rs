@@ -68,7 +68,10 @@ fn an_unbounded_end_is_an_arrow() {
     let mut page = Page::new("");
     page.section("").intervals(&IntervalPlot::new("").row("a", 0.5, 0.0, f64::INFINITY));
     let html = page.render();
-    assert_eq!(paths(&html, "line"), ["M44.0 35H940.0M44.0 31v8M940.0 35h12m-6 -4l6 4l-6 4"]);
+    assert_eq!(
+        paths(&html, "line"),
+        [940, 316].map(|end| format!("M44.0 35H{end}.0M44.0 31v8M{end}.0 35h12m-6 -4l6 4l-6 4"))
+    );
     assert!(html.contains("from 0 to ∞"));
 }
 

@@ -35,6 +35,12 @@ impl Text {
         Self::default().then(mark, text)
     }
 
+    /// Appends `other` on a new line.
+    #[must_use]
+    pub fn above(self, other: Self) -> Self {
+        Self { html: format!("{}<br>{}", self.html, other.html) }
+    }
+
     /// Appends a span.
     #[must_use]
     pub fn then(mut self, mark: Mark, text: impl Display) -> Self {

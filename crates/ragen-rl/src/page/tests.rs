@@ -101,7 +101,8 @@ fn cells_with_other_budgets_are_each_held_against_their_own_random_play() {
     let results = runs[3..].iter_mut().flat_map(|run| &mut run.steps);
     results.flat_map(|it| it.validation.values_mut()).for_each(|it| it.random = Some(0.3));
     let html = render("Sweep", &runs);
-    assert_eq!(html.matches("class=\"tick\"").count(), 2);
+    // Two, in each of the plot's two sizes.
+    assert_eq!(html.matches("class=\"tick\"").count(), 4);
     assert!(html.contains("14.0%") && html.contains("30.0%") && !html.contains("22.0%"));
 }
 

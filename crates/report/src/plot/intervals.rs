@@ -4,13 +4,14 @@ use super::axis::{Axis, Scale};
 use super::{NOTHING, figure, group, label, path, svg};
 use crate::number;
 
-const WIDTH: f64 = 1040.0;
-const RIGHT: f64 = WIDTH - 100.0;
+/// The plot is drawn for a desk and for a phone, and the page shows one. Each has a class, a width, room for the
+/// values, and the characters that names are cut to.
+const SIZES: [(&str, f64, f64, usize); 2] =
+    [("wide", 1040.0, 100.0, 45), ("narrow", 380.0, 64.0, 12)];
 /// Room for the ticks above the first row, and the height of a row.
 const TOP: f64 = 24.0;
 const ROW: f64 = 22.0;
-/// Names are cut to this many characters, each taken to be this wide.
-const NAME_LENGTH: usize = 45;
+/// The width of a character.
 const CHARACTER: f64 = 8.0;
 
 /// A row for each name, with a dot at its value and a bar over its interval.
@@ -65,21 +66,29 @@ impl IntervalPlot {
     }
 
     pub(crate) fn html(&self) -> String {
-        figure("intervals", &self.title, &self.note, &self.drawing().unwrap_or(NOTHING.into()))
+        let drawing = |(class, width, margin, name_length)| {
+            Some(format!(
+                "<div class=\"{class}\">{}</div>",
+                self.drawing(width, margin, name_length)?
+            ))
+        };
+        let drawings: Option<String> = SIZES.into_iter().map(drawing).collect();
+        figure("intervals", &self.title, &self.note, &drawings.unwrap_or(NOTHING.into()))
     }
 
-    fn drawing(&self) -> Option<String> {
+    fn drawing(&self, width: f64, margin: f64, name_length: usize) -> Option<String> {
         let longest = self.rows.iter().map(|row| row.name.chars().count()).max()?;
-        let names_end = CHARACTER * (longest.min(NAME_LENGTH) + 1) as f64;
+        let names_end = CHARACTER * (longest.min(name_length) + 1) as f64;
         let left = names_end + 28.0;
         let values = self.rows.iter().flat_map(|row| [row.value, row.lower, row.upper]);
         let values = values.chain(self.rows.iter().flat_map(|row| row.references.iter().copied()));
         let values = values.chain(self.references.iter().map(|reference| reference.1));
-        let axis = Axis::new(Scale::Linear, values, (left, RIGHT))?.rounded();
+        let axis = Axis::new(Scale::Linear, values, (left, width - margin))?.rounded();
         let bottom = TOP + ROW * self.rows.len() as f64;
 
         let mut html = String::new();
-        for (at, text) in axis.ticks() {
+        // A phone has room for every other label.
+        for (at, text) in axis.ticks().step_by(if width < 500.0 { 2 } else { 1 }) {
             html += &path("grid", &format!("M{at:.1} {TOP}V{bottom}"));
             html += &label("middle", at, TOP - 8.0, &text);
         }
@@ -92,14 +101,14 @@ impl IntervalPlot {
             let y = TOP + ROW * (index as f64 + 0.5);
             let [value, lower, upper] = [row.value, row.lower, row.upper].map(number);
             let parts = [
-                label("name end", names_end, y + 4.0, &shortened(&row.name)),
+                label("name end", names_end, y + 4.0, &shortened(&row.name, name_length)),
                 row.marks(&axis, y),
-                label("end", WIDTH - 4.0, y + 4.0, &value),
+                label("end", width - 4.0, y + 4.0, &value),
             ];
             let tip = format!("{}: {value}, from {lower} to {upper}", row.name);
             html += &group("c0", &tip, &parts.concat());
         }
-        Some(svg(&self.title, WIDTH, bottom + 20.0, &html))
+        Some(svg(&self.title, width, bottom + 20.0, &html))
     }
 }
 
@@ -129,11 +138,11 @@ impl Row {
 }
 
 /// Long names tend to differ at their ends, so the middle goes.
-fn shortened(name: &str) -> String {
+fn shortened(name: &str, length: usize) -> String {
     let characters: Vec<char> = name.chars().collect();
-    if characters.len() <= NAME_LENGTH {
+    if characters.len() <= length {
         return name.to_owned();
     }
-    let (start, end) = (NAME_LENGTH / 3, characters.len() - 2 * NAME_LENGTH / 3);
+    let (start, end) = (length / 3, characters.len() - 2 * length / 3);
     characters[..start].iter().chain(&['…']).chain(&characters[end..]).collect()
 }
