@@ -106,16 +106,17 @@ impl Pair {
 }
 
 impl Content {
-    /// Reads it from `path`, which lies under `root`. `notes` is told of what is skipped.
+    /// Reads it from `path`, which lies under `root`. Documents are cut to `size`, and `notes` is told of what is left out.
     pub(crate) fn read(
         kind: Kind,
         root: &Path,
         path: &Path,
+        size: usize,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
         let fault = |message| Error::at(path, None, message);
         let content = match kind {
-            Kind::Retrieval => return read_passages(root, path, notes).map(Self::Passages),
+            Kind::Retrieval => return read_passages(root, path, size, notes).map(Self::Passages),
             Kind::Prompt => Self::Prompt(files::read_text(path)?.try_into().map_err(fault)?),
             Kind::Demonstrations => Self::Demonstrations(records(path)?.collect()),
             #[cfg(feature = "models")]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use files::Decimal;
 
 use super::Content;
-use crate::contract::millionths;
+use crate::contract::{Contract, millionths};
 use crate::types::{Kind, MAX_EXACT, Passage, Result};
 
 /// One artifact, and what its seller declares of it.
@@ -27,10 +27,15 @@ pub(crate) struct Offer {
 
 impl Offer {
     /// Reads it from `path`, which lies under `root`. An update declares at least its own ε. Gives a
-    /// note for each file in which records were skipped.
-    pub(crate) fn read(&mut self, root: &Path, path: &Path) -> files::Result<Vec<String>> {
+    /// note on each file that was left out, wholly or in part.
+    pub(crate) fn read(
+        &mut self,
+        root: &Path,
+        path: &Path,
+        contract: &Contract,
+    ) -> files::Result<Vec<String>> {
         let mut notes = Vec::new();
-        let content = Content::read(self.kind, root, path, &mut notes)?;
+        let content = Content::read(self.kind, root, path, contract.passage_size(), &mut notes)?;
         (self.privacy, self.content) = (self.privacy.max(content.epsilon()), Ok(content.into()));
         Ok(notes)
     }

@@ -79,6 +79,14 @@ impl Grading {
         self.max_tokens.unwrap_or(CAPS[0])
     }
 
+    /// How many queries with so many `contexts` the cap on requests is sure to cover, with a tenth to spare for
+    /// retries. An interval needs two.
+    pub(crate) fn affordable(&self, contexts: usize) -> usize {
+        let coalitions = self.coalitions.min(1 << contexts.min(self.depth).min(16));
+        let each = coalitions * if self.grade() == Metric::Judge { 2 } else { 1 };
+        (self.requests as usize / 10 * 9 / each).max(2)
+    }
+
     pub(crate) fn store(&self) -> &Path {
         self.store.as_deref().expect("checked settings have a store")
     }

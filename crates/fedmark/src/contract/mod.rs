@@ -42,6 +42,28 @@ pub(crate) struct Contract {
     /// The parts that were the operator's own code, without which the round cannot be replayed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) custom: BTreeSet<Part>,
+    /// Unless it is BM25's, an export's or the pipeline's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ranking: Option<Ranking>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) passage_size: Option<usize>,
+}
+
+/// A ranking by a sentence-transformers model, alone or with BM25.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Ranking {
+    pub(crate) retriever: RetrieverKind,
+    pub(crate) embedder: String,
+}
+
+impl Ranking {
+    /// As the card has it, with a name in place of a path.
+    pub(crate) fn public(&self) -> Self {
+        let mut ranking = self.clone();
+        shorten(&mut ranking.embedder);
+        ranking
+    }
 }
 
 /// A utility that comes from outside this program.
@@ -53,6 +75,8 @@ pub(crate) enum Outside {
     Command {
         calls: Option<usize>,
     },
+    /// How much of each logged answer the passages support.
+    Support,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
@@ -68,10 +92,21 @@ impl Contract {
     /// How far a replay may be from the recorded terms. A model's arithmetic differs in its last bits
     /// between processors, which can turn an answer that was nearly a tie.
     pub(crate) fn tolerance(&self) -> Tolerance {
-        match self.pipeline.as_deref().is_some_and(Recipe::has_model) || self.has_command() {
+        let has_model =
+            self.pipeline.as_deref().is_some_and(Recipe::has_model) || self.ranking.is_some();
+        match has_model || self.has_command() {
             true => Tolerance { utility: ONE as u64 / 1000, share: MILLION as u64 / 100 },
             false => Tolerance { utility: 1000, share: 1 },
         }
+    }
+
+    /// The most characters in a passage that is cut from a document, or 0 for no cuts.
+    pub(crate) fn passage_size(&self) -> usize {
+        self.passage_size.unwrap_or(1000)
+    }
+
+    pub(crate) fn is_of_support(&self) -> bool {
+        self.outside == Some(Outside::Support)
     }
 
     pub(crate) fn rule(&self) -> &'static Rule {

@@ -73,6 +73,8 @@ pub(crate) enum RetrieverKind {
     Bm25,
     /// By the cosine of the embedder's vectors.
     Dense,
+    /// By the reciprocal ranks of the other two.
+    Hybrid,
 }
 
 /// How a coalition's adapters act together.

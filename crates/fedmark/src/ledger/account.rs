@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::Ledger;
 use crate::payment::{ONE, from_millionths};
 use crate::protocol::{
-    Amendment, Correction, Entry, Event, Fact, History, Rejection, Ruling, Session, Verdict,
+    Amendment, Card, Correction, Entry, Event, Fact, History, Rejection, Ruling, Session, Verdict,
 };
 use crate::settlement::{Settlement, Statement};
-use crate::types::{Check, Result, fault, require};
+use crate::types::{Check, Money, Result, fault, require};
 
 /// One seller's statement, with what came before and after it. It prints as an explanation.
 #[derive(Clone, Debug, Serialize)]
@@ -34,6 +34,11 @@ pub struct Account {
     pub corrections: Vec<Correction>,
     #[serde(skip)]
     pub(crate) settlement: Settlement,
+    #[serde(skip)]
+    pub(crate) card: Card,
+    /// When the round opened and when it was settled, and the index of the statement's entry.
+    #[serde(skip)]
+    pub(crate) stamps: (u64, u64, usize),
 }
 
 /// A verdict that the auditor signed.
@@ -77,13 +82,14 @@ impl Ledger {
 
 impl Account {
     pub(crate) fn from_entries(entries: Vec<Entry>) -> Check<Self> {
-        let (mut own, mut whole) = (None, None);
+        let (mut own, mut whole, mut card, mut stamps) = (None, None, None, (0, 0, 0));
         let (mut rejected, mut verdicts, mut corrections) = (Vec::new(), Vec::new(), Vec::new());
         let mut amendments = BTreeMap::new();
-        for Entry { index, event, .. } in entries {
+        for Entry { index, time, event, .. } in entries {
             match event {
+                Event::Card(signed) => (card, stamps.0) = (Some(signed.body), time),
                 Event::Statement { round, statement, history } => {
-                    own = Some((round, *statement, history))
+                    (own, stamps.1, stamps.2) = (Some((round, *statement, history)), time, index);
                 }
                 Event::Settlement { round, settlement } => whole = Some((round, *settlement)),
                 Event::Rejection(rejection) => rejected.push(rejection),
@@ -93,10 +99,11 @@ impl Account {
                 _ => {}
             }
         }
-        let ((round, statement, history), (settled, settlement)) =
-            own.zip(whole).ok_or_else(|| fault!(Early, "the round is not settled"))?;
+        let (((round, statement, history), (settled, settlement)), card) =
+            own.zip(whole).zip(card).ok_or_else(|| fault!(Early, "the round is not settled"))?;
         let is_own = |own: &Correction| own.round == round && own.client == statement.id;
         let is_whole = settled == round
+            && card.round == round
             && amendments.values().all(|own| own.round == round)
             && corrections.iter().all(is_own);
         require!(is_whole, Invalid, "the entries are of several rounds or sellers");
@@ -109,7 +116,14 @@ impl Account {
             amendments,
             corrections,
             settlement,
+            card,
+            stamps,
         })
+    }
+
+    /// Its payment, with every correction.
+    pub fn due(&self) -> Money {
+        self.corrections.last().map_or(self.statement.payment, |last| last.total)
     }
 }
 

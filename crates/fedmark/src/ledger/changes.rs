@@ -24,11 +24,11 @@ pub(super) fn causes(before: &Period, now: &Period) -> Vec<(&'static str, i64)> 
     let payment = change(old.payment.minor_units(), new.payment.minor_units());
     let market = [mix, own, pool].into_iter().fold(worth, i64::saturating_sub);
     let mut causes = vec![
-        ("Queries moved among the slices", mix),
+        ("The queries moved to other topics", mix),
         ("Your part in the answers changed", own),
-        ("The pool changed", pool),
-        ("The price changed with what all sellers add, and rounding", market),
-        ("Minimums, penalties and fitting the pool", change(worth, payment)),
+        ("The budget changed", pool),
+        ("What the other sellers contributed changed, and rounding", market),
+        ("Minimums, deductions and fitting the budget", change(worth, payment)),
     ];
     causes.retain(|&(_, amount)| amount != 0);
     causes

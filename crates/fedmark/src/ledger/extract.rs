@@ -8,12 +8,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, Ledger};
 use crate::log::{Checkpoint, Receipt};
-use crate::protocol::{Entry, Header, Session};
+use crate::protocol::{Entry, Event, Header, Session};
 use crate::settlement::{EARNINGS_FILE, Earnings};
-use crate::types::{Check, Digest, Error, PublicKey, Result, fault, newer_format, require};
+use crate::types::{
+    Check, Digest, Error, PublicKey, Result, as_line, day_at, fault, newer_format, require,
+};
 
 const FORMAT: u32 = 1;
-const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The program's, and after it that of the page's wording, which rises with any change to its text or style.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
 const BEGIN: &str = "-----BEGIN FEDMARK STATEMENT-----";
 const END: &str = "-----END FEDMARK STATEMENT-----";
 
@@ -21,7 +24,7 @@ const END: &str = "-----END FEDMARK STATEMENT-----";
 /// seller's figures.
 #[derive(Clone, Debug)]
 pub struct Extract {
-    pub(super) proof: Proof,
+    pub(crate) proof: Proof,
     pub(crate) now: Period,
     pub(crate) before: Option<Period>,
 }
@@ -35,7 +38,7 @@ pub(crate) struct Period {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Proof {
+pub(crate) struct Proof {
     format: u32,
     /// Of the program that wrote the page.
     version: String,
@@ -107,6 +110,17 @@ impl Ledger {
 }
 
 impl Proof {
+    /// Those of the later round.
+    pub(crate) fn receipts(&self) -> &[Receipt] {
+        &self.now.receipts
+    }
+
+    /// Checks a proof that a service sent, for a page that this program will write.
+    pub(crate) fn open_here(self) -> Check<Extract> {
+        require!(self.format == FORMAT, Invalid, "{}", newer_format(self.format));
+        Self { version: VERSION.into(), ..self }.open()
+    }
+
     fn open(self) -> Check<Extract> {
         let signed = self.now.receipts.first().map(|receipt| &receipt.checkpoint);
         let signed = signed.filter(|checkpoint| checkpoint.is_signed_by(self.operator));
@@ -141,7 +155,7 @@ impl Papers {
 
 impl Extract {
     /// Checks the proof in a page, against the operator's `key` if one is given. If the page
-    /// [is current](Self::is_current), its text must also be what the proof gives.
+    /// [is current](Self::is_current), its text must also be what the proof gives, and otherwise its amount.
     ///
     /// A page that does not hold is [`Error::Refused`](crate::Error::Refused).
     pub fn read(path: impl AsRef<Path>, key: Option<PublicKey>) -> Result<Self> {
@@ -158,7 +172,13 @@ impl Extract {
         let extract = proof.map_err(|_| fault!(Changed, "its proof is damaged"))?.open()?;
         let signer = extract.proof.operator;
         require!(key.unwrap_or(signer) == signer, Forged, "it is signed by another key, {signer}");
-        let is_true = !extract.is_current() || words(&page) == words(&extract.page());
+        let (shown, due) = (words(&page), extract.account().due().to_string());
+        let headline = page.split_once("<dd>").and_then(|(_, rest)| rest.split([' ', '<']).next());
+        let is_true = if extract.is_current() {
+            shown == words(&extract.page())
+        } else {
+            headline == Some(&due)
+        };
         require!(
             is_true,
             Changed,
@@ -204,6 +224,40 @@ impl Extract {
 fn words(page: &str) -> Vec<&str> {
     let texts = page.split('<').filter_map(|part| Some(part.split_once('>')?.1));
     texts.flat_map(str::split_whitespace).collect()
+}
+
+impl Receipt {
+    /// Checks that the receipt in a file is signed with the operator's `key`, and says what its entry is.
+    ///
+    /// A receipt that does not hold is [`Error::Refused`](crate::Error::Refused).
+    pub fn verify(path: impl AsRef<Path>, key: PublicKey) -> Result<String> {
+        let foreign = |error| {
+            Error::at(&path, format!("this is not a receipt ({error}); name one that fedmark kept"))
+        };
+        let receipt: Self = serde_json::from_str(&files::read_text(&path)?).map_err(foreign)?;
+        require!(
+            receipt.checkpoint.is_signed_by(key),
+            Forged,
+            "it is not signed by this operator's key"
+        );
+        require!(
+            receipt.is_included(),
+            Changed,
+            "its entry is not in the signed ledger; use an unedited copy"
+        );
+        let Entry { index, time, event, .. } = Entry::parse(&receipt.entry)?;
+        let artifact = match &event {
+            Event::Manifest(own) => format!(" for `{}`", own.body.artifact),
+            Event::Withdrawal(own) => format!(" of `{}`", own.body.artifact),
+            _ => String::new(),
+        };
+        Ok(as_line(&format!(
+            "{}{artifact} on {}, as entry {index} of {}",
+            event.title(),
+            day_at(time),
+            receipt.checkpoint.origin
+        )))
+    }
 }
 
 impl Checkpoint {

@@ -9,10 +9,10 @@ use crate::artifact::Offer;
 use crate::contract::Contract;
 use crate::log::LEDGER_FILE;
 use crate::market::Market;
-use crate::protocol::{Card, Event, Manifest, Revaluation, Session, State};
+use crate::protocol::{Billing, Card, Event, Manifest, Revaluation, Session, State};
 use crate::round::Round;
 use crate::system::absolute;
-use crate::types::{Check, Digest, Error, Result, SecretKey, is_default, require};
+use crate::types::{Check, Digest, Error, Result, SecretKey, fault, is_default, require};
 
 /// Where the key of a ledger that was started without one is kept. It lies beside the folder, so that
 /// handing the folder to an auditor does not hand over the key.
@@ -64,7 +64,8 @@ impl Market {
 
         let unsigned = |why: &str| refuse(format!("nothing was signed, since {why}"));
         self.require_unpaid(state).map_err(|fault| unsigned(&fault.message))?;
-        let settlement = self.next_round(state).settle()?;
+        let mut settlement = self.next_round(state).settle()?;
+        settlement.details.warnings.splice(..0, self.warnings().iter().cloned());
         if let Some(doubt) = &settlement.details.doubt {
             return Err(unsigned(&format!("{}. --preview shows the whole round", doubt.reason)));
         }
@@ -110,7 +111,8 @@ impl Market {
             return refuse(format!("it holds another result ({fault}), so nothing was written"));
         }
         // The card cannot show that the operator's command or code has changed, but the values can.
-        let valued = self.materials.value(session, &[])?;
+        let mut valued = self.materials.value(session, &[])?;
+        valued.details.warnings.splice(..0, self.warnings().iter().cloned());
         let [old, new] = [recorded, &valued].map(|own| Revaluation::of(&own.clients));
         if old.require_replayed(&new, &self.contract).is_ok() {
             return ledger.publish(round, valued, false);
@@ -142,6 +144,16 @@ impl Market {
             });
             let remedy = "name the new period's in `task.candidates`, or void that round first";
             require!(!is_paid, Replayed, "round {} paid for this very log; {remedy}", card.round);
+            let chosen = |billing: &Billing| {
+                billing.period.filter(|_| billing.is_chosen && card.log.is_some())
+            };
+            if let Some((paid, _)) = chosen(&card.billing)
+                .zip(chosen(&self.billing))
+                .filter(|(paid, new)| paid.overlaps(*new))
+            {
+                let remedy = "start `period` after that, void that round first, or keep another ledger for another log";
+                return Err(fault!(Replayed, "round {} paid for {paid}; {remedy}", card.round));
+            }
         }
         Ok(())
     }
@@ -178,7 +190,7 @@ impl Market {
     }
 
     fn require_terms(&self, Session { card, reveal, .. }: &Session) -> Check {
-        let is_same = card.pricing == self.contract
+        let is_same = (&card.pricing, &card.billing) == (&self.contract, &self.billing)
             && (&card.public, &card.licences) == (&self.public, &self.rules.licences)
             && (is_default(&card.privacy) || card.privacy.release == self.privacy.release)
             && reveal.as_ref().is_some_and(|reveal| reveal.seed == self.seed);

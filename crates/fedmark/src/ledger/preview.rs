@@ -49,20 +49,17 @@ impl Market {
         let out = if is_first { folder.to_owned() } else { folder.join("preview") };
         require_empty(&out)?;
 
-        let settlement = self.next_round(&state).settle()?;
+        let mut settlement = self.next_round(&state).settle()?;
+        settlement.details.warnings.splice(..0, self.warnings().iter().cloned());
         let stops = self.require_unpaid(&state).err().map(|fault| fault.message);
         let stops = stops.or(settlement.details.doubt.clone().map(|doubt| doubt.reason));
-        let warnings = [self.warnings(), &settlement.details.warnings].concat();
+        let warnings = settlement.details.warnings.clone();
         let rejected = self.materials.rejections(round);
-        let mut page = report(&settlement, &rejected);
+        let mut page = report(&settlement, &rejected, &self.billing);
         page.introduction().warning(MARK);
         stops.iter().for_each(|why| {
             _ = page.introduction().warning(format!("The round would not be signed: {why}."))
         });
-        if !warnings.is_empty() {
-            let section = page.section("To check before signing");
-            warnings.iter().for_each(|warning| _ = section.paragraph(warning));
-        }
 
         remove_preview(&out)?;
         files::write_atomic(out.join(MARK_FILE), format!("{MARK}\n"))?;

@@ -7,7 +7,8 @@ use report::{Page, Table};
 use serde::Serialize;
 
 use super::{Ledger, is_preview};
-use crate::protocol::{Card, Correction, Rejection, Session, State};
+use crate::page::folded;
+use crate::protocol::{Billing, Card, Correction, Rejection, Session, State};
 use crate::settlement::{Earnings, Settlement, Usage};
 use crate::settlement::{FILES, PASSAGES_FILE};
 use crate::system::{Care, csv_table, write_new};
@@ -76,15 +77,32 @@ fn foreign(path: PathBuf) -> Error {
     Error::at(path, format!("it is not from this ledger, so nothing was written; {remedy}"))
 }
 
-pub(super) fn report(settlement: &Settlement, rejections: &[Rejection]) -> Page {
+pub(super) fn report(settlement: &Settlement, rejections: &[Rejection], billing: &Billing) -> Page {
     let mut page = settlement.report();
     if !rejections.is_empty() {
         let mut table = Table::new(["Seller", "Artifact", "Reason"]);
         for Rejection { client, artifact, reason, .. } in rejections.iter().cloned() {
             table.row([client, artifact, reason]);
         }
-        page.section("Rejected artifacts").table(&table);
+        page.section("Rejected artifacts").listing(&table);
     }
+    if !settlement.details.warnings.is_empty() {
+        let mut table = Table::new(["Warning"]);
+        settlement.details.warnings.iter().for_each(|warning| _ = table.row([warning]));
+        let section = page
+            .section("To check")
+            .paragraph("These looked wrong in the input, or were left out of it.");
+        folded(section, &table, settlement.details.warnings.len());
+    }
+    let Billing { payer, period, .. } = billing;
+    let facts = payer
+        .iter()
+        .map(|payer| format!("The payer is {payer}."))
+        .chain(period.map(|days| format!("The period is {days}.")));
+    facts
+        .reduce(|payer, period| format!("{payer} {period}"))
+        .into_iter()
+        .for_each(|facts| _ = page.introduction().paragraph(facts));
     page
 }
 
@@ -109,7 +127,7 @@ impl Session {
     }
 
     fn report(&self, settlement: &Settlement, operator: PublicKey) -> Page {
-        let mut page = report(settlement, &self.rejections);
+        let mut page = report(settlement, &self.rejections, &self.card.billing);
         if !self.privacy.answers.is_empty() {
             let mut table = Table::new(["Seller", "Artifact"]);
             for manifest in self.privacy.answers.keys().map(|&place| &self.manifests[place]) {
@@ -118,7 +136,7 @@ impl Session {
             let note = "These stayed with their sellers, who certified their counts with a software \
                         signer, not attested hardware. Nobody else has read them, and they were not \
                         screened for near-copies or conflicts.";
-            page.section("Private corpora").paragraph(note).table(&table);
+            page.section("Private corpora").paragraph(note).listing(&table);
         }
         let (ledger, Card { origin, round, local, .. }) = (page.section("Ledger"), &self.card);
         if *local {

@@ -29,6 +29,7 @@ impl Batch<'_> {
             closes: window.map(|seconds| self.time + u64::from(seconds)),
             dispute_seconds: rules.dispute_seconds,
             privacy: market.privacy.for_card(task, reveal.salt, local),
+            billing: market.billing.clone(),
         });
         self.push(Event::Card(Box::new(card))).map(|_| reveal)
     }

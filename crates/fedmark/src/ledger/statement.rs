@@ -3,45 +3,56 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use report::{Mark, Page, Section, Table, Text, number};
+use report::{Mark, Page, Section, Table, Text};
 
 use super::{Change, Extract, Period, causes};
-use crate::page::{figure, percent};
-use crate::payment::fixed;
+use crate::page::{TERMS, figure, percent};
+use crate::payment::{Outcome, fixed};
+use crate::protocol::Billing;
 use crate::settlement::Finding;
-use crate::types::Money;
+use crate::types::{Days, Money, day_at};
 
-/// The most documents or slices in a table, and the most documents whose change is shown.
+/// The most documents or slices in a table, the most places of one document, and the most documents whose
+/// change is shown.
 const MAX_ROWS: usize = 1000;
+const MAX_PLACES: usize = 10;
 const MAX_MOVERS: usize = 20;
-const UNNAMED: &str = "(no slice)";
+const UNNAMED: &str = "(no topic)";
 
 impl Extract {
     /// The statement as one HTML file, which [`read`](Self::read) checks.
     pub fn page(&self) -> String {
         let (now, account) = (&self.now, self.account());
-        let mut page = Page::new(format!("{}: round {}", account.statement.id, account.round));
+        let mut page =
+            Page::new(format!("Statement for {}, round {}", account.statement.id, account.round));
         now.headline(page.introduction());
-        now.payment(page.section("Payment"));
-        if let Some(before) = self.before.as_ref() {
-            now.changes(page.section(format!("Since round {}", before.account.round)), before);
+        now.payment(page.section("The amount"));
+        match &self.before {
+            Some(before) => now.changes(page.section("What changed"), before),
+            None => {
+                _ = page
+                    .section("What changed")
+                    .paragraph("There is no earlier statement of yours to compare this one with.")
+            }
         }
         if !now.earnings.documents.is_empty() {
-            now.documents(page.section("Documents"));
+            now.documents(page.section("Earnings by document"));
         }
         if !now.earnings.slices.is_empty() {
-            now.slices(page.section("Slices"));
+            now.slices(page.section("Earnings by topic"));
         }
+        now.disputing(page.section("How to dispute"));
         let (checkpoint, operator) = (self.checkpoint(), self.proof.operator);
         let (ledger, size) = (&checkpoint.origin, checkpoint.size);
-        page.section("Proof")
+        page.section("How to verify")
             .paragraph(
-                "The operator has signed these figures into its ledger. To check that, get its key \
-                 file by another route, and run:",
+                "The payer has signed these figures into its ledger, and this file holds the proof, so keep it beside \
+                 any printed copy. To check it, get the payer's key file by another route, and run:",
             )
             .preformatted(format!("fedmark verify {} --key operator.pub", self.file_name()))
-            .preformatted(format!("ledger    {ledger}\nentries   {size}\noperator  {operator}"))
-            .details("The signed entries", |section| _ = section.preformatted(self.armoured()));
+            .details("The signed entries", |section| {
+                section.preformatted(format!("ledger    {ledger}\nentries   {size}\noperator  {operator}")).preformatted(self.armoured());
+            });
         page.render()
     }
 }
@@ -51,8 +62,12 @@ impl Period {
         self.account.settlement.contract.currency.money(minor_units)
     }
 
-    /// The parts' values in money. The running total is what is rounded, so they sum to the worth.
-    fn priced<'a>(&self, parts: impl Iterator<Item = (&'a str, f64)>) -> Vec<(&'a str, i64)> {
+    /// The parts' values in money. The running total is what is rounded, so they sum to the `whole`.
+    fn priced<'a>(
+        &self,
+        whole: i64,
+        parts: impl Iterator<Item = (&'a str, f64)>,
+    ) -> Vec<(&'a str, i64)> {
         let price = self.account.settlement.utility_price.minor_units() as f64;
         let (mut value, mut money) = (0.0, 0);
         let step = |(name, part): (&'a str, f64)| {
@@ -61,59 +76,145 @@ impl Period {
             (name, total.saturating_sub(std::mem::replace(&mut money, total)))
         };
         let mut priced: Vec<_> = parts.map(step).collect();
-        let odd = self.account.statement.worth.minor_units().saturating_sub(money);
-        priced.iter_mut().take(1).for_each(|(_, first)| *first = first.saturating_add(odd));
+        priced
+            .iter_mut()
+            .take(1)
+            .for_each(|(_, first)| *first = first.saturating_add(whole.saturating_sub(money)));
         priced
     }
 
     fn by_document(&self) -> Vec<(&str, i64)> {
-        self.priced(self.earnings.documents.iter().map(|own| (&*own.name, own.value)))
+        self.priced(
+            self.account.statement.worth.minor_units(),
+            self.earnings.documents.iter().map(|own| (&*own.name, own.value)),
+        )
+    }
+
+    fn number(&self) -> String {
+        let origin = self.account.card.origin.rsplit('/').next().unwrap_or_default();
+        format!("{origin:.8}-{}-{}", self.account.round, self.account.stamps.2)
     }
 
     fn headline(&self, section: &mut Section) {
-        let (own, round) = (&self.account.statement, &self.account.settlement);
-        let paid = self.account.corrections.last().map_or(own.payment, |last| last.total);
-        let error = (own.std_error != 0.0).then(|| format!("± {}", number(1.96 * own.std_error)));
-        let minimum = (own.terms.minimum > 0).then(|| self.money(own.terms.minimum).to_string());
-        let figures = [
-            ("Paid", figure(paid, round.currency.clone())),
-            ("Your value", figure(number(own.value), error.unwrap_or_default())),
-            ("The pool", figure(round.budget, round.currency.clone())),
-        ];
-        section.figures(figures.into_iter().chain(minimum.map(|sum| ("Your minimum", sum.into()))));
-        section.paragraph(format!(
-            "Your value is what you add to {}, averaged over the orders in which sellers could have \
-             joined. Any ± is a 95% interval, for having only a sample of queries or of orders.",
-            round.measure()
-        ));
-        let void = self.account.amendments.values().filter(|own| own.change == Change::Void);
+        let (account, (opened, settled, _)) = (&self.account, self.account.stamps);
+        let (own, round, Billing { payer, period, .. }) =
+            (&account.statement, &account.settlement, &account.card.billing);
+        let uses = own.uses.map(|uses| ("Uses", uses.to_string().into()));
+        let minimum = (own.terms.minimum > 0).then(|| {
+            ("Your minimum", figure(self.money(own.terms.minimum), round.currency.clone()))
+        });
+        let budget = ("Budget for all sellers", figure(round.budget, round.currency.clone()));
+        section.figures(
+            [("Amount due", figure(account.due(), round.currency.clone()))]
+                .into_iter()
+                .chain(uses)
+                .chain(minimum)
+                .chain([budget]),
+        );
+
+        let open = || {
+            format!(
+                "round {}, {}",
+                account.round,
+                Days { from: day_at(opened), to: day_at(settled) }
+            )
+        };
+        let mut facts = Table::new(["Statement number", &self.number()]);
+        facts
+            .row([
+                "Payer",
+                &payer.clone().unwrap_or_else(|| {
+                    format!("the operator of the ledger {}", account.card.origin)
+                }),
+            ])
+            .row(["Payee", &own.id])
+            .row(["Period", &period.map_or_else(open, |days| days.to_string())])
+            .row(["Date", &day_at(settled).to_string()]);
+        section.whole_table(&facts);
+        let notes = round
+            .meaning_of_uses(own)
+            .into_iter()
+            .chain(round.sampling())
+            .chain(["No tax is added or withheld here.".into()]);
+        section.paragraph(Text::marked(Mark::Muted, Vec::from_iter(notes).join(" ")));
+        let void = account.amendments.values().filter(|own| own.change == Change::Void);
         void.for_each(|amendment| _ = section.warning(amendment.to_string()));
-        if let Some(caveat) = round.caveat() {
-            section.warning(caveat);
-        }
     }
 
     fn payment(&self, section: &mut Section) {
-        let (account, own) = (&self.account, &self.account.statement);
-        let mut table = Table::new(["Term", "Amount", "From"]).align_right(1..2);
-        for (name, amount, why) in account.settlement.account(own) {
-            table.row([name.to_owned(), amount.to_string(), why]);
+        let (account, own, round) =
+            (&self.account, &self.account.statement, &self.account.settlement);
+        let mut table = Table::new(["Item", &round.currency]).align_right(1..);
+        let mut item = |name: &str, why: &str, amount: Money| {
+            table.row([
+                Text::from(name).above(Text::marked(Mark::Muted, why)),
+                amount.to_string().into(),
+            ]);
+        };
+        let error = (own.std_error != 0.0).then(|| {
+            format!(", give or take {} (a 95% interval)", round.points(1.96 * own.std_error))
+        });
+        let (unit, whole) = if round.is_a_share() {
+            (" percentage points", "All 100 points")
+        } else {
+            ("", "One whole unit")
+        };
+        let worth = format!(
+            "Your material adds {}{unit} to {}{}. {whole} would be worth {}.",
+            round.points(own.value),
+            round.measure(),
+            error.unwrap_or_default(),
+            round.utility_price
+        );
+        item("Your contribution", &worth, own.worth);
+        let mut rest = own.payment.minor_units().saturating_sub(own.worth.minor_units());
+        for (term, amount) in
+            TERMS.iter().map(|term| (term, (term.amount)(own))).filter(|own| own.1 != 0)
+        {
+            item(term.name, term.meaning, self.money(amount));
+            rest = rest.saturating_sub(amount);
+        }
+        match own.outcome {
+            Outcome::Paid if rest == 0 => {}
+            Outcome::Paid => item(
+                "Fitting the budget",
+                "All sellers' amounts were scaled alike, to fit the budget and any minimums.",
+                self.money(rest),
+            ),
+            Outcome::Minimum => item(
+                "Raised to your minimum",
+                "Your contract promises more than your share.",
+                self.money(rest),
+            ),
+            other => item(
+                "Not paid",
+                &format!("Nothing is due for your offer, since {}.", other.reason()),
+                self.money(rest),
+            ),
         }
         for correction in &account.corrections {
-            let verdict = || format!("the verdict on dispute {}", correction.dispute);
-            let why = account
-                .amendments
-                .get(&correction.dispute)
-                .map_or_else(verdict, ToString::to_string);
-            table.row(["correction".to_owned(), format!("{:+}", correction.amount), why]);
+            let verdict = || format!("The verdict on dispute {}.", correction.dispute);
+            item(
+                "Correction",
+                &account
+                    .amendments
+                    .get(&correction.dispute)
+                    .map_or_else(verdict, |own| own.reason.clone()),
+                correction.amount,
+            );
         }
-        section.table(&table);
+        section.whole_table(table.row(
+            ["Amount due", &account.due().to_string()].map(|cell| Text::marked(Mark::Strong, cell)),
+        ));
+        round.caveat().into_iter().for_each(|caveat| _ = section.warning(caveat));
         for rejection in &account.rejected {
             section.warning(format!("Rejected {}: {}", rejection.artifact, rejection.reason));
         }
         if own.withheld > 0 {
             section.warning(format!("Passages withheld, and so neither valued nor served: {}. They cost you nothing else.", own.withheld));
-            own.withholdings.iter().for_each(|own| _ = section.paragraph(own.exhibit.shown()));
+            section.details("The withheld passages", |list| {
+                own.withholdings.iter().for_each(|own| _ = list.paragraph(own.exhibit.shown()))
+            });
         }
         for Finding { flag, summary, exhibits, .. } in &own.evidence {
             let flag = Text::marked(Mark::Bad, flag);
@@ -122,27 +223,82 @@ impl Period {
         }
     }
 
+    fn disputing(&self, section: &mut Section) {
+        let (account, card) = (&self.account, &self.account.card);
+        let end = account.stamps.1.saturating_add(card.dispute_seconds.into());
+        let deadline =
+            format!("{} at {:02}:{:02} UTC", day_at(end), end / 3600 % 24, end / 60 % 60);
+        let payer = card
+            .billing
+            .contact
+            .as_ref()
+            .map_or("the payer".into(), |contact| format!("the payer at {contact}"));
+        let (number, round) = (self.number(), account.round);
+        match card.local {
+            true => section.paragraph(format!(
+                "If you think that this is wrong, write to {payer} before {deadline}. Give the statement number, {number}, and \
+                 your reason. The payer records your dispute in its ledger, and the round is valued again."
+            )),
+            false => section
+                .paragraph(format!(
+                    "If you think that this is wrong, file a dispute before {deadline} with the command below, and an auditor \
+                     will value the round again. For help, give {payer} the statement number, {number}."
+                ))
+                .preformatted(format!("fedmark dispute URL --round {round} --reason 'What is wrong' --key YOUR.key")),
+        };
+        account.verdicts.iter().for_each(|verdict| _ = section.paragraph(verdict.to_string()));
+    }
+
     fn documents(&self, section: &mut Section) {
-        let mut table = Table::new(["Document", "Value", "Earned"]).align_right(1..);
+        let mut table = Table::new(["Document and place", "Part", "Earned"]).align_right(1..);
         let (documents, priced) = (&self.earnings.documents, self.by_document());
+        let rest = |priced: &[(&str, i64)], shown: usize, what: &str| {
+            let rest = priced.get(shown..).filter(|rest| !rest.is_empty())?;
+            Some((
+                format!("{} other {what}", rest.len()),
+                rest.iter().fold(0, |sum, own| own.1.saturating_add(sum)),
+            ))
+        };
+        let money = |amount| self.money(amount).to_string();
+        let has_places = documents.iter().any(|own| !own.places.is_empty());
+        if !has_places {
+            table = Table::new(["Document", "Earned"]).align_right(1..);
+        }
+        let mut row = |name: Text, place: Text, whole: Text| {
+            _ = table.row([name].into_iter().chain(has_places.then_some(place)).chain([whole]))
+        };
         for (document, &(_, amount)) in documents.iter().zip(&priced).take(MAX_ROWS) {
-            let note = if document.shared { " shared" } else { "" };
-            let name = Text::from(&document.name).then(Mark::Muted, note);
-            table.row([name, number(document.value).into(), self.money(amount).to_string().into()]);
+            let name = Text::from(&document.name)
+                .then(Mark::Muted, if document.shared { " shared" } else { "" });
+            row(name, Text::default(), money(amount).into());
+            let places =
+                self.priced(amount, document.places.iter().map(|(name, value)| (&**name, *value)));
+            let named = places
+                .iter()
+                .take(MAX_PLACES)
+                .take_while(|own| own.1 > 0)
+                .map(|own| (own.0.to_owned(), own.1));
+            for (name, amount) in named.clone().chain(rest(&places, named.count(), "places")) {
+                row(
+                    Text::marked(Mark::Muted, format!("– {name}")),
+                    Text::marked(Mark::Muted, money(amount)),
+                    Text::default(),
+                );
+            }
         }
-        if let Some(rest @ [_, ..]) = priced.get(MAX_ROWS..) {
-            let amount = self.money(rest.iter().fold(0, |sum, (_, own)| own.saturating_add(sum)));
-            table.row([format!("{} others", rest.len()), String::new(), amount.to_string()]);
-        }
+        rest(&priced, MAX_ROWS, "documents")
+            .into_iter()
+            .for_each(|(name, amount)| row(name.into(), Text::default(), money(amount).into()));
         let traced =
             " Where several of yours were found for one query, the higher ranked has more.";
         let traced = self.account.settlement.contract.grading().map_or("", |_| traced);
-        section.paragraph(format!(
-            "These sum to your worth. A document loses money where it pushes a better one out of the \
-             top {}. One marked shared is carried by others too, and this is your part.{traced}",
-            self.account.settlement.contract.top_k
-        ));
-        section.table(&table);
+        let losing = " A document loses money where it pushes a better one out of the results.";
+        let losing = if priced.iter().any(|own| own.1 < 0) { losing } else { "" };
+        let shared = " Others also carry those marked shared, and this is your part.";
+        let shared = if documents.iter().any(|own| own.shared) { shared } else { "" };
+        section
+            .paragraph(format!("These sum to your contribution.{losing}{shared}{traced}"))
+            .whole_table(&table);
     }
 
     fn slices(&self, section: &mut Section) {
@@ -153,13 +309,16 @@ impl Period {
         let has_rest = fixed(rest).unsigned_abs() > slices.len() as u64;
         slices.extend(has_rest.then_some((UNNAMED, rest)));
         slices.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let (shares, priced) = (self.shares(), self.priced(slices.iter().copied()));
-        let mut table = Table::new(["Slice", "Of the queries", "Value", "Earned"]).align_right(1..);
-        for (&(name, value), (_, amount)) in slices.iter().zip(priced).take(MAX_ROWS) {
+        let (shares, priced) = (
+            self.shares(),
+            self.priced(self.account.statement.worth.minor_units(), slices.iter().copied()),
+        );
+        let mut table = Table::new(["Topic", "Of the queries", "Earned"]).align_right(1..);
+        for (name, amount) in priced.into_iter().take(MAX_ROWS) {
             let share = shares.get(name).map(|&share| percent(share)).unwrap_or_default();
-            table.row([name.to_owned(), share, number(value), self.money(amount).to_string()]);
+            table.row([name.to_owned(), share, self.money(amount).to_string()]);
         }
-        section.table(&table);
+        section.whole_table(&table);
     }
 
     fn changes(&self, section: &mut Section, before: &Self) {
@@ -173,12 +332,13 @@ impl Period {
         let strong = |name: &str, amount: Money| {
             [name, &amount.to_string()].map(|cell| Text::marked(Mark::Strong, cell))
         };
-        let mut table = Table::new(["Cause", "Amount"]).align_right(1..);
-        table.row(strong(&then, old.statement.payment));
+        let mut table = Table::new(["Cause", &new.settlement.currency]).align_right(1..);
+        table.row(strong(&format!("{then}, as settled"), old.statement.payment));
         for (cause, amount) in causes(before, self) {
             table.row([cause.to_owned(), format!("{:+}", self.money(amount))]);
         }
-        section.table(table.row(strong(&now, new.statement.payment)));
+        section
+            .whole_table(table.row(strong(&format!("{now}, as settled"), new.statement.payment)));
 
         let mut documents: BTreeMap<&str, [Option<i64>; 2]> = BTreeMap::new();
         for (side, period) in [before, self].into_iter().enumerate() {
@@ -197,7 +357,7 @@ impl Period {
             table.row([name.to_owned(), old, new, format!("{:+}", self.money(change(amounts)))]);
         }
         if !movers.is_empty() {
-            section.heading("The documents that moved most").table(&table);
+            section.heading("The documents that moved most").whole_table(&table);
         }
     }
 }

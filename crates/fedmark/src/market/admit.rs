@@ -142,7 +142,7 @@ pub(super) fn admit(
         let message = format!("none is given, so it counts as 0 (artifacts without one: {count})");
         admitted.warnings.push(fault(row, "cost", message).to_string());
     }
-    admitted.read(&root, &paths)?;
+    admitted.read(&root, &paths, contract)?;
     export.map(|export| admitted.stock(export)).transpose()?;
     // Only the operator's own utility knows what fits it.
     if !contract.has_command() {
@@ -203,6 +203,7 @@ impl Admitted {
         }
         for Catalogue { client, line, passages } in catalogues {
             let Some(offer) = offers.remove(&name_key(&client)) else {
+                let Some(line) = line else { continue };
                 let message = format!("`{client}` is not among the `artifacts`; add a row for it");
                 return Err(Error::at(path, Some(line), message));
             };
@@ -214,10 +215,10 @@ impl Admitted {
     }
 
     /// Reads each offer that is not rejected already from its path.
-    fn read(&mut self, root: &Path, paths: &[Option<PathBuf>]) -> Result<()> {
+    fn read(&mut self, root: &Path, paths: &[Option<PathBuf>], contract: &Contract) -> Result<()> {
         let read = |(offer, path): (&mut Offer, &Option<PathBuf>)| {
             let path = path.as_ref().filter(|_| offer.content.is_ok());
-            let read = path.map_or(Ok(Vec::new()), |path| offer.read(root, path));
+            let read = path.map_or(Ok(Vec::new()), |path| offer.read(root, path, contract));
             let Some(error) = read.as_ref().err().filter(|error| error.is_input()) else {
                 return read;
             };

@@ -6,9 +6,12 @@ use std::sync::Arc;
 use core_compute::Device;
 use serde::Serialize;
 
-use super::{Admitted, Checked, Market, admit, read_settings, read_task, with_scratch_folder};
-use crate::protocol::Materials;
-use crate::retrieval::{Export, Query, Retriever};
+use super::{
+    Admitted, Checked, Market, admit, read_export, read_settings, read_task, with_scratch_folder,
+};
+use crate::contract::Uncertainty;
+use crate::protocol::{Billing, Materials};
+use crate::retrieval::{Query, Retriever};
 use crate::round::{Detector, Utility};
 use crate::types::Result;
 use crate::utility::Stack;
@@ -145,13 +148,11 @@ impl Builder {
             return with_scratch_folder(|folder| market.file(super::write_sample(folder)?).build());
         }
         let (settings, mut checked) = read_settings(self.file.as_deref(), &self)?;
-        let is_graded = checked.setup.grading.is_some() || self.utility.is_some();
-        let export = checked
-            .task
-            .candidates
-            .as_ref()
-            .map(|path| Export::read(path, is_graded, checked.contract.rule().shares_copies));
-        let export = export.transpose()?;
+        let export = read_export(&checked, &settings, &self)?;
+        let period = checked.period.or(export.as_ref().and_then(|own| own.days));
+        if export.iter().flat_map(|own| &own.summary).any(|own| own.is_sampled) {
+            checked.contract.value.uncertainty = Uncertainty::Queries;
+        }
         let (mut task, mut warnings) = read_task(&checked, &self, export.as_ref())?;
         checked.setup.stack.clone_from(&self.stack);
         checked.setup.load(&checked.contract, self.device.as_ref().unwrap_or(&Device::cpu()))?;
@@ -168,6 +169,12 @@ impl Builder {
         let materials = Materials { task: task.into(), offers, setup, parts };
         let remedy = "name the `.pub` file of whoever decides disputes";
         let auditor = rules.auditor.clone().ok_or_else(|| settings.error("round.auditor", remedy));
-        Ok(Market { contract, seed, materials, public, rules, privacy, auditor, warnings })
+        let billing = Billing {
+            payer: rules.payer.clone(),
+            contact: rules.contact.clone(),
+            period,
+            is_chosen: checked.period.is_some(),
+        };
+        Ok(Market { billing, contract, seed, materials, public, rules, privacy, auditor, warnings })
     }
 }

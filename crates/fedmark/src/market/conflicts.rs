@@ -14,7 +14,7 @@ pub(super) fn refuse_conflicts(
     given: &Builder,
 ) -> Result<()> {
     let refuse = |holds: bool, key, message: &str| settings.require(!holds, key, message);
-    let Checked { task, contract, privacy, setup, .. } = checked;
+    let Checked { task, contract, privacy, setup, log, .. } = checked;
     let Setup { recipe, grading, command, .. } = setup;
     let (is_staged, is_run) = (recipe.is_some(), contract.has_command());
     let (is_exported, is_own) = (task.candidates.is_some(), !contract.custom.is_empty());
@@ -35,9 +35,29 @@ pub(super) fn refuse_conflicts(
     refuse(is_staged && contract.rule().serves_all, "payment.mode", why)?;
     let is_private = privacy.certificates || !privacy.endpoints.is_empty();
     let why = "only BM25 with no reader can leave passages unread; remove this table";
-    refuse(is_private && (utilities > 0 || is_exported || is_own), "privacy", why)?;
+    refuse(
+        is_private && (utilities > 0 || is_exported || is_own || contract.ranking.is_some()),
+        "privacy",
+        why,
+    )?;
     let why = "your own retriever or command cannot see what sellers submit; use `run`";
     refuse(given.is_tender && (is_exported || is_run || is_own), "task", why)?;
+
+    refuse(!is_exported && *log != Default::default(), "log", "name the log in `task.candidates`")?;
+    let why = "only a log whose own queries are put to a reader is sampled; remove this";
+    refuse(
+        log.sample.is_some() && (grading.is_none() || task.query_files() != [None; 3]),
+        "log.sample",
+        why,
+    )?;
+    if contract.is_of_support() {
+        let why = "name a file of the queries with their `evidence`, or give `[answers]` a `reader` and a `judge`. To \
+                   credit the log's own answers, set payment.mode = \"royalty\"";
+        refuse(!contract.rule().serves_all, "task.queries", why)?;
+        let why = "every logged answer is credited, so nothing is a sample; remove this";
+        refuse(contract.value.uncertainty == Uncertainty::Queries, "value.uncertainty", why)?;
+        refuse(task.test.is_some(), "task.test", "logged answers have no test; remove this")?;
+    }
 
     let why = "it goes with `task.command`, or your own utility";
     refuse(!is_run && task.calls.is_some(), "task.calls", why)?;
@@ -51,7 +71,13 @@ pub(super) fn refuse_conflicts(
     refuse(by_clients && contract.rule().shares_copies, "value.players", why)?;
 
     let has_retriever = given.retriever.is_some();
-    let is_dense = recipe.iter().any(|recipe| recipe.retriever == RetrieverKind::Dense);
+    let is_dense = recipe.iter().any(|recipe| recipe.retriever != RetrieverKind::Bm25);
+    let why = "the log, the pipeline or your code ranks already; remove this";
+    refuse(
+        contract.ranking.is_some() && (is_exported || is_dense || has_retriever),
+        "task.retriever",
+        why,
+    )?;
     refuse(is_dense && has_retriever, "pipeline.retriever", "you gave your own; remove this")?;
     let why = "it gives the passages and their ranking, so give no sellers or retriever in code";
     refuse(is_exported && (has_retriever || !given.sellers.is_empty()), "task.candidates", why)?;
@@ -66,7 +92,7 @@ pub(super) fn refuse_conflicts(
     let is_missing = task.queries.is_none() && given.queries[0].is_empty() && !is_agent && !is_run;
     let why = "name the file of the queries that set the prices";
     refuse(is_missing && !is_exported, "task.queries", why)?;
-    let needs_file = grading.as_ref().is_none_or(|grading| grading.need() != Need::Wording);
+    let needs_file = grading.as_ref().is_some_and(|grading| grading.need() != Need::Wording);
     let why = "name a file of the queries with their `evidence` or `answer`. If you have neither, \
                give `[answers]` a `reader` and a `judge`";
     refuse(is_missing && needs_file, "task.queries", why)

@@ -26,7 +26,7 @@ use totals::*;
 
 use crate::contract::Contract;
 use crate::privacy::PrivacyTerms;
-use crate::protocol::Materials;
+use crate::protocol::{Billing, Materials};
 use crate::round::{Corpus, Plan, Round};
 use crate::settlement::Settlement;
 use crate::types::{PublicKey, Result};
@@ -41,6 +41,7 @@ pub struct Market {
     /// The clients that are served unpaid.
     pub(crate) public: Vec<String>,
     pub(crate) rules: Rules,
+    pub(crate) billing: Billing,
     pub(crate) privacy: PrivacyTerms,
     /// Only a round among strangers needs one, so its error waits until then.
     auditor: files::Result<PathBuf>,
@@ -71,6 +72,13 @@ impl Market {
     pub fn update(path: &Path, examples: &Path, epsilon: files::Decimal) -> Result<String> {
         let (_, checked) = read_settings(Some(path), &Self::builder())?;
         crate::artifact::Update::of_file(checked.setup.recipe.as_ref(), examples, epsilon)
+    }
+
+    /// The terms of a market that sets none.
+    #[cfg(feature = "service")]
+    pub(crate) fn usual_contract() -> Result<Contract> {
+        let unset = Self::builder().settings(&["budget=1", "task.queries=queries.jsonl"]);
+        Ok(read_settings(None, &unset)?.1.contract)
     }
 
     pub(crate) fn auditor(&self) -> Result<PublicKey> {

@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use files::{Decimal, Settings};
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 use smart_default::SmartDefault;
 
 use super::{Builder, MARKET_FILE, refuse_conflicts};
-use crate::contract::{Contract, Grading, Outside, Part, Players, Recipe, Valuing};
+use crate::contract::{
+    Contract, Grading, Outside, Part, Players, Ranking, Recipe, RetrieverKind, Valuing,
+};
 use crate::contract::{WrittenPayment, WrittenRisk};
 use crate::privacy::{PrivacyTerms, WrittenPrivacy};
+use crate::retrieval::LogSettings;
 use crate::system::{Shell, absolute};
-use crate::types::{Currency, Kind, Result};
+use crate::types::{Currency, Days, Kind, Result, require_line};
 use crate::utility::Setup;
 
 /// A market's checked settings. Paths are absolute.
@@ -27,6 +32,47 @@ pub(super) struct Checked {
     pub(super) listings: Listings,
     /// The folder that the artifacts must lie in.
     pub(super) root: PathBuf,
+    pub(super) log: LogSettings,
+    pub(super) period: Option<Days>,
+    pub(super) zone: TimeZone,
+}
+
+const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
+/// `[period]`.
+#[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+struct WrittenPeriod {
+    /// Its first day, such as `2026-10-01`.
+    from: Option<String>,
+    /// Its last day, which is included.
+    to: Option<String>,
+    /// Where its days begin and end, such as `"Europe/Oslo"`. By default UTC.
+    zone: Option<String>,
+}
+
+impl WrittenPeriod {
+    fn check(self, settings: &Settings) -> files::Result<(Option<Days>, TimeZone)> {
+        let zone = self.zone.map_or(Ok(TimeZone::UTC), |name| TimeZone::get(&name));
+        let zone = zone.map_err(|_| {
+            settings.error("period.zone", "name a time zone such as \"Europe/Oslo\"")
+        })?;
+        if self.from.is_none() && self.to.is_none() {
+            return Ok((None, zone));
+        }
+        let day = |key, day: Option<String>| {
+            let day = day.filter(|own| own.len() == 10).and_then(|own| own.parse::<Date>().ok());
+            day.ok_or_else(|| settings.error(key, "give a day such as 2026-10-01"))
+        };
+        let (from, to) = (day("period.from", self.from)?, day("period.to", self.to)?);
+        settings.require(
+            from <= to,
+            "period.to",
+            "it comes before `period.from`; give the last day",
+        )?;
+        Ok((Some(Days { from, to }), zone))
+    }
 }
 
 /// `[round]`.
@@ -34,6 +80,10 @@ pub(super) struct Checked {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rules {
+    /// Who pays, as statements name it: a legal name, and any address or tax number.
+    pub(crate) payer: Option<String>,
+    /// Where a seller sends a dispute, such as an e-mail address.
+    pub(crate) contact: Option<String>,
     /// The auditor's `.pub` file, which `open` requires.
     pub(crate) auditor: Option<PathBuf>,
     /// An artifact with none of these is rejected. By default any will do.
@@ -58,7 +108,15 @@ pub(crate) struct TaskSettings {
     /// How many passages are retrieved, from 1 to 100.
     #[default(5)]
     pub(crate) top_k: usize,
-    /// What [your own search system](own-stack.md#your-retriever) found for the queries.
+    /// The most characters in a passage that is cut from a [document](documents.md), from 100 to 100,000: by default
+    /// 1,000. With 0, each document, and each text file of a folder, is one passage.
+    passage_size: Option<usize>,
+    /// What [ranks](market.md#value) the passages.
+    #[default(RetrieverKind::Bm25)]
+    retriever: RetrieverKind,
+    /// Its sentence-transformers model, as a Hugging Face name or a folder. By default all-MiniLM-L6-v2.
+    embedder: Option<String>,
+    /// A [log](logs.md) of what your own search system found.
     pub(crate) candidates: Option<PathBuf>,
     /// [Your whole pipeline](own-stack.md#your-whole-pipeline), as a shell command.
     command: Option<String>,
@@ -125,6 +183,12 @@ struct Written<A> {
     /// What is asked.
     #[serde(default)]
     task: TaskSettings,
+    /// How [the log](logs.md) in `task.candidates` is read.
+    #[serde(default)]
+    log: LogSettings,
+    /// The days that are paid for. Statements show them, and a log's other days are left out.
+    #[serde(default)]
+    period: WrittenPeriod,
     /// A [whole pipeline](pipeline.md), for artifacts of any type.
     pipeline: Option<Recipe>,
     /// [Grades a served model's answers](own-stack.md#your-grading).
@@ -138,7 +202,7 @@ struct Written<A> {
     /// What is [withheld or flagged](screening.md).
     #[serde(default)]
     risk: WrittenRisk,
-    /// For [rounds among strangers](rounds.md).
+    /// Who pays, and the rules of [rounds among strangers](rounds.md).
     #[serde(default)]
     round: Rules,
     /// [Private corpora](privacy.md). `run` has no second party, and takes only `release` from
@@ -156,7 +220,8 @@ pub(super) fn read_settings(file: Option<&Path>, given: &Builder) -> Result<(Set
     let folder = absolute(&file.unwrap_or(MARKET_FILE.into()))?.with_file_name("");
 
     settings.resolve_paths(&["artifacts", "artifacts.*.path", "root"]);
-    settings.resolve_paths(&["answers.store", "round.auditor"]);
+    settings.resolve_paths(&["answers.store", "round.auditor", "log.sources"]);
+    settings.resolve_if_exists(&["task.embedder"]);
     settings.resolve_paths(&["task.queries", "task.test", "task.probes", "task.candidates"]);
     Recipe::resolve_paths(&mut settings);
     settings.keep_as_typed(&["budget", "artifacts.*.cost", "artifacts.*.minimum"]);
@@ -176,8 +241,15 @@ fn check<A: serde::de::DeserializeOwned>(
     listings: fn(A) -> Listings,
 ) -> Result<Checked> {
     let written: Written<A> = settings.parse()?;
-    let Written { mut task, mut value, pipeline: recipe, seed, round: rules, .. } = written;
-    for path in [&mut task.queries, &mut task.test, &mut task.probes, &mut task.candidates] {
+    let Written { mut task, mut value, pipeline: recipe, seed, round: rules, mut log, .. } =
+        written;
+    for path in [
+        &mut task.queries,
+        &mut task.test,
+        &mut task.probes,
+        &mut task.candidates,
+        &mut log.sources,
+    ] {
         path.take_if(|path| path == Path::new(""));
     }
     let players = settings.table().get("value").and_then(|table| table.get("players"));
@@ -191,6 +263,18 @@ fn check<A: serde::de::DeserializeOwned>(
     settings.require_within("task.top_k", top_k, 1..=shapley::top_k::MAX_K)?;
     let payment = written.payment.check(settings, &currency, written.budget)?;
     let (risk, privacy) = (written.risk.check(settings)?, written.privacy.check(settings)?);
+    let (period, zone) = written.period.check(settings)?;
+    let sizes = [
+        ("task.passage_size", task.passage_size.filter(|&size| size > 0), 100),
+        ("log.sample", log.sample, 2),
+    ];
+    for (key, size, least) in sizes {
+        size.iter().try_for_each(|&size| settings.require_within(key, size, least..=100_000))?;
+    }
+    for (key, text) in [("round.payer", &rules.payer), ("round.contact", &rules.contact)] {
+        require_line("text", text.as_deref().unwrap_or_default())
+            .map_err(|why| settings.error(key, why))?;
+    }
     recipe.iter().try_for_each(|recipe| recipe.check(settings))?;
     let grading = written.answers.map(|own| own.check(settings, &folder, top_k)).transpose()?;
 
@@ -199,10 +283,38 @@ fn check<A: serde::de::DeserializeOwned>(
     let custom = parts.filter_map(|(part, is_own)| is_own.then_some(part)).collect();
     let outside = match task.command.is_some() || given.utility.is_some() {
         true => Some(Outside::Command { calls: task.calls }),
+        false
+            if grading.is_none()
+                && task.candidates.is_some()
+                && task.queries.is_none()
+                && given.queries[0].is_empty() =>
+        {
+            Some(Outside::Support)
+        }
         false => grading.as_ref().map(|grading| Outside::Answers(grading.public().into())),
     };
     let pipeline = recipe.as_ref().map(|recipe| Box::new(recipe.public()));
-    let contract = Contract { currency, top_k, value, payment, risk, pipeline, outside, custom };
+    let is_dense = task.retriever != RetrieverKind::Bm25;
+    settings.require(
+        is_dense || task.embedder.is_none(),
+        "task.embedder",
+        "set `task.retriever` to \"dense\" or \"hybrid\" too",
+    )?;
+    let embedder = task.embedder.take().unwrap_or(EMBEDDER.into());
+    let own_ranking = is_dense.then_some(Ranking { retriever: task.retriever, embedder });
+    let (ranking, passage_size) = (own_ranking.as_ref().map(Ranking::public), task.passage_size);
+    let contract = Contract {
+        currency,
+        top_k,
+        value,
+        payment,
+        risk,
+        pipeline,
+        outside,
+        custom,
+        ranking,
+        passage_size,
+    };
 
     let listings = written.artifacts.map_or(Listings::Tables(Vec::new()), listings);
     // A registry that the operator keeps elsewhere takes the sellers' folder with it.
@@ -212,9 +324,15 @@ fn check<A: serde::de::DeserializeOwned>(
         .unwrap_or(beside.filter(|own| !is_under(own, &folder)).unwrap_or(&folder).into());
     let timeout = task.timeout.map(|seconds| Duration::from_secs(seconds.get().into()));
     let shell = Shell { folder, timeout: timeout.unwrap_or(Shell::default().timeout) };
-    let setup =
-        Setup { recipe, stack: None, grading, command: task.command.take(), shell, detector: None };
-    Ok(Checked { seed, task, contract, rules, privacy, setup, listings, root })
+    let setup = Setup {
+        recipe,
+        grading,
+        command: task.command.take(),
+        shell,
+        ranking: own_ranking,
+        ..Setup::default()
+    };
+    Ok(Checked { seed, task, contract, rules, privacy, setup, listings, root, log, period, zone })
 }
 
 /// Whether `inner` is `outer` or lies in it, once links and `..` are followed.

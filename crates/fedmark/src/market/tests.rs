@@ -344,7 +344,9 @@ fn a_seller_s_text_stays_text_on_the_page_and_in_a_terminal() {
     let settlement = settle(&round);
     let page = settlement.report().render();
     for tag in ["script", "img", "iframe"] {
-        assert!(page.contains(&format!("&lt;{tag}")) && !page.contains(&format!("<{tag}")));
+        // The page's own script sorts its tables.
+        assert_eq!(page.matches(&format!("<{tag}")).count(), usize::from(tag == "script"));
+        assert!(page.contains(&format!("&lt;{tag}")));
     }
     let text = settlement.explain(&settlement.clients[0]);
     assert!(text.contains("<script>") && !text.contains('\u{1b}'));

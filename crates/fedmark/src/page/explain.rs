@@ -5,7 +5,7 @@ use report::number;
 
 use crate::payment::{ONE, Outcome, Policy, Terms, from_millionths};
 use crate::settlement::{Copies, Exhibit, Finding, Settlement, Statement};
-use crate::types::Money;
+use crate::types::{Money, place_in};
 
 /// The most sellers named as sources of copies.
 const MAX_SOURCES: usize = 5;
@@ -32,6 +32,7 @@ impl Settlement {
                  with no order among passages, that would be {unordered}.",
                 client.passages,
             ),
+            (None, None) if self.calls == 0 => format!("Its passages add {value} to {measure}."),
             _ => format!("Its artifacts add {value} to {measure}, as {calls} coalitions show."),
         });
         lines.extend(sources("Copies dropped", &client.copies));
@@ -52,7 +53,7 @@ impl Settlement {
     }
 
     /// Each term's name, what it adds, and how it came about. Those above a total sum to it.
-    pub(crate) fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
+    fn account(&self, client: &Statement) -> Vec<(&'static str, Money, String)> {
         let Policy { weights, term_price, privacy_scale, cost_floor, .. } = self.contract.payment;
         let Terms { value, sigma, privacy, duplicate, manipulation, scarcity, .. } = client.terms;
         let [lambda, beta, gamma, eta, rho] = weights.all().map(from_millionths);
@@ -109,9 +110,9 @@ impl Settlement {
 }
 
 impl Exhibit {
-    fn lines(&self) -> [String; 2] {
+    pub(crate) fn lines(&self) -> [String; 2] {
         let Self { file, line, text, reason } = self;
-        [format!("  {file}, line {line}: {reason}"), format!("    {text}")]
+        [format!("  {file}, {}: {reason}", place_in(file, *line)), format!("    {text}")]
     }
 }
 

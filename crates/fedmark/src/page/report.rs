@@ -4,16 +4,14 @@ use std::cmp::Reverse;
 
 use report::{IntervalPlot, Mark, Page, Section, Table, Text, number};
 
-use super::{figure, percent, pipeline};
-use crate::contract::{Metric, Outside, Players, Uncertainty};
+use super::{TERMS, figure, folded, percent, pipeline};
+use crate::contract::{Metric, Outside, Players, RetrieverKind, Uncertainty};
 use crate::payment::{Outcome, Policy, fixed, from_millionths};
-use crate::settlement::{Finding, Quality, Settlement, Slice, Statement};
-use crate::types::Money;
+use crate::settlement::{Copies, Finding, Quality, Settlement, Slice, Statement};
 
-/// The most sellers in a table, in the plot, and with their evidence shown.
-const MAX_ROWS: usize = 1000;
+/// The most sellers in the plot, and the most withheld passages of one seller. Tables have every seller.
 const MAX_PLOTTED: usize = 30;
-const MAX_FLAGGED: usize = 200;
+const MAX_WITHHELD: usize = 100;
 
 impl Settlement {
     /// The round as a page, to which more sections can be added.
@@ -22,16 +20,16 @@ impl Settlement {
         clients.sort_by_key(|client| Reverse((client.payment, client.terms.value)));
         let mut page = Page::new("Market report");
         self.headline(page.introduction());
-        payments(page.section("Payments"), &clients, self.contract.rule().summary);
-        self.values(page.section("Values"), &clients);
-        match self.utility.as_ref().zip(self.contract.pipeline.as_ref()) {
-            Some((utility, recipe)) => pipeline::utility(page.section("Pipeline"), utility, recipe),
-            None if self.contract.outside.is_some() => {}
-            None => credit(page.section("Ordered and unordered credit"), &clients),
+        self.payments_made(page.section("Payments"), &clients);
+        self.values(page.section("Contributions"), &clients);
+        if let Some((utility, recipe)) = self.utility.as_ref().zip(self.contract.pipeline.as_ref())
+        {
+            pipeline::utility(page.section("Pipeline"), utility, recipe);
         }
-        if !self.contract.has_command() {
-            self.coverage(page.section("Slices"));
+        if !self.slices.is_empty() {
+            self.coverage(page.section("Topics"));
         }
+        self.copies(page.section("Copies"), &clients);
         withheld(page.section("Withheld passages"), &clients);
         flags(page.section("Flags"), &clients);
         self.terms(page.section("Contract"));
@@ -45,9 +43,11 @@ impl Settlement {
         let (show, labels): (fn(f64) -> String, _) = match self.contract.outside {
             Some(Outside::Command { .. }) => (number, ["Utility", ""]),
             Some(Outside::Answers(_)) => (percent, ["Mean grade", "Mean grade on the test"]),
-            None => (percent, ["Pricing queries answered", "Test queries answered"]),
+            Some(Outside::Support) => (percent, ["Of the answers, supported", ""]),
+            None => (percent, ["Queries answered", "Test queries answered"]),
         };
-        let quality = |q: Quality| figure(show(q.selected), format!("{} with all", show(q.all)));
+        let quality =
+            |q: Quality| figure(show(q.selected), format!("{} with all sellers", show(q.all)));
         let figures = [
             ("Paid", figure(self.paid, format!("of {} {}", self.budget, self.currency))),
             ("Sellers paid", count(|client| client.payment.minor_units() > 0)),
@@ -58,65 +58,166 @@ impl Settlement {
         let unaided = self.utility.filter(|_| self.contract.outside.is_some());
         let unaided = unaided.map(|of| ("With no seller", Text::from(show(of.none.total))));
         section.figures(figures.into_iter().chain(test).chain(unaided));
+        self.sampling().into_iter().for_each(|note| _ = section.paragraph(note));
+        if let unsold @ 1.. = self.quality.queries.unsold {
+            section.paragraph(format!(
+                "Queries whose evidence is withheld, or offered by no seller: {unsold}."
+            ));
+        }
         if let Some(caveat) = self.caveat() {
             section.warning(caveat);
         }
     }
 
+    fn payments_made(&self, section: &mut Section, clients: &[&Statement]) {
+        let terms = Vec::from_iter(
+            TERMS.iter().filter(|term| clients.iter().any(|client| (term.amount)(client) != 0)),
+        );
+        let uses = clients.first().and_then(|client| self.meaning_of_uses(client));
+        let figures = uses
+            .iter()
+            .map(|_| "Uses")
+            .chain(["Contribution", "Worth"])
+            .chain(terms.iter().map(|term| term.name));
+        let mut table = Table::new(["Seller", "Payment", "Outcome"].into_iter().chain(figures))
+            .align_right(1..2)
+            .align_right(3..);
+        for client in clients {
+            let outcome = match client.outcome {
+                Outcome::Paid => Text::marked(Mark::Good, "paid"),
+                Outcome::Minimum => Text::marked(Mark::Good, "minimum"),
+                other => Text::marked(Mark::Muted, format!("Not paid: {}", other.reason())),
+            };
+            let amounts =
+                terms.iter().map(|term| self.contract.currency.money((term.amount)(client)));
+            let amounts = [client.worth].into_iter().chain(amounts).map(|own| {
+                Text::marked(if own.minor_units() == 0 { Mark::Muted } else { Mark::Plain }, own)
+            });
+            let counts = client
+                .uses
+                .map(|uses| uses.to_string())
+                .into_iter()
+                .chain([self.points(client.value)]);
+            let lead = [flagged(client), Text::marked(Mark::Strong, client.payment), outcome];
+            table.row(lead.into_iter().chain(counts.map(Text::from)).chain(amounts));
+        }
+        section
+            .paragraph(format!(
+                "{} Amounts are in {}.",
+                self.contract.rule().summary,
+                self.currency
+            ))
+            .listing(&table);
+
+        let unit = if self.is_a_share() { "The percentage points that" } else { "What" };
+        let averaged = if self.contract.is_of_support() {
+            ""
+        } else {
+            ", averaged over the orders in which the sellers could have joined"
+        };
+        let contribution = format!("{unit} a seller adds to {}{averaged}.", self.measure());
+        let meanings = uses.map(|own| ("Uses", own)).into_iter().chain([
+            ("Contribution", contribution),
+            ("Worth", "The contribution in money.".into()),
+        ]);
+        let mut key = Table::new(["Column", "Meaning"]);
+        for (name, meaning) in
+            meanings.chain(terms.iter().map(|term| (term.name, term.meaning.into())))
+        {
+            key.row([name, &meaning]);
+        }
+        section.details("What the columns mean", |section| _ = section.whole_table(&key));
+    }
+
     fn values(&self, section: &mut Section, clients: &[&Statement]) {
         let is_charged = self.contract.payment.weights.uncertainty != 0;
         let charged = match (is_charged, self.contract.value.uncertainty) {
-            (true, Uncertainty::Queries) => {
-                "Payment is on a lower bound taken from the same error."
-            }
+            (true, Uncertainty::Queries) => "A wider bar lowers the payment.",
             (true, _) if self.calls > 0 => {
-                "Payment depends only on the part that comes from sampling coalitions."
+                "Only the part that comes from trying a sample of the sets of sellers lowers the payment."
             }
-            _ => "Payment does not depend on them.",
+            _ => "They do not change the payments.",
         };
-        let (count, items) = (self.quality.queries.used, self.items());
-        let (what, basis) = match self.utility {
-            None => ("Share of the queries", "are exact for".to_owned()),
-            Some(_) => ("Utility", format!("come from {} coalitions on", self.calls)),
-        };
-        let note = match self.contract.has_command() {
-            true => format!("Bars are ±1.96 standard errors, from {} coalitions.", self.calls),
-            false => format!(
-                "Values {basis} the {count} pricing {items}. Bars are ±1.96 standard errors, taking \
-                 those {items} as a sample of the ones to come. {charged}"
+        let note = match self.contract.outside {
+            Some(Outside::Support) => {
+                "Every logged answer was credited, so there is no error from sampling.".into()
+            }
+            Some(Outside::Command { .. }) => {
+                format!("Bars are 95% intervals, from trying {} sets of sellers.", self.calls)
+            }
+            _ => format!(
+                "Bars are 95% intervals: with other {} of the same kind, a contribution could move that far. {charged}",
+                self.items()
             ),
         };
-        let title = format!("{what} that each seller adds");
-        let mut plot = IntervalPlot::new(title).note(note).reference("no value", 0.0);
+        let (unit, scale) =
+            if self.is_a_share() { (", in percentage points", 100.0) } else { ("", 1.0) };
+        let whose = if clients.len() > MAX_PLOTTED {
+            format!("the {MAX_PLOTTED} best-paid sellers add")
+        } else {
+            "each seller adds".into()
+        };
+        let mut plot =
+            IntervalPlot::new(format!("What {whose}{unit}")).note(note).reference("nothing", 0.0);
         for Statement { id, value, std_error, .. } in clients.iter().take(MAX_PLOTTED) {
-            plot = plot.row(id, *value, value - 1.96 * std_error, value + 1.96 * std_error);
+            plot = plot.row(
+                id,
+                scale * value,
+                scale * (value - 1.96 * std_error),
+                scale * (value + 1.96 * std_error),
+            );
         }
         section.intervals(&plot);
-        more(section, clients.len(), MAX_PLOTTED);
     }
 
     fn coverage(&self, section: &mut Section) {
-        let headings = ["Slice", "Queries", "Answered by all", "By those bought", "Shortage"];
-        let mut table = Table::new(headings).align_right(1..);
-        let Quality { all, selected, queries } = self.quality;
-        let whole = [queries.used.to_string(), percent(all), percent(selected), String::new()];
-        let name = Text::marked(Mark::Strong, "All queries");
-        table.row([name].into_iter().chain(whole.map(Text::from)));
-        for Slice { name, queries, all, selected, shortage, .. } in
-            self.slices.iter().take(MAX_ROWS)
-        {
+        let mut table =
+            Table::new(["Topic", "Queries", "With all sellers", "With those paid", "Shortage"])
+                .align_right(1..);
+        for Slice { name, queries, all, selected, shortage, .. } in &self.slices {
             let [all, selected, shortage] = [*all, *selected, *shortage].map(percent);
             table.row([name.clone(), queries.to_string(), all, selected, shortage]);
         }
-        let about = if self.slices.is_empty() {
-            "The queries name no slices, so nobody earns the scarcity bonus."
-        } else {
-            "A slice is short when fewer passages answer it than the average slice, and value in it \
-             earns the scarcity bonus."
+        let about = "This is how well each topic, or slice, of the queries is answered. One has a shortage when fewer \
+                     passages answer it than the average topic.";
+        section.paragraph(about).listing(&table);
+    }
+
+    fn copies(&self, section: &mut Section, clients: &[&Statement]) {
+        let count = |all: &[Copies]| all.iter().map(|own| own.passages).sum::<usize>();
+        let moved = |client: &Statement| {
+            client.unordered.map(|plain| client.value - plain).filter(|&by| fixed(by) != 0)
         };
-        let unsold = format!("Queries whose evidence nobody sells: {}.", queries.unsold);
-        section.paragraph(format!("{about} {unsold}")).table(&table);
-        more(section, self.slices.len(), MAX_ROWS);
+        let touched = clients
+            .iter()
+            .filter(|own| count(&own.copies) + count(&own.near_copies) > 0 || moved(own).is_some());
+        let mut table = Table::new([
+            "Seller",
+            "Passages valued",
+            "Copies",
+            "Near-copies",
+            "Effect of the order",
+        ])
+        .align_right(1..);
+        for client in touched.clone() {
+            let counts = [client.passages, count(&client.copies), count(&client.near_copies)]
+                .map(|own| own.to_string());
+            table.row(
+                [client.id.clone()]
+                    .into_iter()
+                    .chain(counts)
+                    .chain([self.points(moved(client).unwrap_or(0.0))]),
+            );
+        }
+        let about = "A copy earns nothing, and a near-copy is valued after its original, as all are after any public text. The last \
+                     column is what that order adds to a seller's contribution.";
+        match touched.count() {
+            _ if self.contract.rule().shares_copies => {
+                section.paragraph("Sellers that carry the same passage share what it earns.")
+            }
+            0 => section.paragraph("No seller repeats another's passages."),
+            _ => section.paragraph(about).listing(&table),
+        };
     }
 
     fn terms(&self, section: &mut Section) {
@@ -133,17 +234,29 @@ impl Settlement {
         };
         let utility = match self.utility {
             Some(_) => self.measure(),
-            None => format!("share of queries with gold in the top {}", self.contract.top_k),
+            None if self.contract.is_of_support() => self.measure(),
+            None => format!(
+                "the share of queries whose evidence is among the best {} passages",
+                self.contract.top_k
+            ),
         };
+        let ring = percent(from_millionths(ring_cap)) + " of the budget";
         let mut table = Table::new(["Term", "Setting"]);
         table
-            .row(["Utility", &utility])
-            .row(["Players", players])
-            .row(["Price", &money(self.utility_price.minor_units())])
-            .row(["Unit", &term_price.map_or("each seller's price × lower bound".into(), money)])
-            .row(["Floor on cost", &money(cost_floor)])
-            .row(["Cap on a ring", &(percent(from_millionths(ring_cap)) + " of the budget")])
-            .row(["Reserve check", if reserve { "on" } else { "off" }]);
+            .row(["What is paid for", &utility])
+            .row(["Credit goes to", players])
+            .row(["Price of the whole", &money(self.utility_price.minor_units())])
+            .row(["Least cost that is counted", &money(cost_floor)])
+            .row(["Most for sellers that act together", &ring])
+            .row([
+                "Is a seller bought for less than its cost?",
+                if reserve { "no" } else { "it may be" },
+            ]);
+        if let Some(ranking) = &self.contract.ranking {
+            let with =
+                if ranking.retriever == RetrieverKind::Hybrid { ", fused with BM25" } else { "" };
+            table.row(["Ranking", &format!("{}{with}", ranking.embedder)]);
+        }
         if let Some(grading) = self.contract.grading() {
             let judge = grading.judge.as_ref().or(grading.reader.as_ref());
             let grade = match (grading.grade(), judge) {
@@ -162,120 +275,53 @@ impl Settlement {
         }
         let terms = format!("{gamma} × privacy + {eta} × risk − {rho} × scarcity");
         let rule = format!("price × (value − {lambda} × σ) − {beta} × cost − unit × ({terms})");
-        section.preformatted(format!("score = {rule}")).table(&table);
+        let unit = term_price.map_or("price × (value − λ × σ)".into(), money);
+        let formula = format!(
+            "score = {rule}\nunit  = {}\nσ     = the standard error of the value",
+            unit.replace('λ', &lambda.to_string())
+        );
+        section
+            .whole_table(&table)
+            .details("The formula", |section| _ = section.preformatted(formula));
     }
-}
-
-fn payments(section: &mut Section, clients: &[&Statement], rule: &str) {
-    type Term = (&'static str, fn(&Statement) -> Money);
-    let mut terms: Vec<Term> = vec![
-        ("− Uncertainty", |client| client.uncertainty_penalty),
-        ("− Cost", |client| client.cost_penalty),
-        ("− Privacy", |client| client.privacy_penalty),
-        ("− Risk", |client| client.risk_penalty),
-        ("+ Scarcity", |client| client.scarcity_bonus),
-        ("− Groups", |client| client.group_discount),
-    ];
-    terms.retain(|(_, amount)| clients.iter().any(|client| amount(client).minor_units() != 0));
-    terms.insert(0, ("Worth", |client| client.worth));
-    terms.push(("= Score", |client| client.score));
-
-    let names = terms.iter().map(|(name, _)| *name);
-    let headings = ["Seller", "Outcome", "Payment"].into_iter().chain(names);
-    let mut table = Table::new(headings).align_right(2..);
-    for client in clients.iter().take(MAX_ROWS) {
-        let mark = match client.outcome {
-            Outcome::Paid | Outcome::Minimum => Mark::Good,
-            Outcome::Barred => Mark::Bad,
-            _ => Mark::Muted,
-        };
-        let outcome = Text::marked(mark, client.outcome.to_string().replace('_', " "));
-        let amounts = terms.iter().map(|(_, amount)| match amount(client) {
-            zero if zero.minor_units() == 0 => Text::marked(Mark::Muted, zero),
-            amount => Text::marked(Mark::Plain, amount),
-        });
-        let lead = [flagged(client), outcome, Text::marked(Mark::Strong, client.payment)];
-        table.row(lead.into_iter().chain(amounts));
-    }
-    let about = "A seller's worth is its value at the price of utility.";
-    section.paragraph(format!("{about} {rule} Terms that are zero for everyone are left out."));
-    section.table(&table);
-    more(section, clients.len(), MAX_ROWS);
-}
-
-fn credit(section: &mut Section, clients: &[&Statement]) {
-    let plain = |client: &Statement| client.unordered.unwrap_or(client.value);
-    let change = |client: &Statement| fixed(client.value - plain(client));
-    let mut clients = clients.to_vec();
-    clients.sort_by_key(|client| Reverse(change(client).unsigned_abs()));
-    let headings = ["Seller", "Ordered", "Unordered", "Difference", "Passages", "Near-copies"];
-    let mut table = Table::new(headings).align_right(1..);
-    for client in clients.iter().take(MAX_PLOTTED) {
-        let difference = if change(client) == 0 { 0.0 } else { client.value - plain(client) };
-        let values = [client.value, plain(client), difference].map(number);
-        let near = client.near_copies.iter().map(|copies| copies.passages).sum();
-        let counts = [client.passages, near].map(|count| count.to_string());
-        table.row([client.id.clone()].into_iter().chain(values).chain(counts));
-    }
-    section.paragraph(
-        "Ordered credit, which is paid, values public corpora first, then originals, then near-copies. \
-         Unordered credit is the plain Shapley value, in which a \
-         near-copy can take from its original. The largest differences come first.",
-    );
-    section.table(&table);
-    more(section, clients.len(), MAX_PLOTTED);
 }
 
 fn withheld(section: &mut Section, clients: &[&Statement]) {
-    let count: usize = clients.iter().map(|client| client.withheld).sum();
-    if count == 0 {
-        section.paragraph("No passage was withheld.");
-        return;
+    let (mut table, mut count) = (Table::new(["Seller", "Passage and reason"]), 0);
+    for client in clients {
+        count += client.withheld;
+        let shown = client.withholdings.iter().take(MAX_WITHHELD).map(|own| own.exhibit.shown());
+        let more = client
+            .withheld
+            .checked_sub(MAX_WITHHELD + 1)
+            .map(|more| format!("withheld.csv has {} more.", more + 1).into());
+        shown.chain(more).for_each(|cell| _ = table.row([Text::from(&client.id), cell]));
     }
-    let mut table = Table::new(["Seller", "Passage and reason"]);
-    let all = clients
-        .iter()
-        .flat_map(|client| client.withholdings.iter().map(move |own| (&client.id, own)));
-    for (id, own) in all.take(MAX_ROWS) {
-        table.row([Text::from(id), own.exhibit.shown()]);
-    }
-    section.paragraph(
-        "These are neither valued nor served. Their sellers keep the rest, and are not fined.",
-    );
-    section.table(&table);
-    more(section, count, MAX_ROWS);
+    match count {
+        0 => section.paragraph("No passage was withheld."),
+        _ => section.paragraph("These are neither valued nor served. Their sellers keep the rest, and are not fined.").listing(&table),
+    };
 }
 
 fn flags(section: &mut Section, clients: &[&Statement]) {
-    let mut clients: Vec<_> = clients.iter().filter(|client| !client.evidence.is_empty()).collect();
-    clients.sort_by_key(|client| Reverse(client.worth));
-    if clients.is_empty() {
-        section.paragraph("No seller was flagged.");
-        return;
-    }
-    let mut table = Table::new(["Seller", "Flag", "Risk", "Evidence"]).align_right(2..3);
-    for client in clients.iter().take(MAX_FLAGGED) {
+    let mut table = Table::new(["Seller", "Finding", "Risk"]).align_right(2..);
+    for client in clients {
         for Finding { flag, risk, summary, exhibits } in &client.evidence {
-            let flag = Text::marked(Mark::Bad, flag);
-            table.row([Text::from(&client.id), flag, format!("{risk:.2}").into(), summary.into()]);
-            for exhibit in exhibits {
-                table.row([Text::default(), Text::default(), Text::default(), exhibit.shown()]);
-            }
+            let finding = Text::marked(Mark::Bad, flag).then(Mark::Plain, format!(" {summary}"));
+            let finding =
+                exhibits.iter().fold(finding, |text, exhibit| text.above(exhibit.shown()));
+            table.row([Text::from(&client.id), finding, format!("{risk:.2}").into()]);
         }
     }
-    section.table(&table);
-    more(section, clients.len(), MAX_FLAGGED);
+    match clients.iter().all(|client| client.evidence.is_empty()) {
+        true => section.paragraph("No seller was flagged."),
+        false => section
+            .paragraph("A risk runs from 0 to 1, and the larger it is, the more is deducted.")
+            .listing(&table),
+    };
 }
 
 fn flagged(client: &Statement) -> Text {
     let add = |text: Text, flag| text.then(Mark::Plain, " ").then(Mark::Bad, flag);
     client.flags.iter().fold(Text::from(&client.id), add)
-}
-
-fn more(section: &mut Section, all: usize, shown: usize) {
-    if all > shown {
-        let note = format!("The first {shown} of {all} are shown.");
-        section
-            .paragraph(Text::marked(Mark::Muted, note + " The round's other files hold them all."));
-    }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Rule {
 const PURCHASE: Rule = Rule {
     allocate: select::buy,
     first: first::buy,
-    summary: "Those that add most are bought and paid their scores, scaled down where the budget is short.",
+    summary: "The sellers that add most are bought. Each is paid its worth with the deductions and bonuses shown, and less if the budget is short.",
     weights: Weights::PAPER,
     interval: None,
     serves_all: false,
@@ -47,7 +47,7 @@ const PURCHASE: Rule = Rule {
 const ROYALTY: Rule = Rule {
     allocate: royalty::pay,
     first: first::share_pool,
-    summary: "The whole pool is shared in proportion to the scores, with nobody below its minimum.",
+    summary: "The whole pool is shared in proportion to what each seller contributed, with nobody below its minimum.",
     weights: Weights::of([0; 5]),
     interval: Some(1.96),
     serves_all: true,

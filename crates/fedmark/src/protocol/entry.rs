@@ -5,6 +5,7 @@ use serde_with::{As, DisplayFromStr};
 
 use super::{
     Amendment, Attested, Card, Certificate, Dispute, Handover, History, Manifest, Verdict,
+    Withdrawal,
 };
 use crate::payment::{Award, Policy, Terms, awards};
 use crate::settlement::{Settlement, Statement};
@@ -46,6 +47,7 @@ pub(crate) enum Event {
     },
     Card(Box<Signed<Card>>),
     Manifest(Signed<Manifest>),
+    Withdrawal(Signed<Withdrawal>),
     Reveal(Reveal),
     Certificate(Box<Certificate>),
     Rejection(Rejection),
@@ -75,6 +77,7 @@ impl Event {
             Self::Genesis { .. } => "the ledger's start".to_owned(),
             Self::Card(card) => format!("the card of round {}", card.body.round),
             Self::Manifest(manifest) => format!("a manifest of `{}`", manifest.body.client),
+            Self::Withdrawal(own) => format!("a withdrawal by `{}`", own.body.client),
             Self::Reveal(reveal) => format!("the reveal of round {}", reveal.round),
             Self::Certificate(certificate) => format!("a certificate of `{}`", certificate.client),
             Self::Rejection(rejection) => format!("a rejection for `{}`", rejection.client),

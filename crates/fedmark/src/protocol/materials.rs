@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Card, Fact, Manifest, Rejection, Revaluation, Sealed, Session, Versions};
 use crate::artifact::{Artifact, Content, Offer, licence_objection};
-use crate::contract::{Contract, Grading};
+use crate::contract::{Contract, Grading, Ranking};
 use crate::round::{Client, Parts, Past, Round, Task};
 use crate::settlement::Settlement;
 use crate::system::Shell;
@@ -24,7 +24,8 @@ use crate::utility::Setup;
 pub(crate) struct Payload {
     /// 32 random bytes, which keep the commitment from being guessed.
     pub(crate) salt: Digest,
-    /// JSON Lines: for each passage its `text`, and optionally its `title`, and the `file` and `line` it came from.
+    /// JSON Lines: for each passage its `text`, and optionally its `title`, and the `file`, `line` and
+    /// `section` it came from.
     /// For any other type, one JSON object whose only key is that type.
     pub(crate) passages: String,
 }
@@ -37,6 +38,8 @@ struct Line {
     #[serde(default)]
     file: Arc<str>,
     line: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    section: Option<Arc<str>>,
 }
 
 impl Payload {
@@ -52,12 +55,17 @@ impl Payload {
         let mut passages = Vec::new();
         let lines = (1..).zip(self.passages.lines());
         for (number, json) in lines.filter(|(_, json)| !json.trim().is_empty()) {
-            let Line { title, text, file, line } = serde_json::from_str(json).map_err(|_| {
-                format!("payload, line {number}: write one JSON object with a `text` on each line")
-            })?;
+            let Line { title, text, file, line, section } =
+                serde_json::from_str(json).map_err(|_| {
+                    format!(
+                        "payload, line {number}: write one JSON object with a `text` on each line"
+                    )
+                })?;
             // A flag's evidence takes this name into the ledger.
             let (file, line) = (as_line(&file).into(), line.unwrap_or(number) as usize);
-            passages.extend(Passage::titled(title.as_deref(), &text, &file, line));
+            let section = section.map(|own| as_line(&own).into());
+            let passage = Passage::titled(title.as_deref(), &text, &file, line);
+            passages.extend(passage.map(|own| Passage { section, ..own }));
         }
         Ok(Content::Passages(passages))
     }
@@ -70,7 +78,7 @@ impl Offer {
             let (title, text) =
                 (passage.title.clone(), passage.written().unwrap_or(&passage.normalised).clone());
             let (file, line) = (passage.file.clone(), Some(passage.line as u32));
-            to_json(&Line { title, text, file, line }) + "\n"
+            to_json(&Line { title, text, file, line, section: passage.section.clone() }) + "\n"
         };
         let other = self.other().map(|content| serde_json::json!(content).to_string());
         let passages = other.unwrap_or_else(|| self.passages().iter().map(line).collect());
@@ -101,18 +109,20 @@ pub(crate) struct Materials {
 impl Materials {
     /// Gathers a served round's materials, and checks each against its commitment.
     pub(crate) fn gather(session: &Session, sealed: Sealed, fetch: Fetch) -> Result<Self> {
-        let Sealed { reveal, task, recipe, grading, folder, .. } = sealed;
+        let Sealed { reveal, task, recipe, grading, folder, ranking, .. } = sealed;
         let Card { round, pricing: contract, licences, .. } = &session.card;
         let is_sealed = task.seal(reveal.salt) == session.card.task;
         require!(is_sealed, Card, "the task is not the one that round {round} committed to");
         let is_agreed = recipe.as_ref().map(|own| Box::new(own.public())) == contract.pipeline
+            && ranking.as_ref().map(Ranking::public) == contract.ranking
             && grading.as_ref().map(Grading::public).as_ref() == contract.grading();
         require!(is_agreed, Card, "the pipeline is not the one on the card of round {round}");
         // What the auditor is handed must pass the checks that the operator's settings did.
         let checks = files::Settings::from_toml("the task", "")?;
         let shell = Shell { folder: folder.unwrap_or_default(), ..Shell::default() };
         let grading = grading.map(|own| own.check(&checks, &shell.folder, contract.top_k));
-        let mut setup = Setup { recipe, grading: grading.transpose()?, shell, ..Setup::default() };
+        let mut setup =
+            Setup { recipe, grading: grading.transpose()?, shell, ranking, ..Setup::default() };
         setup.load(contract, &Device::cpu())?;
         let offer = |manifest: &Manifest| {
             let Manifest { client, artifact, kind, commitment, cost, privacy, licence, .. } =

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contract::Contract;
 use crate::privacy::PrivacyTerms;
-use crate::types::{Digest, Kind, Message, PublicKey, is_default};
+use crate::types::{Days, Digest, Kind, Message, PublicKey, is_default};
 
 /// The contract of one round, published before any seller commits. Its hash names the round.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,19 @@ pub(crate) struct Card {
     pub(crate) dispute_seconds: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) privacy: PrivacyTerms,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) billing: Billing,
+}
+
+/// What statements say beside the amounts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Billing {
+    pub(crate) payer: Option<String>,
+    pub(crate) contact: Option<String>,
+    pub(crate) period: Option<Days>,
+    /// Whether the operator chose the period. Otherwise it is the days that a log happens to touch.
+    pub(crate) is_chosen: bool,
 }
 
 /// Which rules a round is bound to, beside their settings.
@@ -80,6 +93,19 @@ pub(crate) struct Manifest {
     /// `outline`, of each passage's fingerprint and length.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) private: Option<Digest>,
+}
+
+/// A seller's taking back of an artifact, before the round closes. Its purpose is `withdrawal`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(feature = "service", derive(utoipa::ToSchema))]
+pub(crate) struct Withdrawal {
+    /// The hash of the round's card.
+    pub(crate) card: Digest,
+    pub(crate) client: String,
+    pub(crate) artifact: String,
+    /// The manifest's, so that this takes back no later artifact of the same name.
+    pub(crate) commitment: Digest,
 }
 
 /// A seller's objection to a settled round. Its purpose is `dispute`.
@@ -159,5 +185,5 @@ macro_rules! purposes {
 }
 purposes!(
     Card => "card", Manifest => "manifest", Dispute => "dispute", Verdict => "verdict",
-    Rotation => "rotation"
+    Rotation => "rotation", Withdrawal => "withdrawal"
 );

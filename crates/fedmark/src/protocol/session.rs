@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{
     Amendment, Book, Card, Disputes, History, Manifest, Rejection, Reveal, Sellers, Stamp,
+    Withdrawal,
 };
 use crate::payment::Standing;
 use crate::round::Past;
@@ -22,6 +23,8 @@ pub(crate) struct Session {
     pub(crate) auditor: PublicKey,
     /// In the order of commitment.
     pub(crate) manifests: Vec<Manifest>,
+    /// Those that their sellers took back. They are not among `manifests`.
+    pub(crate) withdrawn: Vec<Manifest>,
     /// In the order of their first manifests.
     pub(crate) members: Vec<Member>,
     numbers: HashMap<String, usize>,
@@ -65,6 +68,7 @@ impl Session {
             id,
             index,
             manifests: Vec::new(),
+            withdrawn: Vec::new(),
             members: Vec::new(),
             numbers: HashMap::new(),
             reveal: None,
@@ -132,9 +136,17 @@ impl Session {
             Replayed,
             "`{client}` has already submitted `{artifact}` in round {round}"
         );
+        require!(
+            !self.withdrawn.contains(&manifest),
+            Replayed,
+            "this very submission was withdrawn; make a new one"
+        );
         self.require_standing()?;
-        let is_open = self.reveal.is_none() && self.card.closes.is_none_or(|closes| time < closes);
-        require!(is_open, Late, "round {round} takes no more submissions; wait for the next");
+        require!(
+            self.is_open(time),
+            Late,
+            "round {round} takes no more submissions; wait for the next"
+        );
         require!(self.card.types.contains(kind), Invalid, "the card takes no `{kind}` artifacts");
         self.card.privacy.admit(&manifest)?;
         require!(!artifact.is_empty(), Invalid, "give the artifact a name");
@@ -157,6 +169,45 @@ impl Session {
         member.cost += cost;
         member.entries.push(index);
         self.manifests.push(manifest);
+        Ok(())
+    }
+
+    fn is_open(&self, time: u64) -> bool {
+        self.reveal.is_none() && self.card.closes.is_none_or(|closes| time < closes)
+    }
+
+    /// Takes a withdrawal whose signature is checked. The round goes on as if the artifact had never come, and
+    /// a seller that has no other leaves it.
+    pub(crate) fn withdraw(
+        &mut self,
+        withdrawal: Withdrawal,
+        Stamp { index, time }: Stamp,
+    ) -> Check {
+        let Withdrawal { client, artifact, commitment, .. } = withdrawal;
+        let place = self.artifact(&client, &artifact)?;
+        self.require_standing()?;
+        require!(
+            self.is_open(time),
+            Late,
+            "round {} is closed, so nothing can be withdrawn",
+            self.card.round
+        );
+        require!(
+            self.manifests[place].commitment == commitment,
+            Replayed,
+            "it withdraws an earlier `{artifact}`"
+        );
+
+        let manifest = self.manifests.remove(place);
+        let member = self.share_entry(&client, index)?;
+        member.artifacts.remove(&artifact);
+        member.cost -= manifest.cost;
+        self.withdrawn.push(manifest);
+        let places = self.members.iter_mut().flat_map(|member| member.artifacts.values_mut());
+        places.for_each(|(own, _)| *own -= usize::from(*own > place));
+        self.members.retain(|member| !member.artifacts.is_empty());
+        self.members.sort_by_cached_key(|member| member.artifacts.values().map(|own| own.0).min());
+        self.numbers = self.members.iter().map(|member| member.name.clone()).zip(0..).collect();
         Ok(())
     }
 

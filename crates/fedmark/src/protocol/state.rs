@@ -96,6 +96,16 @@ impl State {
             }
             Event::Card(card) => self.commit(*card, index)?,
             Event::Manifest(manifest) => self.submit(manifest, at)?,
+            Event::Withdrawal(withdrawal) => {
+                require_authentic(&withdrawal)?;
+                let place = self.place_of(withdrawal.body.card)?;
+                let Signed { body, key, .. } = withdrawal;
+                self.rounds[place].artifact(&body.client, &body.artifact)?;
+                let is_own =
+                    self.sellers.with_key(key).is_some_and(|seller| seller.name == body.client);
+                require!(is_own, Forged, "only `{}` withdraws its artifacts", body.client);
+                self.rounds[place].withdraw(body, at)?;
+            }
             Event::Reveal(reveal) => latest(rounds, reveal.round)?.open(reveal, time, sellers)?,
             Event::Certificate(certificate) => self.certify(*certificate, at)?,
             Event::Rejection(reason) => latest(rounds, reason.round)?.reject(reason, index)?,

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Payload, Reveal};
-use crate::contract::{Grading, Recipe, STORE_FILE};
+use crate::contract::{Grading, Ranking, Recipe, STORE_FILE};
 use crate::round::Task;
 use crate::system::absolute;
 use crate::types::{Digest, Error, Result, newer_format, to_json};
@@ -27,6 +27,9 @@ pub(crate) struct Sealed {
     /// Likewise. Its store is the one beside this file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) grading: Option<Grading>,
+    /// The card's, with the operator's path to its model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ranking: Option<Ranking>,
     /// Where a grading command runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) folder: Option<PathBuf>,
@@ -78,6 +81,13 @@ impl Vault {
 
     pub(crate) fn keep(&self, commitment: Digest, payload: &Payload) -> Result<()> {
         Ok(files::write_atomic(self.0.join(format!("{commitment}.json")), to_json(payload))?)
+    }
+
+    /// A payload that is gone already is no fault.
+    pub(crate) fn discard(&self, commitment: Digest) -> Result<()> {
+        let path = self.0.join(format!("{commitment}.json"));
+        let failure = std::fs::remove_file(&path).err().filter(|_| path.exists());
+        failure.map_or(Ok(()), |error| Err(files::Error::io(&path, "remove", &error).into()))
     }
 
     /// The size of all that it holds.

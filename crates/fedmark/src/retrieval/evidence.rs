@@ -3,14 +3,17 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
+use documents::Format;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{Query, denies};
-use crate::types::{Passage, tokens};
+use crate::types::{Passage, normalise, tokens};
 
 /// Evidence of this many tokens or fewer turns up in unrelated passages by chance.
 const SHORT: usize = 5;
+/// How many of a piece's hyphens are tried as the ends of lines.
+const MAX_HYPHENS: usize = 8;
 /// The HTML that may stand in the middle of a sentence.
 const INLINE: [&str; 12] =
     ["a", "b", "br", "code", "em", "i", "kbd", "span", "strong", "sub", "sup", "u"];
@@ -29,32 +32,72 @@ pub(crate) struct Asked<'a> {
 #[derive(Default)]
 pub(crate) struct Found {
     pub(crate) is_short: bool,
-    /// In order. Each is one passage, or the lines of a text file that the piece is wrapped over.
+    /// In order. Each is one passage, or those in a row that the piece runs over.
     pub(crate) holders: Vec<Range<usize>>,
     /// The passages that hold it only to deny it.
     pub(crate) deniers: Vec<usize>,
 }
 
 /// Looks for `pieces` among `passages`, whose [`tokens`] are given beside them.
+///
+/// A PDF does not say whether a hyphen at the end of a line belongs to its word. So a piece that nothing
+/// holds is tried there again without each of its hyphens.
 pub(crate) fn find_evidence<'a>(
     passages: &[&Passage],
     tokenised: &[String],
     pieces: impl Iterator<Item = &'a String>,
 ) -> HashMap<&'a str, Found> {
+    let mut found = find_exactly(passages, tokenised, pieces);
+    let is_pdf = |passage: &Passage| {
+        passage.section.is_some() && Format::of(&*passage.file) == Some(Format::Pdf)
+    };
+    let variants = |piece: &'a str| {
+        let is_inner = move |&(at, _): &(usize, &str)| piece[..at].ends_with(char::is_alphabetic);
+        piece
+            .match_indices('-')
+            .filter(is_inner)
+            .take(MAX_HYPHENS)
+            .map(move |(at, _)| (piece, [&piece[..at], &piece[at + 1..]].concat()))
+    };
+    let variants = found
+        .iter()
+        .filter(|own| own.1.holders.is_empty())
+        .flat_map(|own| variants(own.0))
+        .collect_vec();
+    if !variants.is_empty() && passages.iter().any(|own| is_pdf(own)) {
+        let again = find_exactly(passages, tokenised, variants.iter().map(|own| &own.1));
+        for (piece, variant) in &variants {
+            let holders = &mut found.entry(piece).or_default().holders;
+            holders.extend(
+                again[&**variant].holders.iter().filter(|own| is_pdf(passages[own.start])).cloned(),
+            );
+            holders.sort_by_key(|own| own.start);
+        }
+    }
+    found
+}
+
+fn find_exactly<'a>(
+    passages: &[&Passage],
+    tokenised: &[String],
+    pieces: impl Iterator<Item = &'a String>,
+) -> HashMap<&'a str, Found> {
     let pieces = pieces.map(String::as_str).unique().collect_vec();
-    let mut keyed: Vec<(String, &str)> = pieces.par_iter().map(|&own| (tokens(own), own)).collect();
+    let mut keyed: Vec<(String, &str)> =
+        pieces.par_iter().map(|&own| (tokens(&unmarked(own)), own)).collect();
     keyed.par_sort_unstable();
     let finder = Finder::new(keyed.iter().map(|(key, _)| key.as_str()).collect());
 
     let numbers = Vec::from_iter(0..passages.len());
-    let runs = numbers.par_chunk_by(|&a, &b| is_next_line(passages[a], passages[b]));
+    let runs = numbers.par_chunk_by(|&a, &b| runs_on(passages[a], passages[b]));
     let search = |run: &[usize]| {
-        let mut hits = finder.in_lines(run[0], &tokenised[run[0]..][..run.len()]);
+        let mut hits =
+            finder.in_lines(run[0], run.iter().map(|&own| body(passages[own], &tokenised[own])));
         let texts = || run.iter().map(|&own| &*passages[own].normalised);
         if texts().any(|text| text.contains("](") || text.contains('<')) {
-            hits.extend(
-                finder.in_lines(run[0], &texts().map(|own| tokens(&unmarked(own))).collect_vec()),
-            );
+            let plain = texts().map(|own| tokens(&unmarked(own))).collect_vec();
+            let bodies = run.iter().zip(&plain).map(|(&own, plain)| body(passages[own], plain));
+            hits.extend(finder.in_lines(run[0], bodies));
         }
         hits.sort_unstable_by_key(|(piece, lines)| (lines.start, lines.end, *piece));
         hits.dedup();
@@ -76,9 +119,20 @@ pub(crate) fn find_evidence<'a>(
     keyed.iter().map(|&(_, piece)| piece).zip(found).collect()
 }
 
-fn is_next_line(a: &Passage, b: &Passage) -> bool {
-    let is_next = a.client == b.client && a.line + 1 == b.line && a.file == b.file;
-    is_next && !files::is_record_file(&*a.file) && !a.is_private()
+/// Whether `b` goes on where `a` ends: both are cut from one document, or are a text file's lines.
+fn runs_on(a: &Passage, b: &Passage) -> bool {
+    let is_next_line = || a.line + 1 == b.line && !files::is_record_file(&*a.file);
+    a.client == b.client
+        && a.file == b.file
+        && !a.is_private()
+        && (a.section.is_some() || is_next_line())
+}
+
+/// A passage's tokens without those of a heading that it only repeats.
+fn body<'t>(passage: &Passage, tokenised: &'t str) -> &'t str {
+    let heading = passage.title.as_ref().filter(|_| passage.section.is_some());
+    let rest = heading.and_then(|own| tokenised.strip_prefix(tokens(&normalise(own)).trim_end()));
+    rest.filter(|rest| rest.starts_with(' ')).unwrap_or(tokenised)
 }
 
 /// Without the targets of Markdown's links, and without inline tags.
@@ -125,7 +179,11 @@ impl<'a> Finder<'a> {
     }
 
     /// Each key in the joined `lines`, with the lines that it touches. Those are numbered from `first`.
-    fn in_lines(&self, first: usize, lines: &[String]) -> Vec<(usize, Range<usize>)> {
+    fn in_lines<'t>(
+        &self,
+        first: usize,
+        lines: impl Iterator<Item = &'t str>,
+    ) -> Vec<(usize, Range<usize>)> {
         let (mut text, mut starts, mut hits) = (" ".to_owned(), Vec::new(), Vec::new());
         for line in lines {
             starts.push(text.len());
@@ -179,6 +237,18 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn only_in_a_pdf_may_a_hyphen_be_lost() {
+        let cut = |file: &str| Passage {
+            section: Some("".into()),
+            ..Passage::read("A well-known tradeoff.", &file.into(), 1).unwrap()
+        };
+        let (passages, piece) = ([cut("a.md"), cut("b.pdf")], "well-known trade-off".to_owned());
+        let tokenised = passages.each_ref().map(|own| tokens(&own.normalised));
+        let found = find_evidence(&passages.each_ref(), &tokenised, [&piece].into_iter());
+        assert_eq!(found[&*piece].holders.iter().cloned().flatten().collect_vec(), [1]);
+    }
 
     proptest! {
         #[test]

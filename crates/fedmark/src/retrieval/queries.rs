@@ -12,8 +12,9 @@ use crate::types::normalise;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Query {
     /// In a round, it is normalised, as are `evidence`, `slice` and `wrong`.
+    #[serde(alias = "user_input")]
     pub(crate) query: String,
-    #[serde(default)]
+    #[serde(default, alias = "reference_contexts")]
     pub(crate) evidence: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) slice: Option<String>,
@@ -112,7 +113,7 @@ impl Query {
     }
 }
 
-pub(super) fn check_weight(weight: Option<f64>) -> Result<(), String> {
+pub(crate) fn check_weight(weight: Option<f64>) -> Result<(), String> {
     let remedy = "`weight` must be from 1e-12 to 1e12; remove a query that counts for nothing";
     let is_sound = weight.is_none_or(|weight| (1e-12..=1e12).contains(&weight));
     if is_sound { Ok(()) } else { Err(remedy.into()) }

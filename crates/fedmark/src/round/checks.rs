@@ -1,18 +1,40 @@
 //! What the operator should know before a round is signed.
 
+use std::collections::HashSet;
+
 use super::{Corpus, Values, copiers};
 use crate::payment::fixed;
+use crate::retrieval::find_evidence;
 use crate::settlement::{Doubt, Withheld};
+use crate::types::tokens;
 
 /// The most pieces of evidence that are named.
 const MAX_NAMED: usize = 100;
 
 impl Corpus<'_> {
-    /// Of evidence that matches nothing.
+    /// Of evidence that matches nothing, or only what is withheld.
     pub(super) fn warnings(&self) -> Vec<String> {
-        let named = self.unmatched.iter().take(MAX_NAMED);
-        let named = named.map(|piece| {
-            format!("no passage holds the evidence “{}”", files::one_line(piece, 100))
+        let pieces = Vec::from_iter(self.unmatched.iter().take(MAX_NAMED).map(ToString::to_string));
+        let places = self
+            .withheld
+            .iter()
+            .map(|(client, own)| (*client, &*own.exhibit.file, own.exhibit.line));
+        let places = HashSet::<_>::from_iter(places.filter(|_| !pieces.is_empty()));
+        let withheld = Vec::from_iter(
+            self.round
+                .passages
+                .iter()
+                .filter(|own| places.contains(&(own.client, &*own.file, own.line))),
+        );
+        let tokenised = Vec::from_iter(withheld.iter().map(|own| tokens(&own.normalised)));
+        let found = find_evidence(&withheld, &tokenised, pieces.iter());
+        let named = pieces.iter().map(|piece| {
+            let holder = if found[&**piece].holders.is_empty() {
+                "no passage"
+            } else {
+                "only a withheld passage"
+            };
+            format!("{holder} holds the evidence “{}”", files::one_line(piece, 100))
         });
         let more = self.unmatched.len().checked_sub(MAX_NAMED + 1);
         named
@@ -35,6 +57,9 @@ impl Corpus<'_> {
         if scores_nothing || is_unmatched && best.is_some() {
             let remedy = match is_plain {
                 true => "check that the queries' `evidence` is in the sellers' passages",
+                false if contract.is_of_support() => {
+                    "no logged answer shares its words with a publisher's passage, so check `log.fields`, or grade with `[answers]`"
+                }
                 false => {
                     "check the reader and the grading. If stored answers are at fault, use a new store"
                 }

@@ -57,7 +57,7 @@ impl<'a> Corpus<'a> {
     }
 
     /// The open passages of the clients that are served.
-    pub(super) fn servable(&self, is_served: &[bool]) -> Vec<Servable> {
+    pub(crate) fn servable(&self, is_served: &[bool]) -> Vec<Servable> {
         let held = (0..self.passages.len()).flat_map(|passage| self.holders(passage));
         let servable = |(own, _): Holder| {
             let (Passage { client, title, file, line, .. }, text) =
@@ -79,9 +79,9 @@ impl<'a> Corpus<'a> {
         let mut rows = Vec::new();
         for passage in 0..self.passages.len() {
             for (place, (copy, part)) in self.holders(passage).enumerate() {
-                let Passage { client, line, file, .. } = copy.clone();
+                let Passage { client, line, file, section, .. } = copy.clone();
                 let (value, is_shared) = (value(passage, place, part), part < 1.0);
-                rows.push(PassageValue { client, file, line, value, is_shared });
+                rows.push(PassageValue { client, file, line, section, value, is_shared });
             }
         }
         rows

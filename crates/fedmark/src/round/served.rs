@@ -28,7 +28,7 @@ impl Served {
         let [all, selected] = means(weights.zip(scores.iter().copied()));
         let is_unsold = |asked: &&Asked| asked.golds.is_empty() && !asked.query.evidence.is_empty();
         let (used, unsold) = (scores.len(), asked.iter().filter(is_unsold).count());
-        let queries = Counts { used, unsold, without_evidence, shallow: 0 };
+        let queries = Counts { used, unsold, without_evidence, ..Counts::default() };
         let quality = Quality { all, selected, queries };
         Self { quality, slices: slices(asked, scores), ..Self::default() }
     }
@@ -37,7 +37,7 @@ impl Served {
 impl Corpus<'_> {
     /// For a utility that scores each query alone, as [`Served::new`] takes the scores.
     pub(crate) fn served(&self, score: impl Fn(&[Asked]) -> Result<Scores>) -> Result<Served> {
-        let Task { queries, test, .. } = &*self.round.task;
+        let Task { queries, test, log, .. } = &*self.round.task;
         let of = |asked: &[Asked], without_evidence: usize| {
             let scored = asked
                 .iter()
@@ -48,6 +48,8 @@ impl Corpus<'_> {
         };
         let mut served = of(&self.asked, queries.without_evidence)?;
         served.quality.queries.shallow = self.shallow();
+        served.quality.queries.sampled_from =
+            log.as_ref().filter(|log| log.is_sampled).map(|log| log.queries);
         if let Some(test) = test {
             let quality = of(&self.ask(&test.used), test.without_evidence)?.quality;
             served.test = (quality.queries.used > 0).then_some(quality);

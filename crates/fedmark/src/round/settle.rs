@@ -43,10 +43,11 @@ impl Round {
         warnings.extend(corpus.warnings());
         let doubt = corpus.doubt(&values);
         let withheld = corpus.withheld_by_client();
-        let earnings = self.earnings(&values);
+        let (earnings, uses) = (self.earnings(&values), corpus.uses());
         let statement = |(client, risk): (usize, Assessment)| Statement {
             id: self.clients[client].id.clone(),
             passages: corpus.kept[client],
+            uses: uses.as_ref().map(|uses| uses[client]),
             withheld: withheld[client].len(),
             withholdings: withheld[client].iter().take(Statement::MAX_LISTED).cloned().collect(),
             terms: terms[client],

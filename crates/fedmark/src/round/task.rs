@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::QuestionSets;
 use crate::contract::Contract;
-use crate::retrieval::{Candidates, Queries, Query};
+use crate::retrieval::{Candidates, LogSummary, Queries, Query, Support};
 use crate::types::{Digest, Kind};
 
 /// The operator's secrets, which no seller is shown.
@@ -29,6 +29,11 @@ pub(crate) struct Task {
     /// What sellers' contracts promise them, which their rivals must not learn.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) minimums: BTreeMap<String, i64>,
+    /// Of a log of which `queries` may hold only a part, or nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) log: Option<LogSummary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) support: Option<Arc<Support>>,
 }
 
 impl Task {
@@ -53,6 +58,9 @@ impl Task {
 
     /// A commitment to its queries and their results alone, by which a log that was paid for is known.
     pub(crate) fn seal_log(&self, salt: Digest) -> Digest {
+        if let Some(log) = &self.log {
+            return Digest::of("log", &(salt, log.digest));
+        }
         let queries =
             self.queries.used.iter().map(|own| (&own.query, own.weight().to_bits().to_string()));
         Digest::of("log", &(salt, Vec::from_iter(itertools::sorted(queries)), &self.candidates))

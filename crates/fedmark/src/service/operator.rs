@@ -35,11 +35,11 @@ impl Ledger {
                 (batch.commit(market, Some(auditor))?, batch.state().round(None)?.id);
             let (round, vault) = (reveal.round, Vault::of(&folder, reveal.round));
             // On disk before the entries that need them.
-            let Setup { recipe, grading, shell, .. } = market.materials.setup.clone();
+            let Setup { recipe, grading, shell, ranking, .. } = market.materials.setup.clone();
             let has_command = grading.iter().any(|grading| grading.command.is_some());
             let folder = has_command.then_some(shell.folder);
             let (format, task) = (Sealed::FORMAT, market.materials.task.clone());
-            vault.seal(&Sealed { format, reveal, task, recipe, grading, folder })?;
+            vault.seal(&Sealed { format, reveal, task, recipe, grading, ranking, folder })?;
             for offer in
                 market.materials.offers.iter().filter(|own| market.public.contains(&own.client))
             {

@@ -92,7 +92,7 @@ impl Docket<'_> {
 fn find(hash: Digest, card: &Card, manifests: Vec<Manifest>, path: &Path) -> Result<Holding> {
     card.require_valuable()?;
     let (whole, round) = (absolute(path)?, card.round);
-    let passages = read_passages(&whole, &whole, &mut Vec::new())?;
+    let passages = read_passages(&whole, &whole, card.pricing.passage_size(), &mut Vec::new())?;
     let private = Some(commit_private(hash, &passages)?);
     let same = manifests.into_iter().filter(|manifest| manifest.private == private);
     let manifest = same.min_by_key(|manifest| !whole.ends_with(&manifest.artifact));

@@ -16,11 +16,16 @@ use utoipa_axum::routes;
 use super::limits::Limits;
 use super::server::Shared;
 use super::wire::{Head, Judged, Read, Submission};
-use crate::ledger::{Batch, Ledger, PAGE, now};
+use crate::ledger::{Batch, Ledger, PAGE, Proof, now};
 use crate::log::Receipt;
-use crate::protocol::{Certified, Dispute, Event, Handover, Inquiry, Payload, Sealed, Vault};
+use crate::protocol::{
+    Certified, Dispute, Event, Handover, Inquiry, Payload, Sealed, Vault, Withdrawal,
+};
 use crate::system::locked;
 use crate::types::{Check, Digest, Fault, PublicKey, Result, Signed, failed, fault, require};
+
+/// Each renumbers the round's artifacts, whenever the ledger is read.
+const MAX_WITHDRAWALS: usize = 2000;
 
 type Service = State<Arc<Shared>>;
 type Round = Path<usize>;
@@ -43,8 +48,13 @@ pub(super) fn router(limits: Limits) -> Router<Arc<Shared>> {
     let public = [routes!(head), routes!(consistency), routes!(card), routes!(releases)];
     let sellers = [routes!(submit), routes!(inquiry), routes!(certify), routes!(receipts)];
     let disputes = [routes!(dispute), routes!(log), routes!(payload), routes!(decide)];
-    let api = OpenApiRouter::with_openapi(Api::openapi()).routes(routes!(rotate));
-    let api = [public, sellers, disputes].into_iter().flatten().fold(api, OpenApiRouter::routes);
+    let api = OpenApiRouter::with_openapi(Api::openapi());
+    let others = [routes!(withdraw), routes!(statement), routes!(rotate)];
+    let api = [public, sellers, disputes]
+        .into_iter()
+        .flatten()
+        .chain(others)
+        .fold(api, OpenApiRouter::routes);
     let (router, mut document) = api.split_for_parts();
     *document.info.description.get_or_insert_default() += &format!("\n\n{limits}");
     let how = "`Fedmark KEY.TIME.SIGNATURE`, which signs {\"origin\", \"path\", \"time\"} for the \
@@ -86,6 +96,11 @@ impl<S: Sync> FromRequestParts<S> for Claim {
 impl Claim {
     fn reader(&self, ledger: &Ledger) -> Check<PublicKey> {
         Read { origin: &ledger.state.origin, path: &self.0, time: now() }.reader(&self.1)
+    }
+
+    fn seller<'a>(&self, ledger: &'a Ledger) -> Check<&'a str> {
+        let seller = ledger.state.sellers.with_key(self.reader(ledger)?);
+        Ok(&seller.ok_or_else(|| fault!(Forged, "this is no seller's key"))?.name)
     }
 }
 
@@ -158,9 +173,15 @@ async fn submit(State(shared): Service, Json(submission): Json<Submission>) -> A
         let session = &ledger.state.rounds[ledger.state.place_of(manifest.body.card)?];
         let (limits, vault) = (shared.limits, Vault::of(&ledger.folder, session.card.round));
         let own = session.member(client).map_or(0, |member| member.artifacts.len());
+        // Those that were withdrawn count, or the ledger could be filled without end.
+        let own = own + session.withdrawn.iter().filter(|own| own.client == *client).count();
         let most = limits.artifacts_per_seller;
         require!(own < most, TooLarge, "a seller has at most {most} artifacts a round");
-        require!(session.manifests.len() < limits.artifacts, TooLarge, "the round is full");
+        require!(
+            session.manifests.len() + session.withdrawn.len() < limits.artifacts,
+            TooLarge,
+            "the round is full"
+        );
         let push = |batch: &mut Batch| {
             let index = batch.push(Event::Manifest(manifest))?;
             vault.keep(commitment, &payload).map(|()| index)
@@ -168,6 +189,45 @@ async fn submit(State(shared): Service, Json(submission): Json<Submission>) -> A
         shared.store(&vault, payload.passages.len(), limits.round_bytes, || {
             shared.write(ledger, push)
         })
+    };
+    shared.with_ledger(answer).await
+}
+
+/// Withdraw an artifact from the open round, whose payload is then deleted
+#[utoipa::path(post, path = "/v1/withdrawals", request_body = Signed<Withdrawal>, responses((status = 200, body = Receipt)))]
+async fn withdraw(
+    State(shared): Service,
+    Json(withdrawal): Json<Signed<Withdrawal>>,
+) -> Answer<Receipt> {
+    let answer = |ledger: &mut Ledger, shared: &Shared| {
+        let (place, commitment) =
+            (ledger.state.place_of(withdrawal.body.card)?, withdrawal.body.commitment);
+        let has_room = ledger.state.rounds[place].withdrawn.len() < MAX_WITHDRAWALS;
+        require!(
+            has_room,
+            TooLarge,
+            "a round takes {MAX_WITHDRAWALS} withdrawals, and this one has had them"
+        );
+        let receipt = shared.write(ledger, |batch| batch.push(Event::Withdrawal(withdrawal)))?;
+        // A seller may have offered one payload under two names.
+        if ledger.state.rounds[place].manifests.iter().all(|own| own.commitment != commitment) {
+            let vault = Vault::of(&ledger.folder, place + 1);
+            locked(&shared.stored).remove(&vault.task_path());
+            vault.discard(commitment)?;
+        }
+        Ok(receipt)
+    };
+    shared.with_ledger(answer).await
+}
+
+/// The proof from which a seller's statement of a settled round is written
+///
+/// It has the seller's receipts and its earnings by document, for this round and for its last before.
+#[utoipa::path(get, path = "/v1/rounds/{round}/statement", params(("round" = usize, Path)),
+    security(("signed" = [])), responses((status = 200, body = Object)))]
+async fn statement(State(shared): Service, Path(round): Round, by: Claim) -> Answer<Proof> {
+    let answer = move |ledger: &mut Ledger, _: &Shared| {
+        Ok(ledger.extracts(Some(by.seller(ledger)?), Some(round), None)?.remove(0).proof)
     };
     shared.with_ledger(answer).await
 }
@@ -224,15 +284,14 @@ async fn releases(State(shared): Service, Path(round): Round) -> Answer<Vec<Rece
 
 /// A seller's own entries of a round
 ///
-/// These are the card, its manifests and rejections, its statement, the round's totals, its disputes,
+/// These are the card, its manifests, withdrawals and rejections, its statement, the round's totals, its disputes,
 /// the verdicts on them or that name it, and its corrections.
 #[utoipa::path(get, path = "/v1/rounds/{round}/receipts", params(("round" = usize, Path)),
     security(("signed" = [])), responses((status = 200, body = Vec<Receipt>)))]
 async fn receipts(State(shared): Service, Path(round): Round, by: Claim) -> Answer<Vec<Receipt>> {
     let answer = move |ledger: &mut Ledger, _: &Shared| {
-        let seller = ledger.state.sellers.with_key(by.reader(ledger)?);
-        let seller = seller.ok_or_else(|| fault!(Forged, "this is no seller's key"))?;
-        let indexes = ledger.state.round(Some(round))?.entries_of(&seller.name)?;
+        let seller = by.seller(ledger)?;
+        let indexes = ledger.state.round(Some(round))?.entries_of(seller)?;
         indexes.into_iter().map(|index| ledger.receipt(index)).collect()
     };
     shared.with_ledger(answer).await

@@ -1,4 +1,4 @@
-//! What a seller does: read the card, submit, fetch its entries, and dispute.
+//! What a seller does: read the card, submit or withdraw, fetch its entries and statement, and dispute.
 
 use std::path::PathBuf;
 
@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::client::Client;
 use super::wire::Submission;
 use crate::artifact::{Offer, declared_epsilon, licence_objection};
-use crate::ledger::{Account, now};
+use crate::contract::Contract;
+use crate::ledger::{Account, Extract, Proof, now};
 use crate::log::Receipt;
-use crate::protocol::{Card, Dispute, Event, Manifest, Payload, commit_private};
+use crate::protocol::{Card, Dispute, Event, Manifest, Payload, Withdrawal, commit_private};
 use crate::system::{absolute, say};
 use crate::types::{Digest, Kind, Result, SecretKey};
 use crate::types::{as_line, client_name, fault, name_key, require};
@@ -90,15 +91,23 @@ pub struct Artifact {
 
 impl Artifact {
     /// What would have it rejected is an error here, while the seller can still mend it. Only its fit
-    /// to the contract's models is left to the operator.
-    fn offer(&self, card: &Card) -> Result<Offer> {
+    /// to the contract's models is left to the operator. Also gives the notes on what is left out.
+    pub(super) fn offer(
+        &self,
+        contract: &Contract,
+        card: Option<&Card>,
+    ) -> Result<(Offer, Vec<String>)> {
         let invalid = |name| move |message| fault!(Invalid, "{name}: {message}");
         let (path, kind, licence) = (absolute(&self.path)?, self.kind, self.licence.as_deref());
-        require!(card.types.contains(&kind), Invalid, "the card takes no `{kind}` artifacts");
-        if let Some(objection) = licence_objection(&card.licences, licence) {
+        require!(
+            card.is_none_or(|card| card.types.contains(&kind)),
+            Invalid,
+            "the card takes no `{kind}` artifacts"
+        );
+        if let Some(objection) = card.and_then(|card| licence_objection(&card.licences, licence)) {
             return Err(invalid("licence")(objection).into());
         }
-        let cost = self.cost.map_or(Ok(0), |cost| card.pricing.currency.minor_units(cost));
+        let cost = self.cost.map_or(Ok(0), |cost| contract.currency.minor_units(cost));
         let mut offer = Offer {
             client: client_name(&self.client).map_err(invalid("client"))?,
             artifact: as_line(&path.file_name().unwrap_or(path.as_os_str()).to_string_lossy()),
@@ -108,10 +117,9 @@ impl Artifact {
             licence: licence.map(as_line),
             content: Err(String::new()),
         };
-        let notes = offer.read(path.parent().unwrap_or(&path), &path)?;
-        notes.iter().for_each(|note| say(&format!("warning: {}", as_line(note))));
+        let notes = offer.read(path.parent().unwrap_or(&path), &path, contract)?;
         require!(!offer.is_empty(), Invalid, "{} holds no passage", self.path.display());
-        Ok(offer)
+        Ok((offer, notes))
     }
 }
 
@@ -126,7 +134,9 @@ impl Client {
     /// Of a private one, only a hash is sent. Once the round is closed, [`certify`](Self::certify) it,
     /// or have an [`endpoint`](Self::endpoint) running.
     pub fn submit(&self, key: &SecretKey, notice: &Notice, artifact: &Artifact) -> Result<Receipt> {
-        let (offer, salt) = (artifact.offer(&notice.card)?, Digest::random());
+        let ((offer, notes), salt) =
+            (artifact.offer(&notice.card.pricing, Some(&notice.card))?, Digest::random());
+        notes.iter().for_each(|note| say(&format!("warning: {}", as_line(note))));
         let private = artifact.private.then(|| commit_private(notice.hash, offer.passages()));
         let (payload, private) = match private.transpose()? {
             None => (offer.payload(salt), None),
@@ -135,6 +145,34 @@ impl Client {
         let manifest = key.sign(Manifest { private, ..offer.manifest(notice.hash, &payload) });
         let expected = Event::Manifest(manifest.clone());
         self.post("/v1/submissions", &Submission { manifest, payload }, expected)
+    }
+
+    /// Takes an artifact back from a round that is still open, by default the latest. A seller with one
+    /// artifact there need not name it. Gives its name, and the checked receipt.
+    pub fn withdraw(
+        &self,
+        key: &SecretKey,
+        round: Option<usize>,
+        artifact: Option<&str>,
+    ) -> Result<(String, Receipt)> {
+        let Manifest { card, client, artifact, commitment, .. } =
+            self.named(key, round.unwrap_or(self.head.rounds), artifact)?;
+        let withdrawal =
+            key.sign(Withdrawal { card, client, artifact: artifact.clone(), commitment });
+        Ok((
+            artifact,
+            self.post("/v1/withdrawals", &withdrawal, Event::Withdrawal(withdrawal.clone()))?,
+        ))
+    }
+
+    /// A seller's checked statement of a round, by default the latest that is settled.
+    pub fn statement(&self, key: &SecretKey, round: Option<usize>) -> Result<Extract> {
+        let round = round.unwrap_or(self.last_settled());
+        let proof: Proof = self.get(&format!("/v1/rounds/{round}/statement"), Some(key))?;
+        self.open(proof.receipts())?;
+        let extract = proof.open_here().map_err(|fault| self.distrust(&fault.message))?;
+        self.expect(extract.account().round == round, "it gave another round's statement")
+            .map(|()| extract)
     }
 
     /// The checked receipts of a seller's own entries in a round, by default the latest.
@@ -161,23 +199,35 @@ impl Client {
         artifact: Option<&str>,
         reason: &str,
     ) -> Result<Receipt> {
-        let own = self.manifests(key, round.unwrap_or(self.last_settled()))?;
-        let names = own.iter().map(|manifest| &manifest.artifact).join(", ");
-        let named = own.into_iter().filter(|own| artifact.is_none_or(|name| own.artifact == name));
-        let unclear = |_| fault!(Unknown, "name one of your artifacts: {names}");
-        let Manifest { card, client, artifact, .. } = named.exactly_one().map_err(unclear)?;
+        let Manifest { card, client, artifact, .. } =
+            self.named(key, round.unwrap_or(self.last_settled()), artifact)?;
         let dispute = key.sign(Dispute { card, client, artifact, reason: reason.into() });
         self.post("/v1/disputes", &dispute, Event::Dispute(dispute.clone()))
     }
 
-    /// What `key`'s seller has submitted to a round.
+    /// What `key`'s seller has submitted to a round, and not withdrawn.
     pub(super) fn manifests(&self, key: &SecretKey, round: usize) -> Result<Vec<Manifest>> {
-        let own = |event| if let Event::Manifest(own) = event { Some(own.body) } else { None };
-        Ok(self
-            .open(&self.fetch(key, round)?)?
-            .into_iter()
-            .filter_map(|entry| own(entry.event))
-            .collect())
+        let mut manifests = Vec::<Manifest>::new();
+        for entry in self.open(&self.fetch(key, round)?)? {
+            match entry.event {
+                Event::Manifest(own) => manifests.push(own.body),
+                Event::Withdrawal(gone) => {
+                    manifests.retain(|own| own.artifact != gone.body.artifact)
+                }
+                _ => {}
+            }
+        }
+        Ok(manifests)
+    }
+
+    /// The one of those that is called `artifact`, or the only one.
+    fn named(&self, key: &SecretKey, round: usize, artifact: Option<&str>) -> Result<Manifest> {
+        let own = self.manifests(key, round)?;
+        let names = own.iter().map(|manifest| &manifest.artifact).join(", ");
+        let named = own.into_iter().filter(|own| artifact.is_none_or(|name| own.artifact == name));
+        Ok(named
+            .exactly_one()
+            .map_err(|_| fault!(Unknown, "name one of your artifacts: {names}"))?)
     }
 
     fn fetch(&self, key: &SecretKey, round: usize) -> Result<Vec<Receipt>> {

@@ -13,11 +13,12 @@ use axum::extract::{ConnectInfo, DefaultBodyLimit, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::limits::{Limits, Throttle};
-use super::routes;
+use super::{Tls, routes};
 use crate::ledger::Ledger;
 use crate::system::locked;
 use crate::types::{Check, Error, Fault, FaultKind, Result, SecretKey, failed, fault, require};
@@ -56,12 +57,17 @@ impl Server {
         Ok(Self(router.layer(from_fn_with_state(shared.clone(), guard)).with_state(shared)))
     }
 
-    /// Answers on `listener` until the process ends.
-    pub fn run(self, listener: TcpListener) -> Result<()> {
+    /// Answers on `listener` until the process ends, in the clear unless it is given `tls`.
+    pub fn run(self, listener: TcpListener, tls: Option<Tls>) -> Result<()> {
         let serve = async {
             listener.set_nonblocking(true)?;
             let service = self.0.into_make_service_with_connect_info::<SocketAddr>();
-            axum::serve(tokio::net::TcpListener::from_std(listener)?, service).await
+            let socket = tokio::net::TcpListener::from_std(listener)?;
+            match tls {
+                // Only a listener that is tapped tells axum its peers' addresses.
+                Some(tls) => axum::serve(tls.over(socket).tap_io(|_| ()), service).await,
+                None => axum::serve(socket, service).await,
+            }
         };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         // They all wait for the one ledger, so more would only cost memory.

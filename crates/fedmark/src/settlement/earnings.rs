@@ -23,6 +23,9 @@ pub(crate) struct Document {
     /// Whether other sellers carry any of it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) shared: bool,
+    /// If it was cut into passages, its places that have any value, the highest first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) places: Vec<(String, f64)>,
 }
 
 impl Earnings {

@@ -82,14 +82,14 @@ pub(crate) struct Doubt {
 pub struct Servable {
     /// Its seller.
     pub client: String,
-    /// Its record's title, if that has one.
+    /// Its record's title, or the heading of the section that it goes on with.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub title: Option<Arc<str>>,
     /// As it was written.
     pub text: Arc<str>,
     /// The file or document that holds it.
     pub file: Arc<str>,
-    /// Its line there.
+    /// Its line there: in a PDF its page, and in a Word file its paragraph.
     pub line: usize,
 }
 
@@ -131,6 +131,9 @@ pub struct Counts {
     /// their evidence, or above `answers.depth`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub shallow: usize,
+    /// If `used` is a random sample of a log, how many queries the log has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampled_from: Option<u64>,
 }
 
 /// How well the queries of one slice are answered.
@@ -200,7 +203,10 @@ pub struct Statement {
     pub score: Money,
     /// How many of its passages were valued.
     pub passages: usize,
-    /// How many were withheld.
+    /// How often one of them was retrieved for a query, where that is known. A query counts by its weight.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses: Option<u64>,
+    /// How many of its passages were withheld.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: usize,
     /// The first thousand of those.
@@ -282,6 +288,8 @@ pub(crate) struct PassageValue {
     pub(crate) client: usize,
     pub(crate) file: Arc<str>,
     pub(crate) line: usize,
+    /// As in [`Passage`](crate::Passage).
+    pub(crate) section: Option<Arc<str>>,
     pub(crate) value: f64,
     /// Whether other sellers carry the passage too, and have parts of its value.
     pub(crate) is_shared: bool,

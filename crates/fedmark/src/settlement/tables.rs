@@ -90,10 +90,17 @@ impl Settlement {
     fn passage_values(&self) -> String {
         let text = |text: &str| csv_text(text).into_owned();
         let rows = self.details.passages.iter().map(
-            |PassageValue { client, file, line, value, .. }| {
-                [text(&self.clients[*client].id), text(file), line.to_string(), value.to_string()]
+            |PassageValue { client, file, line, value, section, .. }| {
+                let section = text(section.as_deref().unwrap_or_default());
+                [
+                    text(&self.clients[*client].id),
+                    text(file),
+                    line.to_string(),
+                    value.to_string(),
+                    section,
+                ]
             },
         );
-        csv_table(["client", "file", "line", "value"], rows)
+        csv_table(["client", "file", "line", "value", "section"], rows)
     }
 }

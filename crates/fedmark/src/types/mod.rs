@@ -7,6 +7,7 @@ mod keys;
 mod kind;
 mod money;
 mod passage;
+mod period;
 mod text;
 
 pub use error::*;
@@ -16,6 +17,7 @@ pub use keys::*;
 pub use kind::*;
 pub use money::*;
 pub use passage::*;
+pub(crate) use period::*;
 pub(crate) use text::*;
 
 /// A field that is added to a stored format is left out while this holds.

@@ -16,7 +16,16 @@ pub struct Passage {
     pub(crate) title: Option<Arc<str>>,
     /// Relative to the market's folder.
     pub(crate) file: Arc<str>,
+    /// In a PDF its page, and in a Word file its paragraph.
     pub(crate) line: usize,
+    /// If it was cut from a document, the heading that it stands under, which may be empty. It is then
+    /// also the title of each passage of the section but the first.
+    pub(crate) section: Option<Arc<str>>,
+}
+
+/// A place in a file, as people name it: `line 3`, or `page 3` of a PDF.
+pub(crate) fn place_in(file: &str, line: usize) -> String {
+    format!("{} {line}", documents::unit(file))
 }
 
 /// What the operator has of a passage. Nothing may quote one that is not open.
@@ -83,6 +92,7 @@ impl Passage {
             title,
             file: file.clone(),
             line,
+            section: None,
         })
     }
 
@@ -96,7 +106,7 @@ impl Passage {
         if let PassageText::Open { written, .. } = &self.text { Some(written) } else { None }
     }
 
-    /// The file or document that holds it, and its line there.
+    /// The file or document that holds it, and its line there: in a PDF its page, and in a Word file its paragraph.
     pub fn place(&self) -> (&str, usize) {
         (&self.file, self.line)
     }

@@ -5,6 +5,7 @@ mod command;
 mod distributed;
 #[cfg_attr(not(feature = "models"), path = "no_models.rs")]
 mod pipeline;
+mod support;
 mod top_k;
 
 use std::sync::Arc;
@@ -12,16 +13,17 @@ use std::sync::Arc;
 use answers::Answers;
 use command::Command;
 use distributed::{assist, delegate};
-use pipeline::Orders;
 pub(crate) use pipeline::Stack;
 #[cfg(feature = "models")]
 pub use pipeline::unmask;
+use pipeline::{Dense, Orders};
 #[cfg(feature = "models")]
 pub(crate) use pipeline::{EvaluationSet, Features, Pipeline};
+use support::BySupport;
 use top_k::TopKRecall;
 
 use crate::artifact::Offer;
-use crate::contract::{Contract, Grading, Recipe};
+use crate::contract::{Contract, Grading, Ranking, Recipe};
 use crate::retrieval::{Bm25, Retriever};
 use crate::round::{Detector, Parts, Task, Utility};
 use crate::system::{Shell, Stop};
@@ -36,10 +38,12 @@ pub(crate) struct Setup {
     pub(crate) command: Option<String>,
     pub(crate) shell: Shell,
     pub(crate) detector: Option<Arc<dyn Detector>>,
+    pub(crate) ranking: Option<Ranking>,
+    pub(crate) retriever: Option<Arc<dyn Retriever>>,
 }
 
 impl Setup {
-    /// Loads the recipe's models, unless it has them, and any that screens passages.
+    /// Loads the recipe's models, unless it has them, and any that screens or ranks passages.
     pub(crate) fn load(
         &mut self,
         contract: &Contract,
@@ -48,6 +52,9 @@ impl Setup {
         if contract.risk.model {
             self.detector = Some(Arc::new(Orders::load(device)?));
         }
+        if let Some(ranking) = &self.ranking {
+            self.retriever = Some(Arc::new(Dense::load(ranking, device)?));
+        }
         if let (Some(recipe), None) = (&self.recipe, &self.stack) {
             self.stack = Some(Stack::load(recipe.clone(), device)?.into());
         }
@@ -55,14 +62,15 @@ impl Setup {
     }
 
     pub(crate) fn parts(&self, task: &Task) -> Parts {
-        let Self { stack, grading, command, shell, detector, .. } = self.clone();
+        let Self { stack, grading, command, shell, detector, retriever, .. } = self.clone();
         let utility: Arc<dyn Utility> = match (grading, command) {
             (Some(grading), _) => Arc::new(Answers { grading, shell }),
             (_, Some(command)) => Arc::new(Command { command, shell }),
+            _ if task.support.is_some() => Arc::new(BySupport),
             _ => Arc::new(TopKRecall),
         };
         let exported = task.candidates.clone().map(|own| own as Arc<dyn Retriever>);
-        let retriever = exported.unwrap_or(Arc::new(Bm25));
+        let retriever = exported.or(retriever).unwrap_or(Arc::new(Bm25));
         let mut parts = Parts {
             utility,
             retriever,

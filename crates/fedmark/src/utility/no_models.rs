@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::artifact::Content;
-use crate::contract::Recipe;
+use crate::contract::{Ranking, Recipe};
+use crate::retrieval::{Index, Retriever, Search};
 use crate::round::{Detector, Objection, Parts, Task};
 use crate::types::{Error, Passage, Result};
 
@@ -31,6 +32,20 @@ impl Orders {
 
 impl Detector for Orders {
     fn judge(&self, _: &Passage) -> Result<Option<Objection>> {
+        match *self {}
+    }
+}
+
+pub(crate) enum Dense {}
+
+impl Dense {
+    pub(crate) fn load(_: &Ranking, _: &core_compute::Device) -> Result<Self> {
+        Err(Error::at("`task.retriever`", "it needs fedmark's `models` feature"))
+    }
+}
+
+impl Retriever for Dense {
+    fn index<'a>(&self, _: &Search<'a>) -> Result<Index<'a>> {
         match *self {}
     }
 }

@@ -23,7 +23,7 @@ impl Service {
         let mut service = Self { child, url: String::new() };
         let line = BufReader::new(service.child.stdout.take().unwrap()).lines().next()?.unwrap();
         service.url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().into();
-        assert!(service.url.starts_with("http://127.0.0.1:"));
+        assert!(service.url.contains("://127.0.0.1:"));
         Some(service)
     }
 

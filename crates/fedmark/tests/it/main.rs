@@ -2,6 +2,7 @@
 
 mod bazaar;
 mod bench;
+mod documents;
 mod grading;
 #[cfg(target_os = "linux")]
 mod kills;
@@ -9,6 +10,7 @@ mod layers;
 mod library;
 #[cfg(target_os = "linux")]
 mod limits;
+mod logs;
 #[cfg(unix)]
 mod long_jobs;
 mod matching;
@@ -20,9 +22,11 @@ mod public_data;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod rounds;
+mod rows;
 mod royalties;
 mod run;
 mod screening;
+mod sellers;
 mod service;
 mod value;
 mod verify;

@@ -158,7 +158,7 @@ fn credits_debits_and_voiding_are_signed_once_and_shown() {
     desk.json("statement l bakery");
     let page = desk.read("l/statements/round-1-bakery.html");
     assert!(
-        page.contains("is credited 100.00: left-out")
+        page.contains("left-out</span></td><td class=\"r\">100.00")
             && page.contains("Round 1 is void: &lt;mistake&gt;")
     );
     desk.json("verify l/statements/round-1-bakery.html");

@@ -95,7 +95,7 @@ fn what_would_misdirect_money_is_refused_with_its_place() {
     desk.fails(&format!("run . {ROYALTY} budget=10"), 2, "minimums come to 10.01");
     desk.fails(&format!("run . {ROYALTY} payment.reserve=true"), 2, "whole pool");
     desk.fails(&format!("run . {ROYALTY} value.players=clients"), 2, "passages play");
-    desk.fails("run . task.queries=", 2, "`evidence` or `answer`");
+    desk.fails("run . task.queries=", 2, "the queries with their `evidence`");
     for (old, new, cause) in [
         ("Beta,", "Beat,", "c.csv, line 5: `Beat` is not among the `artifacts`"),
         ("0.8,1", "0.8,2", "c.csv, line 5: an earlier row gives this query another `weight`"),
@@ -138,10 +138,10 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
     let text: String = page.split('<').filter_map(|it| Some(it.split_once('>')?.1)).collect();
     let text = text.replace('\n', "");
     for row in [
-        "Round 178.74Queries moved among the slices-12.50The pool changed+75.00",
-        "fitting the pool+1.25Round 2142.49",
-        "Timetable0.500100.00&lt;Bakery&gt; shared0.25050.00",
-        "travel50.0%0.500100.00food50.0%0.25050.00",
+        "Round 1, as settled78.74The queries moved to other topics-12.50The budget changed+75.00",
+        "fitting the budget+1.25Round 2, as settled142.49",
+        "Timetable100.00&lt;Bakery&gt; shared50.00",
+        "travel50.0%100.00food50.0%50.00",
     ] {
         assert!(text.contains(row), "{row} is not in {text}");
     }
@@ -163,19 +163,23 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
     assert_eq!(desk.json("verify mailed.html")["page_compared"], true);
     desk.edit("mailed.html", "142.49", "942.49");
     assert_eq!(desk.faults("mailed.html"), ["changed"]);
-    let forged = |old: &str, new: &str| {
+    let forged = |old: &str, new: &str, shown: &str| {
         assert!(proof(&page).contains(old));
         let armoured = BASE64_STANDARD
             .encode(proof(&page).replace(old, new).replace("\"version\":\"", "\"version\":\"old "));
         let page = format!(
-            "<p>-----BEGIN FEDMARK STATEMENT-----{armoured}-----END FEDMARK STATEMENT-----"
+            "<dd>{shown} <p>-----BEGIN FEDMARK STATEMENT-----{armoured}-----END FEDMARK STATEMENT-----"
         );
         desk.write("forged.html", page);
         desk.faults("forged.html")
     };
     assert_eq!(
-        [forged("142.49", "942.49"), forged("Timetable", "Menu")],
-        [["changed"], ["changed"]]
+        [
+            forged("142.49", "942.49", "942.49"),
+            forged("Timetable", "Menu", "142.49"),
+            forged("", "", "942.49")
+        ],
+        [["changed"]; 3]
     );
 
     desk.edit("l/earnings.jsonl", "Timetable", "Menu");

@@ -231,8 +231,8 @@ fn a_link_in_a_seller_s_folder_is_not_followed() {
     std::os::unix::fs::symlink(desk.path("m/queries.jsonl"), desk.path("m/sellers/museum/a.txt"))
         .unwrap();
     let result = desk.json("run m");
-    assert!(result["rejected"][0]["reason"].as_str().unwrap().contains("only plain files"));
-    assert_eq!(client(&result, "museum")["passages"], 0);
+    assert!(result["warnings"].to_string().contains("left out sellers/museum/a.txt: links"));
+    assert_eq!(client(&result, "museum")["passages"], 2);
 }
 
 #[test]

@@ -169,7 +169,7 @@ fn the_openapi_document_is_whole_and_its_routes_answer() {
     }
 
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 13);
+    assert_eq!(paths.len(), 15);
     for (path, methods) in paths {
         let responses = &methods.get("post").unwrap_or(&methods["get"])["responses"];
         assert!(

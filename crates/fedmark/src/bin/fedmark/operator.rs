@@ -40,7 +40,7 @@ impl Open {
     }
 }
 
-/// Serve a ledger's rounds to its sellers and its auditor over HTTP
+/// Serve a ledger's rounds to its sellers and its auditor over HTTP or HTTPS
 #[derive(clap::Args)]
 #[command(after_help = example("serve ledger --key operator.key"))]
 pub(crate) struct Serve {
@@ -90,6 +90,6 @@ pub(crate) struct Close {
 impl Close {
     pub(crate) fn run(self, common: &Common) -> Done {
         let key = SecretKey::read(&self.key)?;
-        show_record(&Ledger::open(&self.folder)?.close_round(&key, self.round)?, common)
+        show_record(&Ledger::open(&self.folder)?.close_round(&key, self.round)?, 0, common)
     }
 }

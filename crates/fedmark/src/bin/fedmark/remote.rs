@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use fedmark::ledger::{Checkpoint, PublicKey, Receipt};
-use fedmark::service::{Client, Server};
+use fedmark::service::{Client, Server, Tls};
 use files::cli::{self, Common, Failure};
 
 use crate::{Done, output};
@@ -13,25 +13,36 @@ use crate::{Done, output};
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Listen<const PORT: u16> {
-    /// The address to listen on. There is no TLS, so put a proxy before any other
+    /// The address to listen on. Any other than this machine's own needs TLS, or a proxy that has it
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
     #[arg(long, value_name = "N", help = format!("The port, by default {PORT}; 0 picks a free one"))]
     port: Option<u16>,
+    /// Serve HTTPS with this PEM file of the certificate and its chain
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM file of that certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
 }
 
 impl<const PORT: u16> Listen<PORT> {
     /// Shows the `text` for the server's address, and runs it.
     pub(crate) fn serve(&self, server: Server, common: &Common, text: fn(&str) -> String) -> Done {
+        let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let tls = tls.map(|(certificates, key)| Tls::read(certificates, key)).transpose()?;
         let address = SocketAddr::new(self.host, self.port.unwrap_or(PORT));
         let taken = |why| format!("cannot listen on {address}: {why}; choose another port");
         let listener = TcpListener::bind(address).map_err(|why| Failure::other(taken(why)))?;
-        if !self.host.is_loopback() {
-            cli::note("warning: without a TLS proxy, all that is sent travels in the clear");
+        if !self.host.is_loopback() && tls.is_none() {
+            cli::note(
+                "warning: without --tls-cert or a TLS proxy, all that is sent travels in the clear",
+            );
         }
-        let url = format!("http://{}", listener.local_addr().map_err(Failure::other)?);
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://{}", listener.local_addr().map_err(Failure::other)?);
         output::show(common, &serde_json::json!({ "url": url }), || text(&url))?;
-        Ok(server.run(listener)?)
+        Ok(server.run(listener, tls)?)
     }
 }
 

@@ -13,7 +13,7 @@ use files::cli::{self, Common, Failure};
 use crate::output::{self, duration, fixed, table};
 use crate::{Done, example};
 
-/// The most clients listed on the terminal. The files list them all.
+/// The most clients, and the most files that were left out, that are listed on the terminal. The files list them all.
 const MAX_LISTED: usize = 20;
 
 /// Value a market's sellers, pay them from its budget, and sign the round into a ledger
@@ -51,7 +51,13 @@ pub(crate) fn open_market(path: &Path, set: &[String], device: &Device) -> fedma
 }
 
 pub(crate) fn warn(market: Market) -> Market {
-    warn_of(market.warnings());
+    let (files, others): (Vec<_>, Vec<_>) =
+        market.warnings().iter().partition(|own| own.starts_with("left out "));
+    let more = files
+        .len()
+        .checked_sub(MAX_LISTED + 1)
+        .map(|more| format!("left out {} more, which the report names", more + 1));
+    warn_of(files.into_iter().take(MAX_LISTED).chain(&more).chain(others));
     market
 }
 
@@ -91,15 +97,16 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Do
             path.display()
         ));
     }
-    show_record(&record, common)
+    show_record(&record, market.warnings().len(), common)
 }
 
-pub(crate) fn show_record(record: &Record, common: &Common) -> Done {
+/// The first `shown` of its warnings have been shown already.
+pub(crate) fn show_record(record: &Record, shown: usize, common: &Common) -> Done {
     let Record { settlement, round, api, rejected, out, .. } = record;
     if !record.new {
         cli::note(format_args!("note: round {round} was settled before; do not pay it twice"));
     }
-    warn_of(record.warnings.iter().chain(&settlement.caveat()));
+    warn_of(record.warnings.iter().skip(shown).chain(&settlement.caveat()));
     let text = || format!("{}Recorded in {}", describe(settlement, *api, rejected), out.display());
     output::show(common, record, text)
 }
@@ -209,12 +216,22 @@ pub(crate) fn summary(settlement: &Settlement) -> String {
         let left_out = match queries.without_evidence {
             _ if queries.used == 0 => return String::new(),
             0 => String::new(),
-            count if settlement.utility.is_some() => format!(" ({count} more cannot be scored)"),
+            count if settlement.utility.is_some() || settlement.credits_logged_answers() => {
+                format!(" ({count} more cannot be scored)")
+            }
             count => format!(" ({count} more have no evidence)"),
         };
         let (all, selected, used) = (100.0 * all, 100.0 * selected, queries.used);
         let shares = format!("{all:.1}% with all sellers, {selected:.1}% with those paid");
-        format!("Quality on {used} {name} queries{left_out}: {shares}.\n")
+        match queries.sampled_from {
+            _ if settlement.credits_logged_answers() => {
+                format!("Passages support {all:.1}% of the {used} logged answers{left_out}.\n")
+            }
+            Some(log) => format!(
+                "Quality on a sample of {used} of the log's {log} queries{left_out}: {shares}.\n"
+            ),
+            None => format!("Quality on {used} {name} queries{left_out}: {shares}.\n"),
+        }
     };
     let utility = settlement.utility.map(|Utilities { none, all, selected, .. }| {
         let [none, all, selected] = [none, all, selected].map(|terms| fixed(terms.total, 4));

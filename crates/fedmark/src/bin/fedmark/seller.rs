@@ -1,4 +1,4 @@
-//! A seller's commands: `card`, `submit`, `receipts`, `explain` and `dispute`.
+//! A seller's commands: `card`, `check`, `submit`, `withdraw`, `receipts`, `explain` and `dispute`.
 
 use std::path::PathBuf;
 
@@ -57,6 +57,31 @@ impl Call {
     }
 }
 
+/// See how an artifact would be read, cut and screened, and send nothing
+#[derive(clap::Args)]
+#[command(after_help = example("check manuals --url URL"))]
+#[command(mut_arg("client", |client| client.required(false).default_value("seller")))]
+pub(crate) struct Check {
+    #[command(flatten)]
+    artifact: Artifact,
+    /// The market's service, whose terms to check it against; by default the usual terms
+    #[arg(long)]
+    url: Option<String>,
+    /// By default the latest
+    #[arg(long, value_name = "N", requires = "url")]
+    round: Option<usize>,
+    #[command(flatten)]
+    trust: Trust,
+}
+
+impl Check {
+    pub(crate) fn run(self, common: &Common) -> Done {
+        let service = self.url.map(|url| self.trust.connect(&url)).transpose()?;
+        let review = self.artifact.check(service.as_ref(), self.round)?;
+        output::show(common, &review, || review.to_string())
+    }
+}
+
 /// Offer an artifact in the open round, and keep the receipt
 #[derive(clap::Args)]
 #[command(after_help = example("submit URL bakery.csv --client bakery --cost 10.00 --key bakery.key"))]
@@ -76,6 +101,32 @@ impl Submit {
         let (round, entry, file) = (notice.round(), receipt.index, call.receipts.keep(&receipt)?);
         let text = || format!("Submitted to round {round} as entry {entry}. Keep {file}.");
         output::show(common, &json!({ "round": round, "entry": entry, "receipt": file }), text)
+    }
+}
+
+/// Take an artifact back before the round closes, and keep the receipt
+#[derive(clap::Args)]
+#[command(after_help = example("withdraw URL --artifact bakery.csv --key bakery.key"))]
+pub(crate) struct Withdraw {
+    #[command(flatten)]
+    call: Call,
+    /// Which of your artifacts, if you have several
+    #[arg(long, value_name = "NAME")]
+    artifact: Option<String>,
+}
+
+impl Withdraw {
+    pub(crate) fn run(self, common: &Common) -> Done {
+        let (client, key) = self.call.connect()?;
+        let (artifact, receipt) =
+            client.withdraw(&key, self.call.round, self.artifact.as_deref())?;
+        let (entry, file) = (receipt.index, self.call.receipts.keep(&receipt)?);
+        let text = || format!("Withdrew `{artifact}` as entry {entry}. Keep {file}.");
+        output::show(
+            common,
+            &json!({ "artifact": artifact, "entry": entry, "receipt": file }),
+            text,
+        )
     }
 }
 

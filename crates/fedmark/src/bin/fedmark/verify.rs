@@ -7,7 +7,7 @@ use fedmark::ledger::{Checkpoint, Evidence, PublicKey, Summary, Verification, ve
 use files::cli::{Common, Failure};
 
 use crate::run::open_market;
-use crate::{Done, example, output};
+use crate::{Done, example, output, statement};
 
 /// The most faults that are printed as text.
 const MAX_LISTED: usize = 20;
@@ -16,8 +16,8 @@ const MAX_LISTED: usize = 20;
 #[derive(clap::Args)]
 #[command(after_help = example("verify runs/market-1 --key operator.pub --checkpoint kept.txt"))]
 pub(crate) struct Arguments {
-    /// The folder that holds ledger.sqlite, or one seller's statement
-    #[arg(value_name = "DIR|PAGE")]
+    /// The folder that holds ledger.sqlite, or one seller's statement or receipt
+    #[arg(value_name = "DIR|FILE")]
     folder: PathBuf,
     /// The operator's public key, from outside the folder
     #[arg(long, value_name = "FILE")]
@@ -39,11 +39,13 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(crate) fn run(self, common: &Common, device: &Device) -> Done {
         let key = self.key.as_ref().map(PublicKey::read).transpose()?;
-        if self.folder.extension().is_some_and(|end| end == "html" || end == "htm") {
+        let end = files::format_extension(&self.folder).filter(|_| !self.folder.is_dir());
+        if let Some(end @ ("html" | "htm" | "json")) = end.as_deref() {
             if self.market.is_some() || !self.checkpoint.is_empty() {
-                return Err(Failure::input("a statement is checked with --key alone"));
+                return Err(Failure::input("a statement or a receipt is checked with --key alone"));
             }
-            return crate::statement::verify(&self.folder, key, common);
+            let verify = if end == "json" { statement::verify_receipt } else { statement::verify };
+            return verify(&self.folder, key, common);
         }
         let market = self.market.as_ref().map(|path| open_market(path, &self.overrides, device));
         let market = market.transpose()?;

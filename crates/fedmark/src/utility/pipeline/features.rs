@@ -16,14 +16,18 @@ const HASHED_WIDTH: usize = 512;
 
 /// Each text is embedded once.
 pub(crate) struct Features {
-    embedder: Option<Embedder>,
+    pub(super) embedder: Option<Embedder>,
     known: Mutex<HashMap<String, Vector>>,
 }
 
 impl Features {
     pub(crate) fn open(embedder: Option<&str>, device: &Device) -> Result<Self> {
         let embedder = embedder.map(|name| Embedder::open(name, device, say)).transpose()?;
-        Ok(Self { embedder, known: Mutex::default() })
+        Ok(Self::new(embedder))
+    }
+
+    pub(super) fn new(embedder: Option<Embedder>) -> Self {
+        Self { embedder, known: Mutex::default() }
     }
 
     pub(crate) fn of<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Result<Vec<Vector>> {

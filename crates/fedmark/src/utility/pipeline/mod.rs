@@ -12,6 +12,7 @@
 mod adapters;
 mod agent;
 mod aggregate;
+mod dense;
 mod features;
 mod game;
 mod grades;
@@ -45,6 +46,7 @@ use update::*;
 
 use self::agent::AgentRunner;
 
+pub(super) use self::dense::Dense;
 use crate::retrieval::Queries;
 use crate::round::{Attribution, Corpus, Plan, Question, QuestionSets, Round, Served, Utility};
 use crate::round::{Sets, Values};

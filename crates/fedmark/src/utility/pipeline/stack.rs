@@ -1,12 +1,11 @@
 //! A recipe's models, loaded once and shared by every coalition.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use core_compute::Device;
 use lm::Reader;
 
-use super::{AgentRunner, Aggregator, CachedReader, Features, Source, dot};
+use super::{AgentRunner, Aggregator, CachedReader, Features, Source};
 use crate::artifact::Content;
 use crate::contract::{Recipe, RetrieverKind, last_part};
 use crate::retrieval::{Index, Retriever, Search};
@@ -47,7 +46,7 @@ impl Stack {
 
     /// Makes it the round's utility and its retriever, where the settings ask for that.
     pub(crate) fn install(self: Arc<Self>, task: &Task, parts: &mut Parts) {
-        if self.recipe.retriever == RetrieverKind::Dense {
+        if self.recipe.retriever != RetrieverKind::Bm25 {
             parts.retriever = self.clone();
         }
         if task.questions.is_some() {
@@ -92,16 +91,8 @@ impl Stack {
     }
 }
 
-/// By the cosine of the embedder's vectors, where it is above zero.
 impl Retriever for Stack {
     fn index<'a>(&self, search: &Search<'a>) -> Result<Index<'a>> {
-        let vectors = self.features.of(search.normalised.iter().map(String::as_str))?;
-        let queries: HashMap<_, _> = search.normalised.iter().cloned().zip(vectors).collect();
-        let passages = self.features.of(search.passages.iter().map(|own| &*own.normalised))?;
-        Ok(Index::scored(passages.len(), move |query, first, scores| {
-            let Some(query) = queries.get(query) else { return };
-            let both = scores.iter_mut().zip(&passages[first..]);
-            both.for_each(|(score, passage)| *score = dot(passage, query).max(0.0).into());
-        }))
+        self.features.rank(search, self.recipe.retriever)
     }
 }

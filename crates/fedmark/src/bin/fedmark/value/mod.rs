@@ -1,10 +1,11 @@
-//! `fedmark value`: the Shapley values of a table or of a command's answers.
+//! `fedmark value`: the Shapley values of a table, of a command's answers, or of training rows.
 
 mod distributed;
 mod job;
 mod options;
 mod pool;
 mod results;
+mod rows;
 mod store;
 mod table;
 
@@ -22,11 +23,12 @@ use self::results::{DryRun, Results};
 use self::table::Table;
 use crate::{Done, output};
 
-/// Find each player's Shapley value in a game given as a table or as a command
+/// Find each player's Shapley value in a game given as a table or as a command, or each training row's
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("game").args(["table", "command"]).required(true))]
+#[command(group = clap::ArgGroup::new("game").args(["table", "command", "rows"]).required(true))]
 #[command(after_help = "Examples:\n  fedmark value --table game.csv\n  \
-    fedmark value --command 'python utility.py' --players 40 --calls 2000 --store calls.log")]
+    fedmark value --command 'python utility.py' --players 40 --calls 2000 --store calls.log\n  \
+    fedmark value --rows train.csv --valid valid.csv --label species")]
 pub(crate) struct Arguments {
     /// Records of `mask, value`; player i is present when bit i of the mask is set
     #[arg(long, value_name = "FILE", conflicts_with = "long_jobs")]
@@ -51,11 +53,17 @@ pub(crate) struct Arguments {
     estimator: options::Estimator,
     #[command(flatten)]
     long_jobs: job::Options,
+    #[command(flatten)]
+    training: rows::Options,
 }
 
 pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Done {
     let command = arguments.command.as_deref().unwrap_or_default();
-    if !ranks::is_first() {
+    if arguments.training.rows.is_some() && !ranks::is_first() {
+        return Ok(());
+    } else if let Some(results) = arguments.training.value()? {
+        return show(&results, arguments, common);
+    } else if !ranks::is_first() {
         return DistributedPool::new(command, arguments.long_jobs.limits(common.threads)).assist();
     }
     let names = arguments.names.as_deref().map(read_names).transpose()?;
@@ -100,9 +108,12 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: Device) -> Don
         let finished = found.and_then(|valuation| Ok((valuation, Some(job.finish()?))));
         finished.inspect_err(|_| job.abandon())?
     };
-    let results = Results::new(valuation, names, &settings, work);
+    show(&Results::new(valuation, names, &settings, work), arguments, common)
+}
+
+fn show(results: &Results, arguments: &Arguments, common: &Common) -> Done {
     // The values are printed first, so that a page that cannot be written does not lose them.
-    output::show(common, &results, || results.describe())?;
+    output::show(common, results, || results.describe())?;
     Ok(arguments.plot.iter().try_for_each(|path| files::write_atomic(path, results.page()))?)
 }
 

@@ -43,6 +43,9 @@ pub(super) struct Estimator {
     /// Each player's type: a grouping that also gives each type its own conformal width
     #[arg(long, value_name = "0,0,1", value_delimiter = ',')]
     types: Option<Vec<usize>>,
+    /// The parameters of `beta-shapley`; by default 16,1, which favours small coalitions
+    #[arg(long, value_name = "ALPHA,BETA", value_parser = numbers)]
+    beta: Option<Numbers>,
     /// How S3Val spreads calls over coalition sizes
     #[arg(long)]
     allocation: Option<Spread>,
@@ -92,6 +95,15 @@ impl Estimator {
         settings.types = self.types.clone();
         settings.groups = self.groups.iter().map(|labels| numbered(labels)).collect();
         settings.sketches = self.sketch.iter().map(|Numbers(sketch)| sketch.clone()).collect();
+        settings.beta = match self.beta.as_ref().map(|Numbers(both)| both.as_slice()) {
+            None => settings.beta,
+            Some(&[alpha, beta]) if self.method == Method::BetaShapley => (alpha, beta),
+            Some(_) => {
+                return Err(Failure::input(
+                    "--beta takes two numbers, as in 16,1, and goes with --method beta-shapley",
+                ));
+            }
+        };
         settings.allocation = match self.allocation {
             Some(Spread::Fixed) => Allocation::Fixed,
             Some(Spread::Pilot) => Allocation::Pilot,

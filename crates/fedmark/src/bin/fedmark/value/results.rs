@@ -12,7 +12,7 @@ const MAX_PLOTTED: usize = 200;
 
 #[derive(Serialize)]
 pub(super) struct Results {
-    method: Method,
+    method: &'static str,
     calls: usize,
     #[serde(flatten)]
     work: Option<Work>,
@@ -63,7 +63,44 @@ impl Results {
         let (kind, device, players) =
             (valuation.intervals, settings.device.to_string(), players.collect());
         let intervals = Intervals { kind, alpha: settings.alpha, assumes: kind.assumption() };
-        Self { method, calls, work, device, stopped_early, empty, full, intervals, players }
+        Self {
+            method: method.name(),
+            calls,
+            work,
+            device,
+            stopped_early,
+            empty,
+            full,
+            intervals,
+            players,
+        }
+    }
+
+    /// Of KNN-Shapley, which is exact and calls nothing.
+    pub(super) fn of_rows(values: Vec<(String, f64)>, full: f64) -> Self {
+        let player = |(id, value)| {
+            let mut estimate = PlayerValue::default();
+            (estimate.value, estimate.lower, estimate.upper) = (value, value, value);
+            Player { id, estimate }
+        };
+        let (kind, players) = (IntervalKind::Exact, values.into_iter().map(player).collect());
+        let intervals = Intervals {
+            kind,
+            alpha: Settings::default().alpha,
+            assumes: "Nothing was sampled: the values are exact.",
+        };
+        let device = Settings::default().device.to_string();
+        Self {
+            method: "knn",
+            calls: 0,
+            work: None,
+            device,
+            stopped_early: false,
+            empty: 0.0,
+            full,
+            intervals,
+            players,
+        }
     }
 
     pub(super) fn describe(&self) -> String {

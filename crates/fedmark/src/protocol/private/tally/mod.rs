@@ -92,6 +92,7 @@ impl<'a> Reader<'a> {
                 None => (self.stand_in(line), PassageText::Withheld(self.tally(line).into())),
             };
             Ok(Passage {
+                section: None,
                 client: 0,
                 normalised,
                 text,
