@@ -24,12 +24,17 @@ pub(crate) struct Blocks {
     pub(crate) is_heading: bool,
     /// Whether it keeps its spaces and line ends.
     pub(crate) is_code: bool,
+    /// Whether the next run is a superscript. After a digit, 10³ must not become 103.
+    pub(crate) is_raised: bool,
 }
 
 impl Blocks {
     /// Adds `text`, which starts on `line`, to the open block.
     pub(crate) fn push(&mut self, text: &str, line: usize) {
         let open = &mut self.open;
+        let is_power = open.text.ends_with(char::is_numeric)
+            && text.trim_start_matches(['-', '−']).starts_with(char::is_numeric);
+        open.text.extend((std::mem::take(&mut self.is_raised) && is_power).then_some('^'));
         for character in text.chars() {
             match character {
                 _ if open.text.is_empty() && character.is_whitespace() => {}

@@ -1,7 +1,7 @@
 //! HTML, as a stream of tags. No tree is built, so time and memory grow only with the text.
 
 use encoding_rs::{Encoding, UTF_8};
-use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer, naive_next_state};
 
 use crate::blocks::Lines;
 use crate::{Blocks, MAX_DEPTH, Reading, too_deep};
@@ -11,7 +11,7 @@ const BLOCKS: &str = "address article aside blockquote caption center dd details
     figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main menu nav ol option p pre section summary table tr ul";
 /// What they hold is not the page's own text.
 const UNREAD: &str =
-    "button iframe nav noframes noscript script select style svg template textarea title";
+    "del iframe nav noframes noscript script select style svg template textarea title";
 /// These have no end tag.
 const VOID: &str =
     "area base basefont br col embed frame hr img input link meta param source track wbr";
@@ -56,30 +56,46 @@ pub(crate) struct Page {
 
 impl Page {
     pub(crate) fn text(&mut self, text: &str, line: usize) {
-        if !self.open.last().is_some_and(|own| own.1) {
+        let is_anchor = |name: &str| name == "a" && ["¶", "#", "§", "🔗"].contains(&text.trim());
+        if !self.open.last().is_some_and(|own| own.1 || is_anchor(&own.0)) {
             self.blocks.push(text, line);
         }
     }
 
     /// One tag in the middle of Markdown's text. `<button>` or `<file>` is there more often a word
-    /// than an element, so it opens none.
-    pub(crate) fn inline(&mut self, tag: &str, line: usize) {
-        let name = tag.trim_start_matches(['<', '/']).split(|c: char| !c.is_alphanumeric()).next();
-        if name.is_some_and(|name| is_among(name, "br li p td th")) {
+    /// than an element, so it opens none, though it may close one.
+    pub(crate) fn inline(&mut self, tag: &str, line: usize) -> Result<(), String> {
+        let name = tag
+            .trim_start_matches(['<', '/'])
+            .split(|c: char| !c.is_alphanumeric())
+            .next()
+            .unwrap_or_default();
+        if tag.starts_with("</") && self.open.iter().any(|own| own.0 == name) {
+            return self.markup(tag, line);
+        } else if is_among(name, "br del li p td th") {
             self.text(" ", line);
         }
+        self.blocks.is_raised = tag == "<sup>";
+        Ok(())
     }
 
     pub(crate) fn markup(&mut self, html: &str, first_line: usize) -> Result<(), String> {
-        let (mut emitter, mut lines) =
+        let (emitter, mut lines) =
             (DefaultEmitter::<usize>::new_with_span(), Lines::new(html, first_line));
-        emitter.naively_switch_states(true);
-        for Ok(token) in Tokenizer::new_with_emitter(html, emitter) {
+        let mut tokens = Tokenizer::new_with_emitter(html, emitter);
+        while let Some(Ok(token)) = tokens.next() {
             match token {
                 Token::String(text) => {
                     self.text(&String::from_utf8_lossy(&text), lines.at(text.span.start))
                 }
-                Token::StartTag(tag) => self.start(&tag)?,
+                Token::StartTag(tag) => {
+                    // A script or a title holds no tags, unless it has closed itself as XHTML allows.
+                    naive_next_state(&tag.name)
+                        .filter(|_| !tag.self_closing)
+                        .into_iter()
+                        .for_each(|state| tokens.set_state(state));
+                    self.start(&tag)?;
+                }
                 Token::EndTag(tag) => {
                     let name = String::from_utf8_lossy(&tag.name);
                     self.open.truncate(
@@ -102,10 +118,12 @@ impl Page {
         };
         let is_unread = is_among(&name, UNREAD)
             || attribute("hidden").is_some_and(|how| how != "until-found")
-            || attribute("style")
-                .is_some_and(|style| style.replace(' ', "").contains("display:none"))
+            || attribute("style").is_some_and(|style| {
+                let style = style.to_lowercase().replace(' ', "");
+                style.contains("display:none") || style.contains("visibility:hidden")
+            })
             || has("role", "navigation search")
-            || has("class", "headerlink permalink navheader navfooter");
+            || has("class", "navheader navfooter");
 
         let is_block = is_among(&name, BLOCKS);
         let ends = |own: &str| {
@@ -128,7 +146,8 @@ impl Page {
     fn edge(&mut self, name: &str) -> Result<(), String> {
         match name {
             "br" => self.text("\n", 0),
-            "td" | "th" => self.text(" ", 0),
+            "td" | "th" | "s" | "strike" | "button" => self.text(" ", 0),
+            "sup" => self.blocks.is_raised = self.open.last().is_some_and(|own| own.0 == "sup"),
             _ if is_among(name, BLOCKS) => {
                 self.blocks.close()?;
                 let names = || self.open.iter().map(|own| own.0.as_bytes());

@@ -37,7 +37,7 @@ pub(crate) fn read(text: &str) -> Reading {
                     Event::Text(text) | Event::Code(text) => page.text(&text, line),
                     Event::SoftBreak | Event::HardBreak => page.text(" ", line),
                     Event::Html(more) => html += &more,
-                    Event::InlineHtml(tag) => page.inline(&tag, line),
+                    Event::InlineHtml(tag) => page.inline(&tag, line)?,
                     _ => {}
                 }
                 continue;
@@ -46,12 +46,8 @@ pub(crate) fn read(text: &str) -> Reading {
         depth = if is_start { depth + 1 } else { depth - 1 };
         match tag {
             _ if depth > MAX_DEPTH => return Err(too_deep()),
-            TagEnd::Emphasis
-            | TagEnd::Strong
-            | TagEnd::Strikethrough
-            | TagEnd::Link
-            | TagEnd::Image => {}
-            TagEnd::TableCell => page.text(" ", line),
+            TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link | TagEnd::Image => {}
+            TagEnd::TableCell | TagEnd::Strikethrough => page.text(" ", line),
             _ => {
                 let html = std::mem::take(&mut html);
                 page.markup(&html, line.saturating_sub(html.lines().count().saturating_sub(1)))?;

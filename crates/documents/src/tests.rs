@@ -122,6 +122,18 @@ fn a_pdf_gives_its_paragraphs_without_running_heads_or_broken_words() {
 }
 
 #[test]
+fn nothing_that_a_reader_sees_is_lost_or_run_together() {
+    let prices = [40, 55, 70].map(|price| format!("BT /F 10 Tf 50 780 Td (Fare: {price}) Tj 0 -60 Td (Pay) Tj 0 -12 Td (here) Tj 0 -300 Td (Thanks) Tj ET"));
+    assert_eq!(cut("a.pdf", pdf(&prices, ""))[0].matches(['F', 'T']).count(), 6);
+    assert_eq!(
+        cut("a.md", "<div hidden>\n\nold</div>\n\n10<sup>3</sup> for ~~40~~30"),
+        ["5: 10^3 for 40 30"]
+    );
+    let page = "<title/><script src='a.js'/><h2><a class=permalink>Why</a><button>pay?</button></h2>10<sup>3</sup> on the 1<sup>st</sup>: <del>40</del>30";
+    assert_eq!(cut("a.xhtml", page), ["1: Why pay?\n10^3 on the 1st: 30"]);
+}
+
+#[test]
 fn only_prose_that_breaks_off_in_its_sentences_is_wrapped() {
     let line = "the ferry leaves the northern pier at dawn and comes back\n";
     let prose = format!("Times\n-----\n\n{}at dusk.\n", line.repeat(3));

@@ -23,7 +23,7 @@ pub(crate) fn read(mut unpack: impl FnMut(&str, &mut Vec<u8>) -> Option<usize>) 
         let mut bytes = Vec::new();
         unpack(&format!("word/{name}.xml"), &mut bytes).map(|_| bytes)
     };
-    let headings = heading_styles(&part("styles").unwrap_or_default())?;
+    let [headings, hidden] = styles(&part("styles").unwrap_or_default())?;
     let body = part("document").or_else(|| part("document2"));
     let body = body.ok_or("it is not a Word document; save it again as .docx")?;
     let (mut blocks, mut paragraph) = (Blocks::default(), 0);
@@ -40,10 +40,10 @@ pub(crate) fn read(mut unpack: impl FnMut(&str, &mut Vec<u8>) -> Option<usize>) 
                     blocks.is_heading = headings.contains(&style) || is_heading(&style)
                 }
                 Step::Start("outlineLvl", level) => blocks.is_heading = is_outline(level),
-                Step::Start("r", _) => is_hidden = false,
-                Step::Start("vanish", value) => {
-                    is_hidden = !matches!(value.as_deref(), Some("0" | "false" | "off"))
-                }
+                Step::Start("r", _) => (is_hidden, blocks.is_raised) = (false, false),
+                Step::Start("rStyle", Some(style)) => is_hidden = hidden.contains(&style),
+                Step::Start("vertAlign", Some(place)) => blocks.is_raised = place == "superscript",
+                Step::Start("vanish", value) => is_hidden = is_on(value),
                 Step::Start("t", _) | Step::End("t") => is_text = matches!(step, Step::Start(..)),
                 Step::Start("tab" | "ptab" | "br" | "cr", _) => blocks.push(" ", paragraph),
                 Step::Start("noBreakHyphen", _) => blocks.push("-", paragraph),
@@ -56,12 +56,13 @@ pub(crate) fn read(mut unpack: impl FnMut(&str, &mut Vec<u8>) -> Option<usize>) 
     blocks.finish()
 }
 
-/// A style's id is in the author's language, but its name is in English.
-fn heading_styles(xml: &[u8]) -> Result<HashSet<String>, String> {
-    let (mut headings, mut style) = (HashSet::new(), None);
+/// The ids of the styles of headings, and of hidden text. An id is in the author's language, but its name is in English.
+fn styles(xml: &[u8]) -> Result<[HashSet<String>; 2], String> {
+    let (mut headings, mut hidden, mut style) = (HashSet::new(), HashSet::new(), None);
     walk(xml, |step| {
         match step {
             Step::Start("style", id) => style = id,
+            Step::Start("vanish", value) => hidden.extend(style.clone().filter(|_| is_on(value))),
             Step::Start("name", Some(name)) if is_heading(&name) => headings.extend(style.clone()),
             Step::Start("outlineLvl", level) => {
                 headings.extend(style.clone().filter(|_| is_outline(level)))
@@ -70,7 +71,11 @@ fn heading_styles(xml: &[u8]) -> Result<HashSet<String>, String> {
         }
         Ok(())
     })?;
-    Ok(headings)
+    Ok([headings, hidden])
+}
+
+fn is_on(value: Option<String>) -> bool {
+    !matches!(value.as_deref(), Some("0" | "false" | "off"))
 }
 
 fn is_heading(style: &str) -> bool {

@@ -48,6 +48,12 @@ def main(folder: Path) -> None:
     arrays.to_csv(folder / "arrays.csv", index=False)
     arrays.to_csv(folder / "arrays.tsv", index=False, sep="\t")
 
+    noon = pd.Series(pd.to_datetime(["2026-10-01 12:00"]))
+    times = {unit: noon.dt.as_unit(unit) for unit in ["ms", "us", "ns"]}
+    pd.DataFrame(times | {"utc": times["us"].dt.tz_localize("UTC")}).to_parquet(
+        folder / "times.parquet"
+    )
+
     for codec in ["gzip", "brotli", "zstd"]:
         write_liar(folder / f"liar-{codec}.parquet", codec)
 

@@ -24,6 +24,8 @@ pub(super) struct Line {
     pub(super) y: f64,
     /// Of the font that most of it is set in.
     pub(super) size: f64,
+    /// Whether it is in the top or the bottom fifth of the page.
+    pub(super) is_near_edge: bool,
 }
 
 /// One glyph as it was drawn.
@@ -61,7 +63,8 @@ pub(super) fn lines(pdf: &Pdf) -> (Vec<Vec<Line>>, usize) {
             Context::new(upright, whole, &cache, pdf.xref(), InterpreterSettings::default());
         typist.spans.clear();
         interpret_page(page, &mut context, &mut typist);
-        let lines = std::mem::take(&mut typist.lines).into_iter().map(line);
+        let lines =
+            std::mem::take(&mut typist.lines).into_iter().map(|marks| line(marks, height.into()));
         pages.push(lines.filter(|line| !line.text.is_empty()).collect());
     }
     (pages, typist.unknown)
@@ -93,7 +96,7 @@ impl Typist {
     }
 }
 
-fn line(mut marks: Vec<Mark>) -> Line {
+fn line(mut marks: Vec<Mark>, page_height: f64) -> Line {
     // Right-to-left text is drawn in any order. It is first put as it is seen, and then as it is read.
     let is_rtl = |text: &str| !text.is_ascii() && ParagraphBidiInfo::new(text, None).has_rtl();
     let has_rtl = marks.iter().any(|mark| is_rtl(&mark.text));
@@ -133,7 +136,12 @@ fn line(mut marks: Vec<Mark>) -> Line {
     }
     let middle = marks.len() / 2;
     let (_, usual, _) = marks.select_nth_unstable_by(middle, |a, b| a.size.total_cmp(&b.size));
-    Line { text, y: usual.start.y, size: usual.size }
+    Line {
+        text,
+        y: usual.start.y,
+        size: usual.size,
+        is_near_edge: !(0.2..0.8).contains(&(usual.start.y / page_height)),
+    }
 }
 
 fn combining(accent: char) -> Option<char> {

@@ -65,8 +65,8 @@ fn commonest(weighted: impl Iterator<Item = (f64, usize)>) -> f64 {
         / 2.0
 }
 
-/// Drops each page's highest and lowest lines if they are small or stand apart from its text, and other pages have the
-/// same there but for the digits. Where half the pages do, all lines at that height go.
+/// Drops each page's highest and lowest lines if they are small or stand apart from its text, and other pages
+/// have the same there but for the page's number. Where half the pages do, all lines at that height go.
 fn drop_margins(pages: &mut [Vec<Line>], body: f64, step: f64) {
     let margins = |page: &[Line]| {
         let heights = page.iter().map(|line| line.y.round() as i64).sorted().dedup().collect_vec();
@@ -78,26 +78,51 @@ fn drop_margins(pages: &mut [Vec<Line>], body: f64, step: f64) {
             heights.iter().rev().tuple_windows().next().filter(|(a, b)| is_apart(**a, **b));
         top.into_iter().chain(bottom).map(|own| *own.0).collect_vec()
     };
-    let key = |line: &Line, margins: &[i64]| {
-        let y = line.y.round() as i64;
-        let is_marginal = margins.contains(&y) && line.size <= HEADING * body;
-        is_marginal.then(|| (y, line.text.replace(|c: char| c.is_numeric() || c == ' ', "")))
-    };
     let margins = pages.iter().map(|page| margins(page)).collect_vec();
-    let keys = pages
-        .iter()
-        .zip(&margins)
-        .flat_map(|(page, margins)| page.iter().filter_map(|line| key(line, margins)));
-    let mut repeated = keys.counts();
+    let keys = |page: usize, line: &Line| {
+        let y = line.y.round() as i64;
+        let is_marginal =
+            margins[page].contains(&y) && line.size <= HEADING * body && line.is_near_edge;
+        Vec::from_iter(
+            is_marginal
+                .then(|| wordings(&line.text, page))
+                .into_iter()
+                .flatten()
+                .map(|own| (y, own)),
+        )
+    };
+    let lines = || {
+        pages
+            .iter()
+            .enumerate()
+            .flat_map(|(page, lines)| lines.iter().map(move |line| (page, line)))
+    };
+    let mut repeated = lines().flat_map(|(page, line)| keys(page, line)).counts();
     repeated.retain(|_, count| *count >= REPEATS.min(pages.len()).max(2));
-    let heights = repeated.iter().map(|((y, _), &count)| (*y, count)).into_grouping_map().sum();
-    let half = pages.len() / 2;
-    for (page, margins) in pages.iter_mut().zip(&margins) {
-        let runs = |key: (i64, String)| {
-            heights.get(&key.0).is_some_and(|&count| count > half) || repeated.contains_key(&key)
-        };
-        page.retain(|line| !key(line, margins).is_some_and(runs));
+    let repeats = lines().filter_map(|(page, line)| {
+        Some((keys(page, line).into_iter().find(|key| repeated.contains_key(key))?.0, page))
+    });
+    let (heights, half) = (repeats.unique().counts_by(|own| own.0), pages.len() / 2);
+    let runs = |key: &(i64, String)| {
+        heights.get(&key.0).is_some_and(|&count| count > half) || repeated.contains_key(key)
+    };
+    for (page, lines) in pages.iter_mut().enumerate() {
+        lines.retain(|line| !keys(page, line).iter().any(runs));
     }
+}
+
+/// A line as it stands, and with each of its numbers in turn counted from the `page`'s.
+fn wordings(text: &str, page: usize) -> Vec<String> {
+    let runs = Vec::from_iter(
+        text.as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+            .map(String::from_utf8_lossy),
+    );
+    let counted = |at: usize| {
+        let offset = runs[at].parse::<u32>().ok().map(|number| i64::from(number) - page as i64)?;
+        Some(format!("{}\0{offset}\0{}", runs[..at].concat(), runs[at + 1..].concat()))
+    };
+    (0..runs.len()).filter_map(counted).chain([text.to_owned()]).collect()
 }
 
 fn is_in_word(character: char) -> bool {

@@ -65,7 +65,11 @@ impl Session {
     /// The entries that `client` may read, in order.
     pub(crate) fn entries_of(&self, client: &str) -> Check<Vec<usize>> {
         let shared = [self.index].into_iter().chain(self.settled.as_ref().map(|own| own.at.index));
-        Ok(itertools::sorted(shared.chain(self.member(client)?.entries.clone())).collect())
+        let own = self
+            .departed
+            .get(client)
+            .map_or_else(|| self.member(client).map(|own| &own.entries), Ok)?;
+        Ok(itertools::sorted(shared.chain(own.clone())).collect())
     }
 }
 

@@ -9,7 +9,7 @@ use crate::artifact::Offer;
 use crate::contract::Contract;
 use crate::log::LEDGER_FILE;
 use crate::market::Market;
-use crate::protocol::{Billing, Card, Event, Manifest, Revaluation, Session, State};
+use crate::protocol::{Card, Event, Manifest, Revaluation, Session, State};
 use crate::round::Round;
 use crate::system::absolute;
 use crate::types::{Check, Digest, Error, Result, SecretKey, fault, is_default, require};
@@ -144,12 +144,10 @@ impl Market {
             });
             let remedy = "name the new period's in `task.candidates`, or void that round first";
             require!(!is_paid, Replayed, "round {} paid for this very log; {remedy}", card.round);
-            let chosen = |billing: &Billing| {
-                billing.period.filter(|_| billing.is_chosen && card.log.is_some())
-            };
-            if let Some((paid, _)) = chosen(&card.billing)
-                .zip(chosen(&self.billing))
-                .filter(|(paid, new)| paid.overlaps(*new))
+            if let Some(paid) = card
+                .billing
+                .days()
+                .filter(|_| card.log.is_some() && card.billing.overlaps(&self.billing))
             {
                 let remedy = "start `period` after that, void that round first, or keep another ledger for another log";
                 return Err(fault!(Replayed, "round {} paid for {paid}; {remedy}", card.round));

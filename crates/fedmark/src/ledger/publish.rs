@@ -94,7 +94,7 @@ pub(super) fn report(settlement: &Settlement, rejections: &[Rejection], billing:
             .paragraph("These looked wrong in the input, or were left out of it.");
         folded(section, &table, settlement.details.warnings.len());
     }
-    let Billing { payer, period, .. } = billing;
+    let (payer, period) = (&billing.payer, billing.days());
     let facts = payer
         .iter()
         .map(|payer| format!("The payer is {payer}."))

@@ -8,7 +8,6 @@ use report::{Mark, Page, Section, Table, Text};
 use super::{Change, Extract, Period, causes};
 use crate::page::{TERMS, figure, percent};
 use crate::payment::{Outcome, fixed};
-use crate::protocol::Billing;
 use crate::settlement::Finding;
 use crate::types::{Days, Money, day_at};
 
@@ -97,8 +96,8 @@ impl Period {
 
     fn headline(&self, section: &mut Section) {
         let (account, (opened, settled, _)) = (&self.account, self.account.stamps);
-        let (own, round, Billing { payer, period, .. }) =
-            (&account.statement, &account.settlement, &account.card.billing);
+        let (own, round) = (&account.statement, &account.settlement);
+        let (payer, period) = (&account.card.billing.payer, account.card.billing.days());
         let uses = own.uses.map(|uses| ("Uses", uses.to_string().into()));
         let minimum = (own.terms.minimum > 0).then(|| {
             ("Your minimum", figure(self.money(own.terms.minimum), round.currency.clone()))

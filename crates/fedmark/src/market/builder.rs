@@ -149,7 +149,7 @@ impl Builder {
         }
         let (settings, mut checked) = read_settings(self.file.as_deref(), &self)?;
         let export = read_export(&checked, &settings, &self)?;
-        let period = checked.period.or(export.as_ref().and_then(|own| own.days));
+        let times = export.as_ref().and_then(|own| own.times);
         if export.iter().flat_map(|own| &own.summary).any(|own| own.is_sampled) {
             checked.contract.value.uncertainty = Uncertainty::Queries;
         }
@@ -172,8 +172,8 @@ impl Builder {
         let billing = Billing {
             payer: rules.payer.clone(),
             contact: rules.contact.clone(),
-            period,
-            is_chosen: checked.period.is_some(),
+            period: checked.period,
+            times,
         };
         Ok(Market { billing, contract, seed, materials, public, rules, privacy, auditor, warnings })
     }

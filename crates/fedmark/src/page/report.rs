@@ -212,6 +212,9 @@ impl Settlement {
         let about = "A copy earns nothing, and a near-copy is valued after its original, as all are after any public text. The last \
                      column is what that order adds to a seller's contribution.";
         match touched.count() {
+            _ if self.contract.is_of_support() => section.paragraph(
+                "A passage that several sellers carry earns for the one whose copy was shown.",
+            ),
             _ if self.contract.rule().shares_copies => {
                 section.paragraph("Sellers that carry the same passage share what it earns.")
             }
@@ -299,7 +302,7 @@ fn withheld(section: &mut Section, clients: &[&Statement]) {
     }
     match count {
         0 => section.paragraph("No passage was withheld."),
-        _ => section.paragraph("These are neither valued nor served. Their sellers keep the rest, and are not fined.").listing(&table),
+        _ => folded(section.paragraph("These are neither valued nor served. Their sellers keep the rest, and are not fined."), &table, count),
     };
 }
 

@@ -4,6 +4,8 @@
 //! must be left out while it has its default, or earlier ledgers would no longer verify.
 
 use derive_more::Display;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::Contract;
@@ -50,8 +52,27 @@ pub(crate) struct Billing {
     pub(crate) payer: Option<String>,
     pub(crate) contact: Option<String>,
     pub(crate) period: Option<Days>,
-    /// Whether the operator chose the period. Otherwise it is the days that a log happens to touch.
-    pub(crate) is_chosen: bool,
+    /// The first and last times of the log that is paid for.
+    pub(crate) times: Option<[Timestamp; 2]>,
+}
+
+impl Billing {
+    /// The period, or else the days in UTC that the log touches.
+    pub(crate) fn days(&self) -> Option<Days> {
+        let day = |time: Timestamp| TimeZone::UTC.to_datetime(time).date();
+        self.period.or(self.times.map(|[first, last]| Days { from: day(first), to: day(last) }))
+    }
+
+    /// Whether the two pay for any of the same time. One log may begin at the instant that the other ends.
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        let is_before =
+            |a: [Timestamp; 2], b: [Timestamp; 2]| a[1] <= b[0] && a[0] < b[0] && a[1] < b[1];
+        self.period.zip(other.period).is_some_and(|(a, b)| a.overlaps(b))
+            || self
+                .times
+                .zip(other.times)
+                .is_some_and(|(a, b)| !is_before(a, b) && !is_before(b, a))
+    }
 }
 
 /// Which rules a round is bound to, beside their settings.

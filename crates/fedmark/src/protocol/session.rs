@@ -25,6 +25,8 @@ pub(crate) struct Session {
     pub(crate) manifests: Vec<Manifest>,
     /// Those that their sellers took back. They are not among `manifests`.
     pub(crate) withdrawn: Vec<Manifest>,
+    /// The entries of each seller that withdrew all that it had.
+    pub(crate) departed: HashMap<String, Vec<usize>>,
     /// In the order of their first manifests.
     pub(crate) members: Vec<Member>,
     numbers: HashMap<String, usize>,
@@ -69,6 +71,7 @@ impl Session {
             index,
             manifests: Vec::new(),
             withdrawn: Vec::new(),
+            departed: HashMap::new(),
             members: Vec::new(),
             numbers: HashMap::new(),
             reveal: None,
@@ -162,7 +165,8 @@ impl Session {
 
         let number = *self.numbers.entry(client.clone()).or_insert(self.members.len());
         if number == self.members.len() {
-            self.members.push(Member { name: client.clone(), ..Member::default() });
+            let entries = self.departed.remove(client).unwrap_or_default();
+            self.members.push(Member { name: client.clone(), entries, ..Member::default() });
         }
         let member = &mut self.members[number];
         member.artifacts.insert(artifact.clone(), (self.manifests.len(), false));
@@ -205,7 +209,11 @@ impl Session {
         self.withdrawn.push(manifest);
         let places = self.members.iter_mut().flat_map(|member| member.artifacts.values_mut());
         places.for_each(|(own, _)| *own -= usize::from(*own > place));
-        self.members.retain(|member| !member.artifacts.is_empty());
+        self.departed.extend(
+            self.members
+                .extract_if(.., |own| own.artifacts.is_empty())
+                .map(|own| (own.name, own.entries)),
+        );
         self.members.sort_by_cached_key(|member| member.artifacts.values().map(|own| own.0).min());
         self.numbers = self.members.iter().map(|member| member.name.clone()).zip(0..).collect();
         Ok(())

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::{Artifact, Client};
+use crate::ledger::now;
 use crate::market::Market;
 use crate::protocol::Materials;
 use crate::round::{Corpus, Task};
@@ -41,6 +42,17 @@ impl Artifact {
     pub fn check(&self, service: Option<&Client>, round: Option<usize>) -> Result<Review> {
         let card =
             service.map(|service| service.notice(round)).transpose()?.map(|notice| notice.card);
+        if let Some((service, card)) = service.zip(card.as_ref()) {
+            let is_open = card.round == service.head.rounds
+                && !service.head.settled
+                && card.closes.is_none_or(|time| now() < time);
+            require!(
+                is_open,
+                Late,
+                "round {} takes no more submissions; wait for the next",
+                card.round
+            );
+        }
         let contract =
             card.as_ref().map_or_else(Market::usual_contract, |card| Ok(card.pricing.clone()))?;
         let (offer, left_out) = self.offer(&contract, card.as_ref())?;

@@ -1,9 +1,9 @@
 //! The days that a round pays for.
 
 use derive_more::Display;
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
 /// Both days are included.
@@ -21,9 +21,9 @@ impl Days {
     }
 }
 
-/// The day in `zone` of a time as logs write it: in ISO 8601, or as a count since 1970 of seconds, or of
+/// In `zone`, a time as logs write it: in ISO 8601, or as a count since 1970 of seconds, or of
 /// their thousandths, millionths or billionths. A time with no offset is taken to be in that zone.
-pub(crate) fn day_of(time: &str, zone: &TimeZone) -> Option<Date> {
+pub(crate) fn logged_time(time: &str, zone: &TimeZone) -> Option<ZonedDateTime> {
     let time = time.trim();
     let counted = || {
         let count: f64 = time.parse().ok()?;
@@ -32,13 +32,11 @@ pub(crate) fn day_of(time: &str, zone: &TimeZone) -> Option<Date> {
             .map(|unit| count / unit)
             .into_iter()
             .find(|own| (1e8..1e11).contains(own))?;
-        Timestamp::from_second(seconds as i64).ok()
+        Timestamp::from_millisecond((1e3 * seconds) as i64).ok()
     };
     let instant = counted().or_else(|| time.replace(" UTC", "Z").replace(" +", "+").parse().ok());
-    instant
-        .map(|own| zone.to_datetime(own))
-        .or_else(|| time.parse::<DateTime>().ok())
-        .map(DateTime::date)
+    let instant = instant.or_else(|| zone.to_timestamp(time.parse::<DateTime>().ok()?).ok())?;
+    Some(instant.to_zoned_datetime(zone.clone()))
 }
 
 /// The day in UTC of a ledger's time.
@@ -67,10 +65,14 @@ mod tests {
             "1790807400.25",
             "20261001",
         ] {
-            assert_eq!(day_of(time, &zone), Some(jiff::civil::date(2026, 10, 1)), "{time}");
+            assert_eq!(
+                logged_time(time, &zone).map(|own| own.date()),
+                Some(jiff::civil::date(2026, 10, 1)),
+                "{time}"
+            );
         }
         for time in ["01/10/2026", "46296", "yesterday", ""] {
-            assert_eq!(day_of(time, &zone), None, "{time}");
+            assert_eq!(logged_time(time, &zone).map(|own| own.date()), None, "{time}");
         }
     }
 }

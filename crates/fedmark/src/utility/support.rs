@@ -3,6 +3,8 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use crate::retrieval::{Support, text_hash};
 use crate::round::{Attribution, Corpus, Credit, Plan, Served, Sets, Utility, Values};
 use crate::settlement::{Counts, PassageValue, Quality};
@@ -13,10 +15,27 @@ pub(super) struct BySupport;
 impl Utility for BySupport {
     fn attribute<'a>(&'a self, corpus: &'a Corpus) -> Result<Attribution<'a>> {
         let support = support(corpus);
-        let shares: HashMap<_, _> = support.passages.iter().copied().collect();
-        let share =
-            |passage: usize| shares.get(&text_hash(corpus.passages[passage])).unwrap_or(&0.0);
-        let mut passages = corpus.traced(|passage, _, part| part * share(passage));
+        let of_text = support
+            .passages
+            .iter()
+            .map(|((client, text), value)| (*text, (client, *value)))
+            .into_group_map();
+        // Each holder has what was logged for it. Only what was logged for one that gives way, as a copier does, is shared.
+        let mut passages = corpus.traced(|passage, place, part| {
+            let logged =
+                of_text.get(&text_hash(corpus.passages[passage])).map_or(&[][..], Vec::as_slice);
+            let holders: HashMap<_, _> = corpus
+                .holders(passage)
+                .map(|(copy, _)| &corpus.round.clients[copy.client].id)
+                .zip(0..)
+                .collect();
+            let owed = |&(client, value): &(&String, f64)| match holders.get(client) {
+                Some(&own) => f64::from(own == place) * value,
+                None => part * value,
+            };
+            logged.iter().map(owed).sum()
+        });
+        passages.iter_mut().for_each(|own| own.is_shared = false);
         for (client, own) in corpus.round.clients.iter().enumerate() {
             for (document, &value) in support.documents.get(&own.id).into_iter().flatten() {
                 passages.push(PassageValue {

@@ -43,7 +43,7 @@ fn ragas() -> String {
     })
 }
 
-/// A retriever within a retriever, which finds a passage too many; a reranker; a draft; and the answer.
+/// A retriever within a retriever, and one beside it; a reranker that drops what `idle` has; a draft; and the answer.
 fn spans(query: &str, time: String, answer: &str) -> Vec<Value> {
     let documents = |list: &str, count| {
         let all = PASSAGES
@@ -66,8 +66,14 @@ fn spans(query: &str, time: String, answer: &str) -> Vec<Value> {
     };
     let reply = |text| json!({"llm.output_messages.0.message.content": text});
     vec![
-        span(2, Some("1"), "RETRIEVER", documents("retrieval.documents", 4)),
+        span(6, Some("1"), "RETRIEVER", documents("retrieval.documents", 4)),
         span(1, Some("0"), "RETRIEVER", documents("retrieval.documents", 4)),
+        span(
+            2,
+            Some("0"),
+            "RETRIEVER",
+            json!({"input.value": "Other words", "retrieval.documents": [{"document.content": answer.to_uppercase(), "document.id": "idle.example/2"}]}),
+        ),
         span(3, Some("0"), "RERANKER", documents("reranker.output_documents", 3)),
         span(5, Some("0"), "LLM", reply(answer)),
         span(4, Some("0"), "LLM", reply("Rye bread comes fresh.")),
@@ -135,6 +141,28 @@ fn every_layout_of_one_log_pays_the_same() {
 }
 
 #[test]
+fn a_passage_earns_for_the_copy_that_was_shown_as_often_as_it_was() {
+    let desk = market();
+    let row = |url, answer| {
+        json!({"query": "When?", "answer": answer, "url": url, "text": PASSAGES[0].1, "score": 1})
+            .to_string()
+            + "\n"
+    };
+    let rows = row(PASSAGES[0].0, json!("At dawn.")).repeat(4)
+        + &row(PASSAGES[1].0, json!("At dawn."))
+        + &row(PASSAGES[1].0, json!({}));
+    desk.write("log.jsonl", rows);
+    let result = desk.json("run . task.candidates=log.jsonl");
+    // A row for each result does not tell that the bakery's copy was shown alone.
+    assert_eq!(paid(&result), ["87.50", "12.50", "0.00"]);
+    assert!(result["warnings"].to_string().contains("line 6: left out for having no answer"));
+    assert_eq!(
+        paid(&desk.json("run . task.candidates=log.jsonl risk.originals=['harbour']")),
+        ["100.00", "0.00", "0.00"]
+    );
+}
+
+#[test]
 fn a_period_is_paid_for_once_and_stands_on_the_statement() {
     let desk = market();
     desk.write("log.jsonl", ragas());
@@ -146,6 +174,11 @@ fn a_period_is_paid_for_once_and_stands_on_the_statement() {
     };
     assert_eq!(paid(&desk.json(&run("01 02", ""))), ["100.00", "0.00", "0.00"]);
     desk.fails(&run("02 30", "--round 2"), 2, "round 1 paid for 2026-10-01 to 2026-10-02");
+    desk.fails(
+        "run . task.candidates=log.jsonl --out l --round 2",
+        2,
+        "round 1 paid for 2026-10-01",
+    );
     desk.fails(&run("10 20", "--round 2"), 2, "it runs from 2026-10-01 to 2026-10-31");
     assert_eq!(paid(&desk.json(&run("03 30", "--round 2"))), ["50.00", "50.00", "0.00"]);
 

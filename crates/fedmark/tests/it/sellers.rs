@@ -57,6 +57,7 @@ fn a_withdrawn_artifact_is_as_if_it_had_never_come() {
         !bazaar.path(&format!("l/private/round-1/{}.json", commitment.as_str().unwrap())).exists()
     );
     assert_eq!(service.submit(&first).0, 409);
+    assert_eq!(bazaar.json(&bazaar.by("copycat", "receipts"))["receipts"][2], receipt);
 
     bazaar.fails(&bazaar.by("bakery", "withdraw"), 2, "horoscopes.txt, bakery.csv");
     bazaar.json(&bazaar.by("bakery", "withdraw --artifact horoscopes.txt"));
@@ -72,6 +73,11 @@ fn a_withdrawn_artifact_is_as_if_it_had_never_come() {
         (vec!["harbour".into(), "bakery".into()], vec![Value::from("1.00"); 2])
     );
     bazaar.fails(&bazaar.by("harbour", "withdraw"), 2, "is closed");
+    bazaar.fails(
+        &format!("check m/sellers/harbour.txt --url {}", service.url),
+        2,
+        "no more submissions",
+    );
     assert_eq!(bazaar.json("verify l")["rounds"][0]["replayed"], true);
 
     let verified = bazaar.json(&format!("verify {receipt} --key operator.pub"));

@@ -5,11 +5,13 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use parquet::basic::Compression;
+use parquet::basic::{Compression, LogicalType};
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader, SerializedPageReader};
+use parquet::record::Field;
+use parquet::schema::types::TypePtr;
 use serde_json::Value;
 
 use super::Sink;
@@ -48,9 +50,15 @@ fn decode(path: &Path, is_kept: bool, each: Sink<Value>) -> Result<()> {
         return Err(too_many(path));
     }
     // The sizes above count a value once, however many rows repeat it.
-    let mut bytes = 0;
+    let columns = reader.metadata().file_metadata().schema().get_fields().iter();
+    let is_zoneless = |own: &&TypePtr| matches!(own.get_basic_info().logical_type_ref(), Some(LogicalType::Timestamp(time)) if !time.is_adjusted_to_u_t_c);
+    let (zoneless, mut bytes) =
+        (Vec::from_iter(columns.filter(is_zoneless).map(|own| own.name())), 0);
     for (row, number) in reader.get_row_iter(None).map_err(unreadable)?.zip(1..) {
-        let row = row.map_err(unreadable)?.to_json_value();
+        let mut row = row.map_err(unreadable)?.to_json_value();
+        for name in &zoneless {
+            row[name] = without_zone(row[name].take());
+        }
         bytes += if is_kept { row.to_string().len() as u64 } else { 0 };
         if bytes > MAX_FILE_BYTES {
             return Err(too_large(path, MAX_FILE_BYTES));
@@ -58,6 +66,13 @@ fn decode(path: &Path, is_kept: bool, each: Sink<Value>) -> Result<()> {
         each(number, row)?;
     }
     Ok(())
+}
+
+/// The decoder gives every time as one in UTC, and one in nanoseconds as their count.
+fn without_zone(time: Value) -> Value {
+    let time =
+        time.as_i64().map_or(time, |count| Field::TimestampMicros(count / 1000).to_json_value());
+    time.as_str().map_or(Value::Null, |text| text.trim_end_matches(" +00:00").into())
 }
 
 /// A file may lie about its sizes, and the decoder believes it. So the codecs that can grow a

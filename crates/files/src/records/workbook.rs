@@ -82,7 +82,7 @@ fn decode(path: &Path, bytes: Bytes, fields: &[&str], each: Sink<Cell>) -> Resul
     if *known == 0 {
         return Err(no_header(path, *header, names.first().map_or("", |own| &own.1), fields));
     } else if let Some((_, other, ..)) =
-        headers.iter().find(|own| own.0 == *known && own.1 != *sheet)
+        headers.iter().find(|own| 2 * own.0 >= *known && own.1 != *sheet)
     {
         let message =
             format!("the sheets {sheet:?} and {other:?} could both be meant; hide or delete one");

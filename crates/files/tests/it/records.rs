@@ -243,6 +243,15 @@ fn what_pandas_and_pyarrow_write_is_read_within_the_limits() {
             assert_eq!(rows(&format!("{codec}-{version}.parquet")).unwrap(), expected, "{codec}");
         }
     }
+    for (name, time) in
+        &files::read_rows(folder.path().join("times.parquet"), &[]).unwrap()[0].value
+    {
+        let time = time.as_str().unwrap();
+        assert!(
+            time.starts_with("2026-10-01 12:00:00") && time.contains('+') == (name == "utc"),
+            "{name}: {time}"
+        );
+    }
     // Their rows lack `messages`, so this refusal comes before any row is read.
     for codec in ["gzip", "brotli", "zstd"] {
         let refusal = rows(&format!("liar-{codec}.parquet")).unwrap_err().to_string();

@@ -53,31 +53,46 @@ impl Results {
             ))?,
             None => self.queries.push((row, HashMap::new())),
         }
-        let (key, score) = ((context.client.clone(), context.source.clone(), text), context.score);
+        let (key, score) = (
+            (context.client.as_deref().map(name_key), context.source.clone(), text),
+            context.score,
+        );
         let (known, rows) = self.queries[number].1.entry(key).or_insert((context, 0));
         (known.score, *rows) = (known.score.max(score), *rows + 1);
         Ok(())
     }
 
     /// In the order of their first rows. `is_orderless` breaks ties by the texts' hashes.
-    pub(super) fn into_requests(self, is_orderless: bool) -> impl Iterator<Item = Request> {
-        self.queries.into_iter().map(move |(request, results)| {
-            // A log that holds a query many times repeats its results as often.
-            let rows = results.iter().map(|((client, source, text), own)| {
-                ((client.as_deref().map(name_key), source, text), own.1)
-            });
-            let times = rows.into_grouping_map().sum().into_values().max().unwrap_or(1);
-            let weight = if times > 1 {
-                Some(request.weight.unwrap_or(1.0) * f64::from(times))
-            } else {
-                request.weight
-            };
+    ///
+    /// A log that holds a query many times repeats its results as often. If `is_of_uses`, a result that has fewer
+    /// rows than another was shown less often, and so is in only some of the query's requests.
+    pub(super) fn into_requests(
+        self,
+        is_orderless: bool,
+        is_of_uses: bool,
+    ) -> impl Iterator<Item = Request> {
+        self.queries.into_iter().flat_map(move |(request, results)| {
             let results = results
                 .into_iter()
-                .map(|((.., text), (own, _))| ((is_orderless.then_some(text.0), own.line), own));
-            let ranked =
-                results.sorted_by(|a, b| b.1.score.total_cmp(&a.1.score).then(a.0.cmp(&b.0)));
-            Request { weight, contexts: ranked.map(|own| own.1).collect(), ..request }
+                .map(|((.., text), own)| ((is_orderless.then_some(text.0), own.0.line), own));
+            let ranked = results
+                .sorted_by(|a, b| b.1.0.score.total_cmp(&a.1.0.score).then(a.0.cmp(&b.0)))
+                .map(|own| own.1)
+                .collect_vec();
+            let mut levels = ranked.iter().map(|own| own.1).sorted().dedup().collect_vec();
+            levels.drain(..if is_of_uses { 0 } else { levels.len() - 1 });
+            let shown = |(below, level): (u32, u32)| {
+                let contexts =
+                    ranked.iter().filter(|own| own.1 > below).map(|own| own.0.clone()).collect();
+                let times = f64::from(level - below);
+                let weight = if times > 1.0 {
+                    Some(request.weight.unwrap_or(1.0) * times)
+                } else {
+                    request.weight
+                };
+                Request { weight, contexts, ..request.clone() }
+            };
+            [0].into_iter().chain(levels).tuple_windows().map(shown).collect_vec()
         })
     }
 }

@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
 
 use super::{Catalogues, Purpose, Reading, Request, Sample, Sources, Tally};
-use crate::types::{Days, Digest, day_of, normalise};
+use crate::types::{Days, Digest, logged_time, normalise};
 
 /// The most queries in a sample whose size the settings do not give.
 const MAX_SAMPLE: usize = 2000;
@@ -36,6 +37,8 @@ pub(super) struct Intake<'a> {
     pub(super) sample: Sample,
     /// From the earliest time to the latest, in the period or not.
     pub(super) days: Option<Days>,
+    /// The first and the last in the period.
+    pub(super) times: Option<[Timestamp; 2]>,
     /// The contexts that have a text, and the most of one request.
     pub(super) contexts: u64,
     pub(super) widest: usize,
@@ -72,6 +75,7 @@ impl<'a> Intake<'a> {
             tally,
             sample,
             days: None,
+            times: None,
             contexts: 0,
             widest: 0,
             blank: None,
@@ -80,18 +84,24 @@ impl<'a> Intake<'a> {
 
     pub(super) fn is_in_period(&mut self, request: &Request) -> Result<bool, String> {
         let Reading { period, zone, log, .. } = self.reading;
-        let day = request.time.as_deref().and_then(|time| day_of(time, zone));
+        let time = request.time.as_deref().and_then(|time| logged_time(time, zone));
+        let day = time.as_ref().map(ZonedDateTime::date);
         if let Some(day) = day {
             let Days { from, to } = self.days.unwrap_or(Days { from: day, to: day });
             self.days = Some(Days { from: from.min(day), to: to.max(day) });
         }
-        match (period.filter(|_| log.fields.time.as_deref() != Some("")), day, &request.time) {
+        let is_in = match (period.filter(|_| log.fields.time.as_deref() != Some("")), day, &request.time) {
             (None, ..) => Ok(true),
             (Some(Days { from, to }), Some(day), _) => Ok((from..=to).contains(&day)),
             (.., Some(time)) => Err(format!("`{}` is not a time; write one such as 2026-10-01T09:30:00Z", files::one_line(time, 60))),
             _ => Err("it has no time, so it cannot be placed in the `period`; name its field in `log.fields.time`, \
                       or set that to \"\" if the whole log lies in the period".into()),
+        }?;
+        if let Some(time) = time.filter(|_| is_in).map(|own| own.timestamp()) {
+            let [first, last] = self.times.unwrap_or([time; 2]);
+            self.times = Some([first.min(time), last.max(time)]);
         }
+        Ok(is_in)
     }
 
     pub(super) fn skip(&mut self, line: usize) {

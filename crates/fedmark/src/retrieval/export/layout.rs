@@ -86,6 +86,11 @@ impl Fields {
             .any(|name| files::same_name(name, column))
     }
 
+    pub(super) fn is_result(&self, row: &Row) -> bool {
+        let has = |own, usual| find(row, own, usual).next().is_some();
+        self.contexts.is_none() && has(&self.score, &["score"]) && has(&self.text, &["text"])
+    }
+
     /// If the row has a list of contexts.
     pub(super) fn nested(&self, line: usize, row: &Row) -> Result<Option<Request>, String> {
         let Some(items) = find(row, &self.contexts, CONTEXTS).next() else { return Ok(None) };

@@ -23,6 +23,7 @@ use flat::Results;
 use intake::Intake;
 pub(crate) use intake::{LogSummary, times};
 use itertools::Itertools;
+use jiff::Timestamp;
 use layout::{Context, Request, as_text, list};
 use sample::Sample;
 pub(crate) use settings::*;
@@ -32,7 +33,7 @@ pub(crate) use support::Support;
 use support::Tally;
 
 use super::{Queries, Query};
-use crate::types::{Days, as_line};
+use crate::types::as_line;
 
 pub(crate) struct Export {
     pub(crate) path: PathBuf,
@@ -42,8 +43,8 @@ pub(crate) struct Export {
     /// Unless `queries` are all that it has.
     pub(crate) summary: Option<LogSummary>,
     pub(crate) support: Option<Support>,
-    /// The days of its first and last times, if it has any.
-    pub(crate) days: Option<Days>,
+    /// Its first and last times in the period, if it has any.
+    pub(crate) times: Option<[Timestamp; 2]>,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -53,7 +54,7 @@ impl Export {
         let mut intake = Intake::new(reading)?;
         let is_flat = stream(path, reading, &mut intake)?;
         let mut warnings = check(path, reading, &intake)?;
-        let Intake { mut catalogues, mut summary, tally, sample, days, widest, .. } = intake;
+        let Intake { mut catalogues, mut summary, tally, sample, times, widest, .. } = intake;
 
         let affordable = match &reading.purpose {
             Purpose::Asking { affordable: Some(size) } if !is_flat => size(widest),
@@ -74,9 +75,12 @@ impl Export {
         warnings.extend(
             catalogues.warnings.iter().map(|(line, text)| Error::at(path, *line, text).to_string()),
         );
-        let (path, catalogues, days) =
-            (path.to_owned(), catalogues.finish(), days.filter(|_| !is_flat));
-        Ok(Self { path, catalogues, rankings, queries, summary, support, days, warnings })
+        let (path, catalogues, times) = (
+            path.to_owned(),
+            catalogues.finish(),
+            times.filter(|_| !is_flat || reading.period.is_some()),
+        );
+        Ok(Self { path, catalogues, rankings, queries, summary, support, times, warnings })
     }
 
     /// Its own queries, for a market that lists none.
@@ -132,9 +136,15 @@ fn stream(path: &Path, reading: &Reading, intake: &mut Intake) -> Result<bool> {
         &|column| fields.is_numeric(column),
         &mut |line, row| {
             let here = |message| fault((line, message));
-            if let Some(request) = fields.nested(line, &row).map_err(here)? {
+            // A result's row may have further columns of any name.
+            let row_of_many = Some(&row).filter(|row| !fields.is_result(row));
+            if let Some(request) =
+                row_of_many.map_or(Ok(None), |row| fields.nested(line, row)).map_err(here)?
+            {
                 take(intake, request)?;
-            } else if let Some(requests) = traces.take(line, &row, fields) {
+            } else if let Some(requests) =
+                row_of_many.and_then(|row| traces.take(line, row, fields))
+            {
                 requests.into_iter().try_for_each(|request| take(intake, request))?;
             } else {
                 match fields.flat(line, &row).map_err(here)? {
@@ -158,7 +168,7 @@ fn stream(path: &Path, reading: &Reading, intake: &mut Intake) -> Result<bool> {
     if is_flat && reading.log.sample.is_none() && intake.summary.queries == 0 {
         intake.sample = Sample::new(usize::MAX, reading.seed);
     }
-    for mut request in results.into_requests(reading.is_orderless) {
+    for mut request in results.into_requests(reading.is_orderless, is_support) {
         request.contexts.truncate(if is_support { reading.top_k } else { usize::MAX });
         intake.take(request).map_err(fault)?;
     }
@@ -188,6 +198,14 @@ fn check(path: &Path, reading: &Reading, intake: &Intake) -> Result<Vec<String>>
             ),
         );
         warnings.push(if count == *contexts { return Err(unmapped) } else { unmapped });
+    }
+    if let Some((line, count)) = tally.unanswered {
+        warnings.push(note(
+            Some(line),
+            format!(
+                "left out for having no answer as text, so it earns nothing (such queries: {count})"
+            ),
+        ));
     }
     if tally.unscreened > 0 {
         let cause = "it has more passages than are kept in memory";

@@ -5,7 +5,9 @@ use std::path::Path;
 
 use files::{Error, Result};
 use itertools::Itertools;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::types::{client_name, name_key};
 
@@ -92,10 +94,14 @@ impl Sources {
     }
 }
 
-/// Without what does not change a place: a URL's scheme, `www.` and the case of its host, and how a path
+/// Without what does not change a place: a URL's scheme, `www.` and the case of its host, its escapes, and how a path
 /// parts its folders.
 fn plain(source: &str) -> String {
-    let source = source.trim().replace('\\', "/").replace("%20", " ");
+    let source = percent_decode_str(source.trim())
+        .decode_utf8_lossy()
+        .nfc()
+        .collect::<String>()
+        .replace('\\', "/");
     let (scheme, rest) = source.split_once("://").unwrap_or(("", source.trim_start_matches("./")));
     let (host, path) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
     match &*scheme.to_lowercase() {
@@ -120,6 +126,7 @@ mod tests {
             ("C:\\docs\\c", "c"),
             ("pub-", "d"),
             ("/srv/e", "e"),
+            ("example.org/café", "f"),
         ];
         let owners =
             rows.into_iter().map(|(prefix, client)| (plain(prefix), client.into())).collect();
@@ -131,6 +138,7 @@ mod tests {
             ("https://example.org/blog/1", "b"),
             ("C:/docs/c/1.pdf", "c"),
             ("pub-17", "d"),
+            ("https://example.org/caf%C3%A9/1", "f"),
             ("file:///srv/e/é.md", "e"),
             ("https://example.org.uk/1", ""),
             ("https://example.org.uk/2", ""),

@@ -5,7 +5,7 @@
 //! until the file has moved well past them.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::{replace, take};
 
 use files::Row;
@@ -203,7 +203,7 @@ fn documents(
 
 /// A retriever within another is part of that one. Its answer is the last reply before the next retrieval,
 /// within the nearest step that has one, or else the output of the nearest step that has that. A reranker
-/// in between says what the model was shown.
+/// in between says what the model was shown. Retrievals that serve one reply are one request.
 fn requests(mut spans: Vec<Span>) -> Vec<Request> {
     spans.sort_by(|a, b| (a.start.len(), &a.start, &a.id).cmp(&(b.start.len(), &b.start, &b.id)));
     // An exporter that tries again writes a span twice.
@@ -228,6 +228,10 @@ fn requests(mut spans: Vec<Span>) -> Vec<Request> {
         above(at).for_each(|id| steps.entry(id).or_default().push(at));
     }
 
+    let found = spans.iter().filter_map(|span| {
+        if let Role::Retriever { contexts, .. } = &span.role { Some(contexts) } else { None }
+    });
+    let retrieved: HashSet<&str> = found.flatten().map(|own| &*own.text).collect();
     let request = |(at, span): (usize, &Span)| {
         let Role::Retriever { query, contexts } = &span.role else { return None };
         let later = |id: &str| {
@@ -238,37 +242,52 @@ fn requests(mut spans: Vec<Span>) -> Vec<Request> {
             step.iter()
                 .skip_while(|&&own| is_request(own))
                 .take_while(|&&own| !is_request(own))
-                .map(|&own| &spans[own].role)
+                .copied()
         };
-        let reply = |id| {
-            later(id)
-                .filter_map(|own| if let Role::Reply(text) = own { Some(text) } else { None })
-                .last()
+        let reply = |id| later(id).filter(|&own| matches!(spans[own].role, Role::Reply(_))).last();
+        let output =
+            |id| places.get(id).copied().filter(|&own| matches!(spans[own].role, Role::Output(_)));
+        let reply = above(at).find_map(reply);
+        let answer = match reply.or_else(|| above(at).find_map(output)).map(|own| &spans[own].role)
+        {
+            Some(Role::Reply(text) | Role::Output(text)) => Some(text.clone()),
+            _ => None,
         };
-        let output = |id| if let Some(Role::Output(text)) = role(id) { Some(text) } else { None };
-        let answer = above(at).find_map(reply).or_else(|| above(at).find_map(output)).cloned();
-        let reranked = above(at)
-            .take(1)
-            .flat_map(later)
-            .filter_map(|own| if let Role::Reranker(kept) = own { Some(kept) } else { None });
+        // One that rewrites its texts says nothing of whose they were.
+        let reranked = above(at).take(1).flat_map(later).filter_map(|own| match &spans[own].role {
+            Role::Reranker(kept) if kept.iter().all(|own| retrieved.contains(&*own.text)) => {
+                Some(kept)
+            }
+            _ => None,
+        });
         let is_from_here = |own: &&Context| contexts.iter().any(|found| found.text == own.text);
-        let shown = reranked
-            .map(|kept| kept.iter().filter(is_from_here).cloned().collect_vec())
-            .filter(|kept| !kept.is_empty())
-            .last();
+        let kept = reranked.map(|kept| kept.iter().filter(is_from_here).cloned().collect_vec());
+        let contexts = kept
+            .reduce(|earlier, last| if last.is_empty() { earlier } else { last })
+            .unwrap_or_else(|| contexts.clone());
         let (query, time) = (
             query.clone().unwrap_or_default(),
             Some(span.start.clone()).filter(|own| !own.is_empty()),
         );
-        let request = Request {
-            line: span.line,
-            query,
-            answer,
-            time,
-            contexts: shown.unwrap_or_else(|| contexts.clone()),
-            ..Request::default()
-        };
-        (!contexts.is_empty() && !is_within(at)).then_some(request)
+        Some((
+            reply.unwrap_or(at),
+            Request { line: span.line, query, answer, time, contexts, ..Request::default() },
+        ))
     };
-    spans.iter().enumerate().filter_map(request).collect()
+    let outermost = spans.iter().enumerate().filter(|own| is_request(own.0) && !is_within(own.0));
+    let served = BTreeMap::from_iter(outermost.filter_map(request).into_group_map());
+    let joined = served.into_values().filter_map(|group| {
+        let mut request = group.into_iter().reduce(|mut first, next| {
+            first.contexts.extend(next.contexts);
+            first
+        })?;
+        let distinct =
+            request.contexts.into_iter().unique_by(|own| (own.source.clone(), own.text.clone()));
+        request.contexts = distinct
+            .zip(0..)
+            .map(|(own, rank)| Context { score: -f64::from(rank), ..own })
+            .collect();
+        Some(request)
+    });
+    joined.collect()
 }

@@ -42,8 +42,8 @@ pub(crate) struct Support {
     pub(crate) unanswered: usize,
     /// The share that any passage supports, whoever owns it.
     pub(crate) mean: f64,
-    /// Of the passages that were kept, by the hashes of their texts.
-    pub(crate) passages: Vec<(Digest, f64)>,
+    /// Of the passages that were kept, by logged client and the hash of the text.
+    pub(crate) passages: Vec<((String, Digest), f64)>,
     /// Of the others, by client and document.
     pub(crate) documents: BTreeMap<String, BTreeMap<String, f64>>,
 }
@@ -55,17 +55,20 @@ pub(super) struct Tally {
     weight: f64,
     /// By a context's client and text: its place in `sums.passages`, and what it [`supports`].
     kept: HashMap<u64, (usize, Vec<u32>)>,
-    places: HashMap<Digest, usize>,
     bytes: usize,
     documents: usize,
     /// How many contexts came after no more could be kept.
     pub(super) unscreened: u64,
+    /// The first line of a query with no answer, and how many there are.
+    pub(super) unanswered: Option<(usize, usize)>,
 }
 
 impl Tally {
     /// A context with no client takes its share, which nobody is paid for.
     pub(super) fn add(&mut self, request: &Request, catalogues: &mut Catalogues) {
-        let Some(answer) = &request.answer else { return self.sums.unanswered += 1 };
+        let Some(answer) = &request.answer else {
+            return self.unanswered.get_or_insert((request.line, 0)).1 += 1;
+        };
         let (mut keys, mut others) = (Vec::new(), HashMap::new());
         for context in &request.contexts {
             let key = hash((&context.client, &context.title, &context.text));
@@ -79,14 +82,12 @@ impl Tally {
                 context.text
             ));
             let has_room = self.kept.len() < MAX_KEPT.0 && self.bytes < MAX_KEPT.1;
-            match has_room.then(|| catalogues.stock(context)).flatten() {
-                Some(text) => {
-                    let place = *self.places.entry(text).or_insert(self.sums.passages.len());
-                    self.sums
-                        .passages
-                        .extend((place == self.sums.passages.len()).then_some((text, 0.0)));
+            match has_room.then(|| context.client.clone().zip(catalogues.stock(context))).flatten()
+            {
+                Some(passage) => {
                     self.bytes += context.text.len();
-                    self.kept.insert(key, (place, held));
+                    self.kept.insert(key, (self.sums.passages.len(), held));
+                    self.sums.passages.push((passage, 0.0));
                 }
                 None => _ = others.insert(key, held),
             }
@@ -124,7 +125,8 @@ impl Tally {
     }
 
     pub(super) fn finish(self) -> Support {
-        let Self { mut sums, weight, .. } = self;
+        let Self { mut sums, weight, unanswered, .. } = self;
+        sums.unanswered = unanswered.map_or(0, |own| own.1);
         let documents = sums.documents.values_mut().flat_map(BTreeMap::values_mut);
         sums.passages
             .iter_mut()
