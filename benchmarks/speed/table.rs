@@ -77,7 +77,7 @@ fn lines(all: &[Measured]) -> Vec<Line<'_>> {
 impl Line<'_> {
     fn work(&self) -> String {
         let precision = match (self.row.work, self.ours.side.precision) {
-            (Work::Marginals { .. }, _) => "f64",
+            (Work::Marginals { .. } | Work::Knn { .. }, _) => "f64",
             (_, Precision::Bf16) => "bf16",
             _ => "f32",
         };

@@ -80,7 +80,8 @@ impl Index<'_> {
         let Ranks::Scored(score) = &self.ranks else {
             return self.listed(query).into_iter().flatten().copied().take(k).collect();
         };
-        *scores = vec![0.0; self.passages];
+        scores.clear();
+        scores.resize(self.passages, 0.0);
         score(query, 0, scores);
         let mut found = Vec::from_iter(scores.iter().copied().zip(0..).filter(|own| own.0 > 0.0));
         if found.len() > k {
@@ -88,7 +89,8 @@ impl Index<'_> {
             found.truncate(k);
         }
         found.sort_unstable_by(|&a, &b| by_rank(a, b));
-        found.into_iter().map(|(_, passage)| passage).collect()
+        // Collected anew, since `found` has room for the whole corpus.
+        found.iter().map(|own| own.1).collect()
     }
 }
 
@@ -118,6 +120,7 @@ mod tests {
             let top = index.top("a b", k, &mut scores);
             let mut sorted: Vec<usize> = (0..texts.len()).filter(|&p| scores[p] > 0.0).collect();
             sorted.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+            prop_assert!(top.capacity() <= k);
             prop_assert_eq!(&index.ranked("a b"), &sorted);
             prop_assert_eq!(&top[..], &sorted[..k.min(sorted.len())]);
 

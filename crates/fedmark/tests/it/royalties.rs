@@ -284,5 +284,5 @@ fn the_guide_takes_scifact_through_two_quarters_to_statements() {
     assert_eq!(reported.iter().sum::<u64>(), oracle.books().requests);
     oracle.assert_nothing_paid_twice();
     assert_eq!(desk.path("ledger/statements").read_dir().unwrap().count(), 40);
-    assert!(desk.read("ledger/statements/round-2-press-07.html").contains("Since round 1"));
+    assert!(desk.read("ledger/statements/round-2-press-07.html").contains("Round 1, as settled"));
 }
