@@ -19,11 +19,13 @@ pub(crate) struct Service {
 impl Service {
     /// None if it ends before it listens.
     pub(crate) fn start(mut serve: Command) -> Option<Self> {
+        let has_tls = serve.get_args().any(|word| word == "--tls-cert");
+        let scheme = if has_tls { "https" } else { "http" };
         let child = serve.args(["--port", "0", "--json"]).stdout(Stdio::piped()).spawn().unwrap();
         let mut service = Self { child, url: String::new() };
         let line = BufReader::new(service.child.stdout.take().unwrap()).lines().next()?.unwrap();
         service.url = serde_json::from_str::<Value>(&line).unwrap()["url"].as_str().unwrap().into();
-        assert!(service.url.contains("://127.0.0.1:"));
+        assert!(service.url.starts_with(&format!("{scheme}://127.0.0.1:")));
         Some(service)
     }
 

@@ -150,6 +150,5 @@ fn a_manual_has_the_same_sentences_as_a_pdf_and_as_html() {
 
     let counts = &desk.json("run . artifacts.0.path=policy.pdf.gz --preview")["quality"]["queries"];
     println!("{counts}");
-    // The rest run from one page to the next, past its footnotes.
     assert!(queries.len() > 1000 && counts["unsold"].as_u64().unwrap() * 50 < queries.len() as u64);
 }

@@ -17,7 +17,6 @@ use super::{Context, Fields, Request, as_text, list};
 /// A trace is complete once spans that take this much memory have followed its last.
 const WINDOW: usize = 48 << 20;
 
-#[derive(Default)]
 struct Span {
     line: usize,
     id: String,
@@ -27,7 +26,6 @@ struct Span {
     role: Role,
 }
 
-#[derive(Default)]
 enum Role {
     Retriever {
         query: Option<String>,
@@ -38,7 +36,6 @@ enum Role {
     Reply(String),
     /// What any other step gave, if that is plain text.
     Output(String),
-    #[default]
     Other,
 }
 
@@ -48,7 +45,6 @@ pub(super) struct Traces {
     fresh: HashMap<String, Vec<Span>>,
     stale: HashMap<String, Vec<Span>>,
     bytes: usize,
-    pub(super) spans: usize,
 }
 
 impl Traces {
@@ -125,7 +121,6 @@ impl Traces {
                 Role::Reply(text) | Role::Output(text) => text.len(),
                 Role::Other => 0,
             };
-        self.spans += 1;
         let (parent, start) = (
             first(&["parent_id", "parent_span_id"]),
             first(&["start_time", "start_time_unix_nano"]),
@@ -213,13 +208,8 @@ fn requests(mut spans: Vec<Span>) -> Vec<Request> {
         let parent = |id: &&str| spans[*places.get(id)?].parent.as_deref();
         std::iter::successors(spans[at].parent.as_deref(), parent).take(spans.len())
     };
-    let role = |id: &str| places.get(id).map(|&at| &spans[at].role);
-    let is_within = |at| {
-        above(at).any(
-            |id| matches!(role(id), Some(Role::Retriever { contexts, .. }) if !contexts.is_empty()),
-        )
-    };
     let is_request = |at: usize| matches!(&spans[at].role, Role::Retriever { contexts, .. } if !contexts.is_empty());
+    let is_within = |at| above(at).any(|id| places.get(id).is_some_and(|&own| is_request(own)));
     let mut steps = HashMap::<&str, Vec<usize>>::new();
     let matters = |&at: &usize| {
         is_request(at) || matches!(spans[at].role, Role::Reply(_) | Role::Reranker(_))

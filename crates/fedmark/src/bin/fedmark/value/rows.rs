@@ -113,14 +113,15 @@ impl Options {
                 let value = files::field(&row, column).ok_or_else(|| {
                     fault(format!("`{column}` is missing or empty; give it a number"))
                 })?;
-                let remedy = if *width == 1 {
-                    "a number; give it one, or remove the column".into()
-                } else {
-                    format!("a list of {width} numbers; give it one")
-                };
                 let found = numbers(value).filter(|own| own.len() == *width);
-                data.features
-                    .extend(found.ok_or_else(|| fault(format!("`{column}` is not {remedy}")))?);
+                data.features.extend(found.ok_or_else(|| {
+                    fault(match width {
+                        1 => {
+                            format!("`{column}` is not a number; give it one, or remove the column")
+                        }
+                        _ => format!("`{column}` is not a list of {width} numbers; give it one"),
+                    })
+                })?);
             }
             let is_new =
                 |name: &str| data.columns.iter().all(|own| !files::same_name(&own.0, name));
