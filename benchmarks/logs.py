@@ -74,7 +74,7 @@ def write_log(path: Path, sentences: list[str], queries: int, is_distinct: bool)
 
 
 def scale(program: str, folder: Path, sentences: list[str], queries: int) -> None:
-    """The log goes through a pipe, since ten million queries are 12 GB."""
+    """The log goes through a pipe, so that it takes no room on disk."""
     rows = "".join(f"p{number}.example,p{number}\n" for number in range(PUBLISHERS))
     (folder / "sources.csv").write_text("prefix,client\n" + rows)
     (folder / "log.jsonl").unlink()
