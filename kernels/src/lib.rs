@@ -18,5 +18,6 @@ pub mod cpu;
 pub mod decoder;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+pub mod quantised;
 mod spread;
 pub mod twin;

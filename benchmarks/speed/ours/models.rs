@@ -19,8 +19,8 @@ fn source(order: &Order) -> Result<Source> {
 
 /// The weights that every token meets, and those of the output matrix.
 fn weights(shape: Shape) -> [f64; 2] {
-    let table = shape.vocabulary * shape.width;
-    [shape.weights() - table * if shape.tied { 1 } else { 2 }, table].map(|count| count as f64)
+    [shape.weights() - shape.table_weights(), shape.vocabulary * shape.width]
+        .map(|count| count as f64)
 }
 
 /// The check is the log-probability of the likeliest token after each of some prefixes.

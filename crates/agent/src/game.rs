@@ -1,16 +1,18 @@
 //! An episode in progress: what to ask next, and what a reply does.
 
+use std::borrow::Cow;
+
 use envs::{Env, Tool};
 
-use crate::policy::{Ask, Reply};
 use crate::prompt::{self, Briefing};
-use crate::{Context, End, Episode, Form, Rules, Start, Turn, calls, reply};
+use crate::{Ask, Context, End, Episode, Form, Reply, Rules, Start, Turn, calls, reply};
 
 /// What a tool call that was not carried out is answered with.
 const UNKNOWN_CALL: &str = "Error: this is not a valid call of one of your tools.";
 const SURPLUS_CALL: &str = "Error: not run, since there are too many calls.";
 
-pub(crate) struct Game {
+pub(crate) struct Game<'r> {
+    rules: Cow<'r, Rules>,
     pub env: Box<dyn Env>,
     pub observation: String,
     pub end: Option<End>,
@@ -23,24 +25,31 @@ pub(crate) struct Game {
     turns: Vec<Turn>,
 }
 
-impl Game {
-    pub(crate) fn new(start: &Start, rules: &Rules) -> Result<Self, End> {
-        let env = start.env()?;
-        let (briefing, tools) = (Briefing::new(&*env, rules), env.tools());
+impl<'r> Game<'r> {
+    pub(crate) fn new(start: &Start, rules: &'r Rules) -> Result<Self, End> {
+        let (env, rules) = (start.env()?, rules.for_task(start.task));
+        let (briefing, tools) = (Briefing::new(&*env, &rules), env.tools());
         let (observation, names, choices, turns, end) = Default::default();
-        let mut game = Self { env, observation, end, briefing, tools, names, choices, turns };
-        game.look(rules);
+        let mut game =
+            Self { rules, env, observation, end, briefing, tools, names, choices, turns };
+        game.look();
         Ok(game)
     }
 
-    fn look(&mut self, rules: &Rules) {
+    /// Whether another reply is due.
+    pub(crate) fn is_live(&self) -> bool {
+        self.end.is_none() && self.turns.len() < self.rules.turns
+    }
+
+    fn look(&mut self) {
         (self.observation, self.names) = (self.env.observation(), self.env.actions());
-        let constrained = rules.prompt.constrained && rules.prompt.reply == Form::Tags;
+        let constrained = self.rules.prompt.constrained && self.rules.prompt.reply == Form::Tags;
         let choices = if constrained { self.env.choices() } else { None };
         self.choices = choices.filter(|choices| !choices.is_empty());
     }
 
-    pub(crate) fn ask(&self, start: &Start, rules: &Rules) -> Ask<'_> {
+    pub(crate) fn ask(&self, start: &Start) -> Ask<'_> {
+        let rules = &*self.rules;
         let extended = self.turns.last().filter(|_| rules.prompt.context == Context::Full);
         let most = rules.per_turn().min(prompt::actions_left(&self.turns, rules));
         Ask {
@@ -53,7 +62,8 @@ impl Game {
     }
 
     /// Records the turn and carries out its actions. The error is how the episode ended.
-    pub(crate) fn act(&mut self, reply: Reply, rules: &Rules) -> Result<(), End> {
+    pub(crate) fn act(&mut self, reply: Reply) -> Result<(), End> {
+        let rules = &*self.rules;
         let (thought, written) = reply::read(&reply.text, &rules.prompt);
         let form = rules.prompt.reply;
         let taken = written.iter().take(rules.per_turn());
@@ -88,7 +98,7 @@ impl Game {
             turn.results.resize(written.len(), SURPLUS_CALL.into());
         }
         self.turns.push(turn);
-        outcome.map(|()| self.look(rules))
+        outcome.map(|()| self.look())
     }
 
     fn step(&mut self, action: String, turn: &mut Turn) -> Result<(), End> {

@@ -3,9 +3,8 @@
 use lm::{Error, Sample, Tokenizer};
 
 use crate::context::Prompt;
-use crate::policy::{Answer, Ask, Reply};
 use crate::reply::{ANSWER_END, THINK, write_reply};
-use crate::{Context, End, Form, Prompting, context};
+use crate::{Answer, Ask, Context, End, Form, Prompting, Reply, context};
 
 /// Shows some text, and gives the reply; `None` to stop playing.
 pub type Console<'a> = dyn Fn(&str) -> Option<String> + Sync + 'a;
@@ -39,7 +38,7 @@ impl Person<'_> {
         };
         let Some(tokenizer) = self.tokenizer.filter(|_| self.sees_template) else {
             let text = answer(&(as_messages(ask, prompt) + opening));
-            return Ok(text.map(|text| Reply { text, ..Reply::default() }).ok_or(End::Left));
+            return Ok(text.map(Reply::new).ok_or(End::Left));
         };
         let Prompt { tokens, .. } = ask.prompt(tokenizer, prompt.opening())?;
         let (seen, start) = (ask.earlier.map_or(0, <[u32]>::len), tokens.len());

@@ -1,18 +1,17 @@
 //! Who writes the replies: a local model, a model behind an endpoint, a script or a person.
 
-use core_compute::Seed;
 use endpoint::Client;
 use envs::Env;
-use lm::{Error, Model, Passes, Sample, Tokenizer, Watch};
-use rayon::prelude::*;
+use lm::{Error, Model, Passes, Sample, Tokenizer};
 
 use crate::answers::Answers;
 use crate::context::Prompt;
+use crate::generator::OneByOne;
+use crate::local::Local;
 use crate::person::Person;
-use crate::prompt::Chat;
 use crate::reply::{self, ANSWER, THINK, THINK_END};
-use crate::speaker::Speaker;
-use crate::{Console, End, Prompting, context, served};
+use crate::served::Served;
+use crate::{Answer, Ask, Console, End, Generator, Prompting, Reply, context};
 
 /// Writes a whole reply, given the episode's place in the batch, the turn and the environment.
 pub type Script<'a> = dyn Fn(usize, usize, &dyn Env) -> String + Sync + 'a;
@@ -57,90 +56,27 @@ impl<'a> Policy<'a> {
     pub fn person_as(tokenizer: &'a Tokenizer, console: &'a Console<'a>) -> Self {
         Self(Kind::Person(Person { tokenizer: Some(tokenizer), sees_template: false, console }))
     }
-}
 
-/// A request for one reply.
-pub(crate) struct Ask<'a> {
-    pub chat: Chat,
-    /// The tokens so far, if this turn extends them by the messages since the last reply.
-    pub earlier: Option<&'a [u32]>,
-    /// The names that the answer is limited to, and how many it may give.
-    pub names: Option<(&'a [String], usize)>,
-    pub seed: Seed,
-    /// What a script replies.
-    pub scripted: String,
-}
-
-impl Ask<'_> {
-    /// The context, up to where the model writes after `prefill`.
-    pub(crate) fn prompt(
+    /// The generator for one batch of episodes.
+    pub(crate) fn generator(
         &self,
-        tokenizer: &Tokenizer,
-        prefill: &'static str,
-    ) -> Result<Prompt, Error> {
-        let (chat, variables) = (&self.chat, &self.chat.variables);
-        match self.earlier {
-            Some(earlier) => Prompt::extend(tokenizer, earlier, chat.latest(), variables, prefill),
-            None => Prompt::begin(tokenizer, &chat.messages, variables, prefill),
-        }
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Reply {
-    /// From its opening, whoever wrote that.
-    pub text: String,
-    pub cut_off: bool,
-    pub sample: Sample,
-    pub start: usize,
-}
-
-/// A reply, or why this episode gets none.
-pub(crate) type Answer = Result<Reply, End>;
-
-/// A policy during one batch of episodes.
-pub(crate) enum Player<'a> {
-    Model(Box<Speaker<'a>>),
-    Endpoint { client: &'a Client, temperature: f32 },
-    Script { tokenizer: &'a Tokenizer, answers: Answers<'a> },
-    Person(Person<'a>),
-}
-
-impl<'a> Player<'a> {
-    pub(crate) fn new(policy: &Policy<'a>, prompt: &'a Prompting) -> Result<Self, Error> {
-        Ok(match policy.0 {
-            Kind::Model { model, passes } => {
-                Self::Model(Box::new(Speaker::new(model, passes, prompt)?))
+        prompt: &'a Prompting,
+    ) -> Result<Box<dyn Generator + 'a>, Error> {
+        Ok(match self.0 {
+            Kind::Model { model, passes } => Box::new(Local::new(model, passes, prompt)?),
+            Kind::Endpoint { client, temperature } => {
+                Box::new(Served { client, temperature, prompt })
             }
-            Kind::Endpoint { client, temperature } => Self::Endpoint { client, temperature },
             Kind::Script { tokenizer, .. } => {
-                Self::Script { tokenizer, answers: Answers::new(tokenizer) }
+                let mut answers = Answers::new(tokenizer);
+                Box::new(OneByOne(move |ask: &Ask| record(tokenizer, &mut answers, ask, prompt)))
             }
-            Kind::Person(person) => Self::Person(person),
+            Kind::Person(person) => Box::new(OneByOne(move |ask: &Ask| person.reply(ask, prompt))),
         })
     }
-
-    pub(crate) fn reply(
-        &mut self,
-        asks: &[Ask],
-        prompt: &Prompting,
-        watch: &Watch,
-    ) -> Result<Vec<Answer>, Error> {
-        match self {
-            Self::Model(speaker) => speaker.reply(asks, watch),
-            Self::Endpoint { client, temperature } => Ok(asks
-                .par_iter()
-                .map(|ask| served::reply(client, *temperature, ask, prompt))
-                .collect()),
-            Self::Script { tokenizer, answers } => {
-                asks.iter().map(|ask| record(tokenizer, answers, ask, prompt)).collect()
-            }
-            Self::Person(person) => asks.iter().map(|ask| person.reply(ask, prompt)).collect(),
-        }
-    }
 }
 
-/// Lays a script's reply out as a `Speaker` would have.
+/// Lays a script's reply out as a model would have sampled it.
 fn record(
     tokenizer: &Tokenizer,
     answers: &mut Answers,

@@ -3,9 +3,9 @@
 use lm::{Error, Message, Tokenizer, Watch};
 
 use crate::game::Game;
-use crate::policy::{Ask, Kind, Player};
+use crate::policy::Kind;
 use crate::spread::Spread;
-use crate::{End, Episode, Policy, Rules, Start, prompt};
+use crate::{Ask, End, Episode, Generator, Policy, Rules, Script, Start, prompt};
 
 /// Plays one episode for each start, in step, so that a model answers them as a batch and keeps
 /// one cache for them all. Environments act in parallel, and are all open at once: give no more
@@ -24,26 +24,48 @@ pub fn play_watched(
     starts: &[Start],
     watch: &Watch,
 ) -> Result<Vec<Episode>, Error> {
-    let (mut player, spread) = (Player::new(policy, &rules.prompt)?, Spread::of(starts));
+    let script = if let Kind::Script { script, .. } = policy.0 { Some(script) } else { None };
+    play_turns((&mut *policy.generator(&rules.prompt)?, script), rules, starts, watch)
+}
+
+/// [`play`], with replies from a generator of your own.
+pub fn play_with(
+    generator: &mut dyn Generator,
+    rules: &Rules,
+    starts: &[Start],
+) -> Result<Vec<Episode>, Error> {
+    play_turns((generator, None), rules, starts, &|_| Ok(()))
+}
+
+fn play_turns(
+    (generator, script): (&mut dyn Generator, Option<&Script>),
+    rules: &Rules,
+    starts: &[Start],
+    watch: &Watch,
+) -> Result<Vec<Episode>, Error> {
+    let spread = Spread::of(starts);
     let mut games = spread.map(starts.iter().collect(), |start| Game::new(start, rules));
-    for turn in 0..rules.turns {
+    for turn in 0.. {
         let live =
             games.iter_mut().enumerate().filter_map(|(i, game)| Some((i, game.as_mut().ok()?)));
-        let live: Vec<_> = live.filter(|(_, game)| game.end.is_none()).collect();
+        let live: Vec<_> = live.filter(|(_, game)| game.is_live()).collect();
         if live.is_empty() {
             break;
         }
-        let ask = |(index, game): &(usize, &mut Game)| match policy.0 {
-            Kind::Script { script, .. } => script(*index, turn, &*game.env),
-            _ => String::new(),
-        };
-        let asks = live
-            .iter()
-            .map(|entry| Ask { scripted: ask(entry), ..entry.1.ask(&starts[entry.0], rules) });
+        let asks = live.iter().map(|(index, game)| Ask {
+            scripted: script.map(|script| script(*index, turn, &*game.env)).unwrap_or_default(),
+            ..game.ask(&starts[*index])
+        });
         watch(0)?;
-        let replies = player.reply(&asks.collect::<Vec<_>>(), &rules.prompt, watch)?;
+        let replies = generator.reply(&asks.collect::<Vec<_>>(), watch)?;
+        if replies.len() != live.len() {
+            let (given, asked) = (replies.len(), live.len());
+            return Err(Error::Request(format!(
+                "a generator gave {given} answers to {asked} asks"
+            )));
+        }
         spread.map(live.into_iter().zip(replies).collect(), |((_, game), reply)| {
-            game.end = reply.and_then(|reply| game.act(reply, rules)).err();
+            game.end = reply.and_then(|reply| game.act(reply)).err();
         });
     }
     let unplayed = |end: End| Episode { turns: Vec::new(), end, metrics: Vec::new() };
@@ -58,7 +80,7 @@ pub fn opening_tokens(
     start: &Start,
 ) -> Result<Option<[usize; 2]>, Error> {
     let Ok(game) = Game::new(start, rules) else { return Ok(None) };
-    let (mut ask, opening) = (game.ask(start, rules), rules.prompt.opening());
+    let (mut ask, opening) = (game.ask(start), rules.prompt.opening());
     let whole = ask.prompt(tokenizer, opening)?.tokens.len();
     ask.chat.messages = vec![Message::new("user", prompt::request(&[], &game.observation, rules))];
     ask.earlier = Some(&[]);

@@ -1,5 +1,8 @@
 //! How long an episode may be, and what the model is shown.
 
+use std::borrow::Cow;
+
+use envs::Task;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
@@ -33,6 +36,14 @@ impl Default for Rules {
 impl Rules {
     /// The most that settings may give as `turns`.
     pub const MOST_TURNS: usize = 1000;
+
+    /// These rules, under the task's own limits.
+    pub fn for_task(&self, task: &dyn Task) -> Cow<'_, Self> {
+        let (limits, mut rules) = (task.limits(), Cow::Borrowed(self));
+        limits.turns.inspect(|&turns| rules.to_mut().turns = turns);
+        limits.actions_per_episode.inspect(|&actions| rules.to_mut().actions_per_episode = actions);
+        rules
+    }
 
     /// The most actions in one reply. Raw text is always one.
     pub fn per_turn(&self) -> usize {
@@ -69,6 +80,9 @@ pub struct Prompting {
     pub context_turns: usize,
     /// Where a free reply or thought is cut.
     pub reply_tokens: usize,
+    /// Strings that end a free reply or a thought. A reply in plain text ends before the string,
+    /// and one in tags or tool calls after it.
+    pub stop: Vec<String>,
     /// An episode whose prompt reaches this many tokens, or the model's own limit, ends there.
     pub context_tokens: usize,
 }
@@ -86,6 +100,7 @@ impl Default for Prompting {
             context: Context::Full,
             context_turns: 1,
             reply_tokens: 400,
+            stop: Vec::new(),
             context_tokens: 3600,
         }
     }
@@ -96,6 +111,15 @@ impl Prompting {
     pub fn thinks(&self) -> bool {
         let is_off = self.template.get("enable_thinking") == Some(&Value::Bool(false));
         self.reply == Form::Tags && self.think && !is_off
+    }
+
+    /// Ends `text` at its first stop string, and says whether it has one.
+    pub(crate) fn cut_at_stop(&self, text: &mut String) -> bool {
+        let found =
+            self.stop.iter().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at)));
+        let end =
+            found.min().map(|(end, start)| if self.reply == Form::Text { start } else { end });
+        end.map(|end| text.truncate(end)).is_some()
     }
 
     /// What is written for the model at the start of its reply.

@@ -2,18 +2,36 @@
 
 use chat::{Message, calls};
 use endpoint::{Client, Request};
+use lm::{Error, Watch};
+use rayon::prelude::*;
 use serde_json::json;
 
-use crate::policy::{Answer, Ask, Reply};
 use crate::prompt::Chat;
-use crate::{End, Prompting};
+use crate::{Answer, Ask, End, Generator, Prompting, Reply};
 
-pub(crate) fn reply(client: &Client, temperature: f32, ask: &Ask, prompt: &Prompting) -> Answer {
+#[derive(Clone, Copy)]
+pub(crate) struct Served<'a> {
+    pub client: &'a Client,
+    pub temperature: f32,
+    pub prompt: &'a Prompting,
+}
+
+impl Generator for Served<'_> {
+    fn reply(&mut self, asks: &[Ask], _: &Watch) -> Result<Vec<Answer>, Error> {
+        Ok(asks.par_iter().map(|ask| reply(*self, ask)).collect())
+    }
+}
+
+/// Servers leave a stop string out of a reply, and some refuse one, so the reply is cut here.
+fn reply(Served { client, temperature, prompt }: Served, ask: &Ask) -> Answer {
     let mut request = Request::new(messages(&ask.chat), prompt.reply_tokens);
     (request.temperature, request.seed) = (temperature, ask.seed.bits());
     (request.tools, request.template) = (ask.chat.tools().cloned(), prompt.template.clone());
     match client.complete_within_context(&request) {
-        Ok(said) => Ok(Reply { text: said.text, cut_off: said.cut_off, ..Reply::default() }),
+        Ok(mut said) => {
+            let has_stopped = prompt.cut_at_stop(&mut said.text);
+            Ok(Reply { cut_off: said.cut_off && !has_stopped, ..Reply::new(said.text) })
+        }
         Err(error) if error.is_too_long() => Err(End::TooLong),
         Err(error) => Err(End::fault(error.reason(), &error)),
     }

@@ -43,6 +43,13 @@ impl Seed {
         self.0
     }
 
+    /// A seed drawn from this one, whose [`bits`](Self::bits) leave `remainder` when divided by
+    /// `divisor`. They are below `2³⁰ + divisor`, so that a 31-bit seed can keep that remainder.
+    #[must_use]
+    pub const fn with_remainder(self, remainder: u64, divisor: u64) -> Self {
+        Self((self.0 >> 34) / divisor * divisor + remainder)
+    }
+
     /// The start of this node's stream.
     pub fn stream(self) -> Stream {
         Stream::seed_from_u64(self.0)

@@ -34,6 +34,17 @@ pub trait Task: Send + Sync {
         None
     }
 
+    /// The number of training problems, if they are a list from which `Instance::Train(seed)` takes
+    /// number `seed.bits() % rows`. A run can then go through them in epochs.
+    fn rows(&self) -> Option<usize> {
+        self.problems()?.rows()
+    }
+
+    /// Limits on this task's episodes, in place of the run's.
+    fn limits(&self) -> Limits {
+        Limits::default()
+    }
+
     /// What the episodes played so far suggest is wrong with the settings.
     fn warning(&self) -> Option<String> {
         None
@@ -61,6 +72,21 @@ pub trait Problems {
 
     /// Those that training draws from, if they are a list.
     fn training(&self) -> HashSet<u64>;
+
+    /// See [`Task::rows`].
+    fn rows(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// How long one task's episodes may be. What is `None` is left to the run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Replies in an episode.
+    pub turns: Option<usize>,
+    /// Actions executed in an episode.
+    pub actions_per_episode: Option<usize>,
 }
 
 /// One episode.

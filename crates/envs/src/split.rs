@@ -196,6 +196,10 @@ impl<T: Problem> Problems for Split<T> {
     fn training(&self) -> HashSet<u64> {
         self.listed_training().iter().map(T::family).collect()
     }
+
+    fn rows(&self) -> Option<usize> {
+        Some(self.listed_training().len()).filter(|&rows| rows > 0)
+    }
 }
 
 /// Says so if these episodes end before a validation file does.

@@ -10,10 +10,16 @@ pub(crate) struct MicroBatch<'s> {
     pub nodes: Vec<Node>,
     pub tokens: Vec<u32>,
     pub allowed: Vec<Option<&'s [u32]>>,
+    /// The number of the episode that it belongs to.
+    pub episodes: Vec<usize>,
 }
 
-/// A sample, and its tokens up to the last target. What follows that cannot affect it.
-type Turn<'s> = (&'s Sample, &'s [u32]);
+struct Turn<'s> {
+    episode: usize,
+    sample: &'s Sample,
+    /// Its tokens up to the last target. What follows that cannot affect it.
+    inputs: &'s [u32],
+}
 
 impl<'s> MicroBatch<'s> {
     /// Each of `turns` continues the one before. They are one row even with sharing off, since any
@@ -21,7 +27,7 @@ impl<'s> MicroBatch<'s> {
     fn add(&mut self, turns: &[Turn<'s>], share: bool) {
         let grow = if share { Tree::step } else { Tree::push };
         let mut path: Vec<Node> = Vec::new();
-        for (sample, inputs) in turns {
+        for Turn { episode, sample, inputs } in turns {
             for &token in &inputs[path.len()..] {
                 path.push(grow(&mut self.tree, path.last().copied(), token));
             }
@@ -29,36 +35,43 @@ impl<'s> MicroBatch<'s> {
                 self.nodes.push(path[target.position - 1]);
                 self.tokens.push(sample.tokens[target.position]);
                 self.allowed.push(target.allowed.as_deref());
+                self.episodes.push(*episode);
             }
         }
     }
 }
 
-/// Keeps the samples' order, so neighbours that share a prefix stay together. An episode's turns
-/// are never parted: a row longer than the limit is a micro-batch by itself.
-pub(crate) fn split<'s>(
+/// Keeps the samples' order, so neighbours that share a prefix stay together. It parts neither an
+/// episode nor a row of samples that continue each other: one past the limit is a micro-batch by itself.
+pub(crate) fn split<'a, 's: 'a>(
     model: &Model,
-    samples: &[&'s Sample],
+    episodes: impl Iterator<Item = &'a [&'s Sample]>,
     passes: &Passes,
 ) -> Result<Vec<MicroBatch<'s>>, Error> {
-    let mut turns: Vec<Turn> = Vec::new();
-    for &sample in samples {
-        check(model, sample)?;
-        let end = sample.targets.iter().map(|target| target.position).max();
-        turns.extend(end.map(|end| (sample, &sample.tokens[..end])));
+    let mut turns = Vec::new();
+    for (episode, samples) in episodes.enumerate() {
+        for &sample in samples {
+            check(model, sample)?;
+            let end = sample.targets.iter().map(|target| target.position).max();
+            turns.extend(end.map(|end| Turn { episode, sample, inputs: &sample.tokens[..end] }));
+        }
     }
+    let continues =
+        |a: &Turn, b: &Turn| b.inputs.len() > a.inputs.len() && b.inputs.starts_with(a.inputs);
     let mut batches: Vec<MicroBatch> = Vec::new();
-    for episode in turns.chunk_by(|(_, a), (_, b)| b.len() > a.len() && b.starts_with(a)) {
-        let (_, row) = episode[episode.len() - 1];
+    for whole in turns.chunk_by(|a, b| a.episode == b.episode || continues(a, b)) {
+        let rows = || whole.chunk_by(continues).map(|row| row[row.len() - 1].inputs);
         let fits = |MicroBatch { tree, .. }: &MicroBatch| {
-            let added = if passes.share_prefixes { tree.missing(row) } else { row.len() };
-            tree.len() + added <= passes.tokens.max(row.len())
+            let added =
+                rows().map(|row| if passes.share_prefixes { tree.missing(row) } else { row.len() });
+            tree.len() + added.sum::<usize>()
+                <= rows().map(<[u32]>::len).fold(passes.tokens, usize::max)
         };
         if !batches.last().is_some_and(fits) {
             batches.push(MicroBatch::default());
         }
         if let Some(batch) = batches.last_mut() {
-            batch.add(episode, passes.share_prefixes);
+            whole.chunk_by(continues).for_each(|row| batch.add(row, passes.share_prefixes));
         }
     }
     Ok(batches)

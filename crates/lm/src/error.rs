@@ -38,6 +38,9 @@ pub enum Error {
     /// The caller's [`Watch`](crate::Watch) ended the work.
     #[error("stopped")]
     Stopped,
+    /// The processes that share a model could not exchange its weights.
+    #[error("{0}")]
+    Exchange(String),
     /// The device failed.
     #[error("the device failed: {0}")]
     Device(String),

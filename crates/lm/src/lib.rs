@@ -1,5 +1,5 @@
-//! Llama, Qwen2 and Qwen3 decoders that sample and learn on prefix trees; T5, BERT and DistilBERT
-//! that choose among answers.
+//! Llama, Qwen, Gemma 3, Mistral and SmolLM3 decoders that sample and learn on prefix trees; T5, BERT
+//! and DistilBERT that choose among answers.
 //!
 //! One [`Model`] does both. A [`Sampler`] returns [`Sample`]s: the token ids that were drawn, with
 //! the positions at which the model chose. [`Model::gradients`] trains on exactly those ids. Both
@@ -31,19 +31,20 @@ mod awake;
 mod batch;
 mod bert;
 mod cache;
-mod config;
 mod constraint;
 mod decoder;
 mod embedder;
 mod error;
+mod export;
 mod hub;
 mod lora;
 mod model;
+mod models;
 mod optimiser;
 mod packed;
 mod projection;
+mod ranks;
 mod reader;
-mod rope;
 mod sample;
 mod sampler;
 mod score;
@@ -61,15 +62,18 @@ mod weights;
 mod words;
 
 pub use chat::Message;
-#[doc(hidden)]
-pub use config::Shape;
 pub use constraint::Constraint;
+pub use core_compute::layers::Bits;
 pub use core_compute::{Device, DeviceChoice, Seed};
 pub use embedder::Embedder;
 pub use error::Error;
 pub use lora::Lora;
 pub use model::{Model, Precision};
+#[doc(hidden)]
+pub use models::{Experts, Shape};
 pub use optimiser::{AdamW, Gradients};
+#[doc(hidden)]
+pub use ranks::Ranks;
 pub use reader::{Question, Reader};
 pub use sample::{Sample, Target};
 pub use sampler::{Request, Sampler};

@@ -1,14 +1,13 @@
 //! A decoder with its weights on a device.
 
-use std::fs;
 use std::path::Path;
 
-use core_compute::layers::{self, Matrix};
+use core_compute::layers::{self, Bits, Matrix};
 use core_compute::tensor::DType;
 use core_compute::{Device, Seed};
 use serde::{Deserialize, Serialize};
 
-use crate::decoder::Decoder;
+use crate::decoder::{Decoder, Loader, Storage};
 use crate::source::Origin;
 use crate::tensor_file::{self, Tensors};
 use crate::weights::{Id, Weights};
@@ -56,7 +55,7 @@ pub struct Model {
 impl Model {
     /// Loads the weights. All of them are trained, until an adapter is added.
     pub fn load(source: &Source, device: &Device, precision: Precision) -> Result<Self, Error> {
-        Self::load_with(source, device, precision, true)
+        Self::load_with(source, device, precision, Storage::Trained)
     }
 
     /// Loads weights that will not be trained, for scoring, sampling or an adapter. In bf16 this
@@ -66,34 +65,44 @@ impl Model {
         device: &Device,
         precision: Precision,
     ) -> Result<Self, Error> {
-        Self::load_with(source, device, precision, false)
+        Self::load_with(source, device, precision, Storage::Frozen)
+    }
+
+    /// Loads frozen weights, with the matrices of attention and of the MLPs rounded to so many bits.
+    /// Each is unpacked again for every product, so this saves memory and costs time.
+    pub fn load_quantised(
+        source: &Source,
+        device: &Device,
+        precision: Precision,
+        bits: Bits,
+    ) -> Result<Self, Error> {
+        Self::load_with(source, device, precision, Storage::Quantised(bits))
     }
 
     fn load_with(
         source: &Source,
         device: &Device,
         precision: Precision,
-        trained: bool,
+        storage: Storage,
     ) -> Result<Self, Error> {
         if precision == Precision::Bf16 && !device.is_cpu() && !device.supports_bf16() {
             return Err(Error::Request(format!("{device} has no bf16; use f32")));
         }
         let mut weights = Weights::new(device, precision.dtype(device));
-        let keep = if trained { Weights::add } else { Weights::add_frozen };
-        let mut add = |data, name| Ok(keep(&mut weights, name, data));
         let config = &source.0.config;
-        let decoder = match &source.0.weights {
+        let read: Box<dyn Fn(&str, _) -> _> = match &source.0.weights {
             Origin::Folder(folder) => {
                 let tensors = Tensors::model(folder)?;
-                Decoder::new(config, |name: String, shape| {
-                    let stored = if config.shape.tied { tensors.tied_name(&name) } else { &name };
-                    add(tensors.read(stored, shape)?, name)
-                })?
+                Box::new(move |name, shape| {
+                    tensors
+                        .read(if config.shape.tied { tensors.tied_name(name) } else { name }, shape)
+                })
             }
-            Origin::Random(seed) => Decoder::new(config, |name: String, shape| {
-                add(scratch::initial(&name, shape, *seed), name)
-            })?,
+            Origin::Random(seed) => {
+                Box::new(|name, shape| Ok(scratch::initial(name, shape, *seed)))
+            }
         };
+        let decoder = Decoder::new(config, Loader { weights: &mut weights, storage, read: &read })?;
         Ok(Self { source: source.clone(), decoder, weights, value_head: None })
     }
 
@@ -109,36 +118,35 @@ impl Model {
         self.value_head.get_or_insert_with(add);
     }
 
+    /// The bytes that the weights take on their device, with any master copies.
+    pub fn weight_bytes(&self) -> usize {
+        let bytes = |x: &Matrix| x.shape().num_elements() * x.dtype().size();
+        let each =
+            self.weights.working.iter().zip(&self.weights.masters).map(|(working, master)| {
+                bytes(working)
+                    + master.here().filter(|_| working.dtype() != DType::F32).map_or(0, bytes)
+            });
+        each.sum()
+    }
+
     /// Writes the weights that are trained to one safetensors file.
     pub fn save_trained(&self, file: &Path) -> Result<(), Error> {
-        let tensors = self.weights.trained().map(|(_, name, master)| (name.into(), master.clone()));
-        tensor_file::write(file, tensors, ("format", "pt"))
+        let weights = &self.weights;
+        let tensors =
+            weights.trained().map(|id| (weights.names[id].clone(), weights.working[id].dims(), id));
+        let file = weights.is_first().then_some(file);
+        tensor_file::write(file, tensors, ("format", "pt"), |id| weights.exact(id))
     }
 
     /// Reads what [`Self::save_trained`] wrote for a model set up in the same way.
     pub fn load_trained(&mut self, file: &Path) -> Result<(), Error> {
-        let tensors = Tensors::file(file)?;
-        let trained: Vec<_> = self.weights.trained().map(|(id, _, w)| (id, w.dims())).collect();
-        for (id, shape) in trained {
-            let data = tensors.read(tensors.tied_name(&self.weights.names[id]), shape)?;
-            self.weights.change(id, |old| Matrix::from_data(data, &old.device()));
+        let (tensors, weights) = (Tensors::file(file)?, &mut self.weights);
+        for id in Vec::from_iter(weights.trained()) {
+            let data =
+                tensors.read(tensors.tied_name(&weights.names[id]), weights.working[id].dims())?;
+            weights.set(id, Matrix::from_data(data, &weights.device));
         }
         Ok(())
-    }
-
-    /// Writes a folder that transformers loads or, if the model has an adapter, one that peft
-    /// loads. A value head is left out.
-    pub fn export(&self, folder: &Path) -> Result<(), Error> {
-        if self.weights.adapter.is_some() {
-            return self.weights.lora("CAUSAL_LM", &self.source.0.name)?.write(folder);
-        }
-        fs::create_dir_all(folder).map_err(|error| Error::write(folder, error))?;
-        self.source.write_files(folder)?;
-        let Weights { names, working, masters, .. } = &self.weights;
-        let best =
-            |id: Id| (names[id].clone(), masters[id].as_ref().unwrap_or(&working[id]).clone());
-        let tensors = (0..names.len()).filter(|&id| Some(id) != self.value_head).map(best);
-        tensor_file::write(&folder.join(tensor_file::WHOLE), tensors, ("format", "pt"))
     }
 
     /// The output matrix, or just the rows of `tokens`.

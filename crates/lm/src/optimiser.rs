@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use core_compute::layers::{self, AdamStep, Copies, Matrix};
+use core_compute::layers::{self, AdamStep, Matrix};
 
 use crate::model::fetch;
 use crate::tensor_file::{self, Tensors};
@@ -46,28 +46,22 @@ impl Gradients {
             .collect()
     }
 
-    /// Makes these the sum over all copies of `model`, each of which must make this call. `add`
-    /// replaces each number with its sum over the copies. A weight that no copy's samples reached
-    /// stays without a gradient, and so does not decay.
+    /// Makes these the sum over the ranks that share `model`, each of which must make this call. A
+    /// weight that no rank's samples reached stays without a gradient, and so does not decay.
     #[doc(hidden)]
-    pub fn sum_over_copies<E: From<core_compute::Error>>(
-        &mut self,
-        model: &Model,
-        copies: &Copies,
-        mut add: impl FnMut(&mut [f32]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut holders = Vec::from_iter(self.sums.iter().map(|sum| f32::from(sum.is_some())));
-        add(&mut holders)?;
-        for (id, _, weight) in model.weights.trained().filter(|&(id, ..)| holders[id] > 0.0) {
-            self.sums[id].get_or_insert_with(|| weight.zeros_like());
+    pub fn sum_over_ranks(&mut self, model: &Model) -> Result<(), Error> {
+        let Some(ranks) = &model.weights.ranks else { return Ok(()) };
+        let reached = ranks.any(&Vec::from_iter(self.sums.iter().map(Option::is_some)))?;
+        for id in model.weights.trained().filter(|&id| reached[id]) {
+            self.sums[id].get_or_insert_with(|| model.weights.zeros(id));
         }
         // A GPU leaves out a sum whose matrix has failed, so all must know of that before any begins.
         layers::check(&self.present())?;
-        add(&mut [0.0])?;
+        (ranks.add)(&mut [0.0])?;
         for sum in &mut self.sums {
-            *sum = sum.take().map(|own| copies.sum(own, &mut add)).transpose()?;
+            *sum = sum.take().map(|own| ranks.sum(own)).transpose()?;
         }
-        // This also hands the sums to the GPU, before this copy next waits for the others.
+        // This also hands the sums to the GPU, before this rank next waits for the others.
         Ok(layers::check(&self.present())?)
     }
 
@@ -100,7 +94,7 @@ pub struct AdamW {
     /// Gradients with a larger global norm are scaled down to this.
     pub max_norm: f64,
     steps: i32,
-    /// Indexed like the model's weights, and empty before the first step.
+    /// Indexed like the model's weights, and empty before the first step. They lie where the master does.
     moments: Vec<Option<[Matrix; 2]>>,
 }
 
@@ -154,6 +148,9 @@ impl AdamW {
             epsilon: EPSILON,
         };
         self.moments.resize(gradients.sums.len(), None);
+        let changed = Vec::from_iter(
+            weights.trained().filter(|&id| gradients.sums.get(id).is_some_and(Option::is_some)),
+        );
         for (id, (gradient, moments)) in
             gradients.sums.into_iter().zip(&mut self.moments).enumerate()
         {
@@ -174,16 +171,31 @@ impl AdamW {
             ),
             _ => error.into(),
         })?;
+        if let Some(ranks) = weights.ranks.clone() {
+            // As for gradients, no sum may begin until every rank is known to have got this far.
+            (ranks.add)(&mut [0.0])?;
+            changed
+                .into_iter()
+                .try_for_each(|id| weights.exact(id).map(|new| weights.set(id, new)))?;
+            layers::check(&weights.working)?;
+        }
         Ok(Some(norm))
     }
 
     /// Writes the step count and the moments of `model`'s weights to one safetensors file.
     pub fn save(&self, model: &Model, file: &Path) -> Result<(), Error> {
-        let present = model.weights.names.iter().zip(&self.moments);
-        let present = present.filter_map(|(name, moments)| Some((name, moments.clone()?)));
-        let tensors =
-            present.flat_map(|(name, moments)| moment_names(name).into_iter().zip(moments));
-        tensor_file::write(file, tensors, ("steps", &self.steps.to_string()))
+        let (weights, own) = (&model.weights, |id: usize| self.moments.get(id)?.as_ref());
+        let mut present = Vec::from_iter((0..weights.names.len()).map(|id| own(id).is_some()));
+        if let Some(ranks) = &weights.ranks {
+            present = ranks.any(&present)?;
+        }
+        let tensors = weights.trained().filter(|&id| present[id]).flat_map(|id| {
+            let names = moment_names(&weights.names[id]).into_iter().enumerate();
+            names.map(move |(which, name)| (name, weights.working[id].dims(), (id, which)))
+        });
+        let (file, steps) = (weights.is_first().then_some(file), self.steps.to_string());
+        let moment = |(id, which): (_, usize)| weights.owners(id, own(id).map(|both| &both[which]));
+        tensor_file::write(file, tensors, ("steps", &steps), moment)
     }
 
     /// Reads what [`Self::save`] wrote.
@@ -193,9 +205,9 @@ impl AdamW {
         self.steps = steps.ok_or_else(|| Error::file(file, "this is not an optimiser's state"))?;
         self.moments = vec![None; model.weights.names.len()];
         let stored = tensors.names();
-        for (id, name, weight) in model.weights.trained() {
-            let [m, v] = moment_names(name);
-            if stored.contains(&m) {
+        for (id, master) in model.weights.masters.iter().enumerate() {
+            let [m, v] = moment_names(&model.weights.names[id]);
+            if let Some(weight) = master.here().filter(|_| stored.contains(&m)) {
                 let data = [tensors.read(&m, weight.dims())?, tensors.read(&v, weight.dims())?];
                 self.moments[id] = Some(data.map(|data| Matrix::from_data(data, &weight.device())));
             }

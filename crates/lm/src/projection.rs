@@ -1,6 +1,7 @@
 //! A linear layer, with its share of a LoRA adapter.
 
-use core_compute::layers::{Matrix, affine, linear};
+use core_compute::layers::{Matrix, Quantised, affine, linear};
+use core_compute::tensor::DType;
 
 use crate::Error;
 use crate::weights::Id;
@@ -15,6 +16,8 @@ pub(crate) struct Projection {
     /// The checkpoint's name for it, without `.weight`.
     pub name: String,
     pub weight: Id,
+    /// How to read the weight, if it is packed.
+    pub quantised: Option<Quantised>,
     pub bias: Option<Id>,
     pub lora: Option<LowRank>,
 }
@@ -37,24 +40,33 @@ impl Projection {
     ) -> Result<Self, Error> {
         let weight = declare(format!("{name}.weight"), shape)?;
         let bias = biased.then(|| declare(format!("{name}.bias"), [1, shape[0]])).transpose()?;
-        Ok(Self { name, weight, bias, lora: None })
+        Ok(Self { name, weight, quantised: None, bias, lora: None })
     }
 
-    /// `W + scale · B A`.
-    pub(crate) fn merged(&self, w: &[Matrix]) -> Matrix {
-        let change =
-            |LowRank { a, b, scale }| linear(w[b].clone() * scale, w[a].clone().transpose());
-        self.lora
-            .map(change)
-            .into_iter()
-            .fold(w[self.weight].clone(), |weight, change| change + weight)
+    /// `[outputs, inputs]`.
+    pub(crate) fn shape(&self, w: &[Matrix]) -> [usize; 2] {
+        self.quantised.map_or(w[self.weight].dims(), |form| form.shape)
+    }
+
+    /// `W + scale · B A`, in the type `dtype`, where `get` gives a weight by its number.
+    pub(crate) fn merged(&self, dtype: DType, get: impl Fn(Id) -> Matrix) -> Matrix {
+        let weight = match self.quantised {
+            Some(form) => Quantised { dtype, ..form }.unpack(get(self.weight)),
+            None => get(self.weight).cast(dtype),
+        };
+        match self.lora {
+            Some(LowRank { a, b, scale }) => linear(get(b) * scale, get(a).transpose()) + weight,
+            None => weight,
+        }
     }
 
     pub(crate) fn apply(&self, w: &[Matrix], x: &Matrix) -> Matrix {
-        let weight = w[self.weight].clone();
-        let y = match self.bias {
-            Some(bias) => affine(x.clone(), weight, w[bias].clone()),
-            None => linear(x.clone(), weight),
+        let (weight, bias) = (w[self.weight].clone(), self.bias.map(|bias| w[bias].clone()));
+        let y = match (self.quantised, bias) {
+            (None, None) => linear(x.clone(), weight),
+            (None, Some(bias)) => affine(x.clone(), weight, bias),
+            (Some(form), None) => form.linear(x.clone(), weight),
+            (Some(form), Some(bias)) => form.linear(x.clone(), weight) + bias.cast(x.dtype()),
         };
         match self.lora {
             Some(LowRank { a, b, scale }) => {

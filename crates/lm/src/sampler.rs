@@ -12,6 +12,7 @@ use rayon::prelude::*;
 use crate::cache::LayerCache;
 use crate::constraint::{self, State};
 use crate::model::fetch;
+use crate::models::Rope;
 use crate::tree::{Node, Tree};
 use crate::{Constraint, Error, Model, Sample, Target, Watch, awake};
 
@@ -34,8 +35,8 @@ pub struct Request {
     pub seed: Seed,
     /// Where a free reply ends if the model gives no end token. A constrained one is never cut.
     pub max_tokens: usize,
-    /// Ends a free reply once its text contains this.
-    pub stop: Option<&'static str>,
+    /// Ends a free reply once its text contains one of these.
+    pub stop: Vec<String>,
     /// The only replies allowed.
     pub constraint: Option<Arc<Constraint>>,
 }
@@ -43,7 +44,7 @@ pub struct Request {
 impl Request {
     /// A free reply to `prompt`.
     pub fn new(prompt: Vec<u32>, max_tokens: usize, seed: Seed) -> Self {
-        Self { sample: Sample::new(prompt), seed, max_tokens, stop: None, constraint: None }
+        Self { sample: Sample::new(prompt), seed, max_tokens, stop: Vec::new(), constraint: None }
     }
 }
 
@@ -132,8 +133,16 @@ impl<'m> Sampler<'m> {
         }
         while writers.iter().any(|writer| !writer.done) {
             let on_cpu = self.model.weights.on_cpu;
-            if !on_cpu && writers.iter().all(|writer| writer.done || writer.is_decoding()) {
-                self.decode(writers.iter_mut().filter(|writer| !writer.done).collect(), watch)?;
+            let reach = writers.iter().map(|writer| writer.sample.tokens.len() + RUN).max();
+            if !on_cpu
+                && writers.iter().all(|writer| writer.done || writer.is_decoding())
+                && let Some(rope) = self.model.decoder.plain_rope(reach.unwrap_or_default())
+            {
+                self.decode(
+                    rope,
+                    writers.iter_mut().filter(|writer| !writer.done).collect(),
+                    watch,
+                )?;
                 continue;
             }
             // Finished replies leave the batch, and the rest go in passes of bounded size.
@@ -163,7 +172,7 @@ impl<'m> Sampler<'m> {
         wanted.sort_unstable();
         wanted.dedup();
         let pass = model.decoder.pass(&model.weights, &self.tree, first, &wanted);
-        let hidden: Matrix = model.decoder.forward(w, &pass, &mut self.caches);
+        let hidden: Matrix = model.decoder.forward(w, &pass, &mut self.caches)?;
         let values = model.values(w, &hidden).map(fetch).transpose()?;
         let columns =
             constraint::columns(batch.iter().map(|writer| writer.allowed().map(|a| &**a)));
@@ -185,12 +194,17 @@ impl<'m> Sampler<'m> {
     }
 
     /// Draws a run of tokens for each writer on a GPU. It ends early once most of a large batch is done.
-    fn decode(&mut self, mut batch: Vec<&mut Writer>, watch: &Watch) -> Result<(), Error> {
+    fn decode(
+        &mut self,
+        rope: &Rope,
+        mut batch: Vec<&mut Writer>,
+        watch: &Watch,
+    ) -> Result<(), Error> {
         let Self { model, tree, .. } = self;
         let steps = batch.iter().map(|writer| writer.room()).max().unwrap_or(0).min(RUN);
         let longest = batch.iter().map(|writer| writer.sample.tokens.len()).max().unwrap_or(0);
         let turns =
-            model.decoder.turns(&model.weights, &Vec::from_iter(0..(longest + steps) as u32));
+            model.decoder.turns(rope, &model.weights, &Vec::from_iter(0..(longest + steps) as u32));
         let nodes = tree.len() + batch.iter().map(|writer| writer.room().min(steps)).sum::<usize>();
         let caches = Vec::from_iter(
             self.caches.iter_mut().filter_map(|cache| cache.reserve(nodes).cloned()),
@@ -299,10 +313,10 @@ impl<'r> Writer<'r> {
         let (tokenizer, reply) =
             (model.source.tokenizer(), &self.sample.tokens[self.request.sample.tokens.len()..]);
         self.done = tokenizer.is_end(token) || reply.len() >= self.request.max_tokens;
-        if let Some(stop) = self.request.stop {
-            // Every token has at least one byte, so the text of these covers the stop's.
-            let tail = &reply[reply.len().saturating_sub(stop.len())..];
-            self.done |= tokenizer.decode(tail)?.contains(stop);
+        if let Some(longest) = self.request.stop.iter().map(String::len).max() {
+            // Every token has at least one byte, and the first may lose a leading space.
+            let tail = tokenizer.decode(&reply[reply.len().saturating_sub(longest + 1)..])?;
+            self.done |= self.request.stop.iter().any(|stop| tail.contains(stop));
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Scores samples, and turns a loss on those scores into gradients.
 //!
-//! Every loss in reinforcement learning is a sum over tokens of a function of three numbers. The
+//! Every loss in reinforcement learning is a function of three numbers for each token. The
 //! caller supplies that function's slopes as plain arithmetic, and never handles a tensor.
 
 use core_compute::layers::{self, Matrix};
@@ -70,9 +70,9 @@ impl Model {
         watch: &Watch,
     ) -> Result<Vec<Score>, Error> {
         let (w, mut scores) = (&self.weights.working, Vec::new());
-        for batch in batch::split(self, samples, passes)? {
+        for batch in batch::split(self, samples.chunks(1), passes)? {
             let (pass, rows) = self.plan(&batch);
-            let hidden = self.decoder.forward(w, &pass, &mut []);
+            let hidden = self.decoder.forward(w, &pass, &mut [])?;
             scores.extend(to_scores(self.heads(w, hidden, &rows, &batch, passes)?)?);
             watch(batch.tree.len())?;
         }
@@ -98,23 +98,54 @@ impl Model {
         watch: &Watch,
         mut slope: impl FnMut(usize, Score) -> Score,
     ) -> Result<Gradients, Error> {
-        let (mut gradients, mut numbers) = (Gradients::new(&self.weights), 0..);
-        for batch in batch::split(self, samples, passes)? {
+        let mut numbers = 0..;
+        let slopes = |_, scores: &[Score]| {
+            Ok(scores
+                .iter()
+                .zip(&mut numbers)
+                .map(|(&score, number)| slope(number, score))
+                .collect())
+        };
+        self.episode_gradients(&Vec::from_iter(samples.chunks(1)), passes, watch, slopes)
+    }
+
+    /// The gradient of a loss that is a sum over episodes, each of which is some samples. `slopes` gets
+    /// an episode's number and the scores of all its targets, and returns the loss's derivative in
+    /// each. An episode is never split between micro-batches, so it must fit in memory whole.
+    pub fn episode_gradients(
+        &self,
+        episodes: &[&[&Sample]],
+        passes: &Passes,
+        watch: &Watch,
+        mut slopes: impl FnMut(usize, &[Score]) -> Result<Vec<Score>, Error>,
+    ) -> Result<Gradients, Error> {
+        let mut gradients = Gradients::new(&self.weights);
+        for batch in batch::split(self, episodes.iter().copied(), passes)? {
             let (pass, rows) = self.plan(&batch);
             let loss = |w: &[Matrix], hidden| {
                 watch(0)?;
                 let scores = self.heads(w, hidden, &rows, &batch, passes)?;
-                let slopes = to_scores(scores.clone())?.into_iter().zip(&mut numbers);
-                let slopes = slopes.map(|(score, number)| slope(number, score));
-                let slopes = slopes.flat_map(|slope| [slope.log_prob, slope.entropy, slope.value]);
-                let slopes = TensorData::new(slopes.collect(), scores.dims());
-                Ok((scores, Tensor::from_data(slopes, &self.weights.device)))
+                let (found, mut all) = (to_scores(scores.clone())?, Vec::new());
+                for episode in batch.episodes.chunk_by(|a, b| a == b) {
+                    let own = slopes(episode[0], &found[all.len()..][..episode.len()])?;
+                    if own.len() != episode.len() {
+                        let (given, count) = (own.len(), episode.len());
+                        return Err(Error::Request(format!(
+                            "a loss gave {given} slopes for {count} tokens; give one for each"
+                        )));
+                    }
+                    all.extend(
+                        own.iter().map(|slope| [slope.log_prob, slope.entropy, slope.value]),
+                    );
+                }
+                let all = TensorData::new(all.into_flattened(), scores.dims());
+                Ok((scores, Tensor::from_data(all, &self.weights.device)))
             };
             if passes.recompute {
                 self.descend_by_layer(&pass, loss, &mut gradients)?;
             } else {
                 let w = self.weights.tracked();
-                let (scores, slopes) = { loss }(&w, self.decoder.forward(&w, &pass, &mut []))?;
+                let (scores, slopes) = { loss }(&w, self.decoder.forward(&w, &pass, &mut [])?)?;
                 gradients.pull(&w, scores, slopes, None);
             }
             gradients.tokens += batch.tree.len();
@@ -128,9 +159,9 @@ impl Model {
     pub(crate) fn log_probs(&self, w: &[Matrix], samples: &[&Sample]) -> Result<Matrix, Error> {
         let (passes, mut columns) =
             (Passes { tokens: usize::MAX, ..Passes::default() }, Vec::new());
-        for batch in batch::split(self, samples, &passes)? {
+        for batch in batch::split(self, samples.chunks(1), &passes)? {
             let (pass, rows) = self.plan(&batch);
-            let hidden = self.decoder.forward(w, &pass, &mut []);
+            let hidden = self.decoder.forward(w, &pass, &mut [])?;
             columns.push(self.heads(w, hidden, &rows, &batch, &passes)?.narrow(1, 0, 1));
         }
         Ok(layers::concatenated(columns, 0)?)
@@ -147,14 +178,14 @@ impl Model {
         let (mut inputs, mut x) = (Vec::new(), decoder.embed(plain, pass));
         for index in 0..decoder.layers.len() {
             inputs.push(x.clone());
-            x = decoder.layer(index, plain, x, pass, None);
+            x = decoder.layer(index, plain, x, pass, None)?;
         }
         let (w, x) = (self.weights.tracked(), x.autodiff().require_grad());
         let (scores, slopes) = loss(&w, decoder.finish(&w, x.clone()))?;
         let mut dx = gradients.pull(&w, scores, slopes, Some(&x));
         while let Some((x, dy)) = inputs.pop().zip(dx.take()) {
             let (w, x) = (self.weights.tracked(), x.autodiff().require_grad());
-            let y = decoder.layer(inputs.len(), &w, x.clone(), pass, None);
+            let y = decoder.layer(inputs.len(), &w, x.clone(), pass, None)?;
             dx = gradients.pull(&w, y, dy.clone(), Some(&x));
             if let Some(dx) = dx.clone().filter(|_| inputs.is_empty()) {
                 gradients.pull(&w, decoder.embed(&w, pass), dx, None);

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::config::{self, Config};
 use crate::hub::Hub;
+use crate::models::{self, Config};
 use crate::tensor_file::{self, Tensors};
 use crate::{Error, Scratch, Shape, Tokenizer, template};
 
@@ -93,7 +93,7 @@ impl Source {
             Some(text) => parse::<Value>(&folder.join(file), text),
             None => Ok(Value::Null),
         };
-        config.end_tokens.extend(config::end_tokens(&optional(GENERATION)?));
+        config.end_tokens.extend(models::end_tokens(&optional(GENERATION)?));
         let templates = [(template::DEFAULT, TEMPLATE), (template::TOOL_USE, TOOL_TEMPLATE)];
         let templates =
             templates.into_iter().filter_map(|(name, file)| Some((name, &**files.get(file)?)));
@@ -166,15 +166,20 @@ impl Source {
         &self.0.tokenizer
     }
 
-    /// Writes the small files, declaring f32 weights.
-    pub(crate) fn write_files(&self, folder: &Path) -> Result<(), Error> {
+    /// Writes the tokenizer and its templates.
+    pub(crate) fn write_tokenizer(&self, folder: &Path) -> Result<(), Error> {
+        let mut files =
+            self.0.files.iter().filter(|(name, _)| ![CONFIG, GENERATION].contains(name));
+        files.try_for_each(|(name, text)| write(&folder.join(name), text))
+    }
+
+    /// Writes the other small files, declaring f32 weights.
+    pub(crate) fn write_config(&self, folder: &Path) -> Result<(), Error> {
         let mut config: Value = parse(Path::new(CONFIG), &self.0.files[CONFIG])?;
         (config["dtype"], config["torch_dtype"]) = ("float32".into(), "float32".into());
         config["tie_word_embeddings"] = self.shape().tied.into();
-        let config = format!("{config:#}");
-        self.0.files.iter().try_for_each(|(&name, text)| {
-            write(&folder.join(name), if name == CONFIG { &config } else { text })
-        })
+        write(&folder.join(CONFIG), format!("{config:#}"))?;
+        self.0.files.get(GENERATION).map_or(Ok(()), |text| write(&folder.join(GENERATION), text))
     }
 }
 

@@ -1,15 +1,15 @@
 //! Safetensors files, whole or sharded.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use core_compute::layers::Matrix;
-use core_compute::tensor::{DType, TensorData};
+use core_compute::layers::{Matrix, fetch};
+use core_compute::tensor::TensorData;
 use half::{bf16, f16};
 use memmap2::Mmap;
-use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo, View};
+use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo};
 use serde::Deserialize;
 
 use crate::source::read_json;
@@ -142,47 +142,42 @@ pub(crate) fn widened(dtype: Dtype, bytes: &[u8]) -> Result<Vec<f32>, String> {
     })
 }
 
-/// Leaves its device only while it is being written.
-struct Pending(Matrix, Vec<usize>);
-
-impl View for Pending {
-    fn dtype(&self) -> Dtype {
-        Dtype::F32
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.1
-    }
-
-    fn data(&self) -> Cow<'_, [u8]> {
-        Cow::Owned(self.0.clone().cast(DType::F32).into_data().as_bytes().to_vec())
-    }
-
-    fn data_len(&self) -> usize {
-        self.1.iter().product::<usize>() * size_of::<f32>()
-    }
-}
-
-/// Writes the tensors in f32, norms and biases as vectors, with one note in the header.
-pub(crate) fn write(
-    path: &Path,
-    tensors: impl IntoIterator<Item = (String, Matrix)>,
+/// Writes tensors in f32, norms and biases as vectors, with one note in the header. Each comes as its
+/// name, its shape and a key by which `make` gives it, so that only one need exist at a time. With no
+/// `path` they are made all the same, as another process may be waiting for a part of each.
+pub(crate) fn write<K>(
+    path: Option<&Path>,
+    tensors: impl IntoIterator<Item = (String, [usize; 2], K)>,
     (key, note): (&str, &str),
+    make: impl Fn(K) -> Result<Matrix, Error>,
 ) -> Result<(), Error> {
-    let tensors = Vec::from_iter(tensors);
-    core_compute::layers::check(&Vec::from_iter(tensors.iter().map(|(_, tensor)| tensor.clone())))?;
-    let views = tensors.into_iter().map(|(name, tensor)| {
+    let mut tensors = Vec::from_iter(tensors);
+    tensors.sort_by(|a, b| a.0.cmp(&b.0));
+    let Some(path) = path else {
+        return tensors.into_iter().try_for_each(|(.., key)| make(key).map(drop));
+    };
+    let mut end = 0;
+    let infos = tensors.iter().map(|(name, shape, _)| {
         let is_vector = name.ends_with("norm.weight") || name.ends_with(".bias");
-        let shape = tensor.dims()[usize::from(is_vector)..].to_vec();
-        (name, Pending(tensor, shape))
+        let (start, shape) = (end, shape[usize::from(is_vector)..].to_vec());
+        end += shape.iter().product::<usize>() * size_of::<f32>();
+        (name.clone(), TensorInfo { dtype: Dtype::F32, shape, data_offsets: (start, end) })
     });
+    let failed = |error: &dyn std::fmt::Display| Error::write(path, error);
     let notes = HashMap::from([(key.to_owned(), note.to_owned())]);
-    // The library renames a private file into place, which a server under another account could
-    // not read. So the weights get the permissions of any new file.
-    let folder = path.parent().unwrap_or(path);
-    let sample = tempfile::Builder::new().make_in(folder, |name| File::create_new(name));
-    let usual = sample.and_then(|sample| sample.as_file().metadata());
-    let usual = usual.map_err(|e| Error::write(path, e))?.permissions();
-    safetensors::serialize_to_file(views, Some(notes), path).map_err(|e| Error::write(path, e))?;
-    std::fs::set_permissions(path, usual).map_err(|e| Error::write(path, e))
+    let header = Metadata::new(Some(notes), infos.collect()).map_err(|e| failed(&e))?;
+    let mut header = serde_json::to_vec(&header).map_err(|e| failed(&e))?;
+    header.resize(header.len().next_multiple_of(size_of::<u64>()), b' ');
+
+    // Made like any new file, so that a server under another account can read it.
+    let file = tempfile::Builder::new()
+        .make_in(path.parent().unwrap_or(path), |name| File::create_new(name));
+    let mut file = file.map_err(|e| failed(&e))?;
+    let mut put = |bytes: &[u8]| file.as_file_mut().write_all(bytes).map_err(|e| failed(&e));
+    put(&(header.len() as u64).to_le_bytes())?;
+    put(&header)?;
+    for (.., key) in tensors {
+        put(bytemuck::cast_slice(&fetch(make(key)?)?))?;
+    }
+    file.persist(path).map(drop).map_err(|e| failed(&e))
 }

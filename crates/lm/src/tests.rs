@@ -66,14 +66,95 @@ fn weights(model: &Model) -> Vec<f32> {
     model.weights.working.iter().flat_map(|w| fetch(w.clone()).unwrap()).collect()
 }
 
+/// The fixtures that have a sliding window of 7, and their gradients.
+const WINDOWED: [&str; 4] = ["gemma3_text", "mistral", "smollm3", "qwen3_moe"];
+
 #[test]
 fn every_architecture_agrees_with_transformers() {
-    for name in ["qwen2", "qwen3", "llama3"] {
+    for name in ["qwen2", "qwen3", "llama3"].into_iter().chain(WINDOWED) {
         let (model, expected) = (model(name), expected(name));
         assert!(gap_from_reference(&model, name) < 1e-4, "{name}");
         let chat: Vec<Message> = serde_json::from_value(expected["chat"].clone()).unwrap();
         assert_eq!(model.source().tokenizer().chat(&chat).unwrap(), expected["rendered"]);
     }
+}
+
+#[test]
+fn gradients_past_the_window_agree_with_transformers() {
+    for name in WINDOWED {
+        let (model, tokens) = (model(name), expected(name)["tokens"].take());
+        let sample = document(&serde_json::from_value::<Vec<u32>>(tokens).unwrap());
+        assert!(sample.tokens.len() > 30);
+        let one = Score { log_prob: 1.0, ..Score::default() };
+        let gradients = model.gradients(&[&sample], &Passes::default(), |_, _| one).unwrap();
+        let theirs =
+            tensor_file::Tensors::file(&fixture(name).join("gradients.safetensors")).unwrap();
+        assert_eq!(theirs.names(), model.weights.names.iter().cloned().collect());
+        for (id, (weight, sum)) in model.weights.names.iter().zip(gradients.sums).enumerate() {
+            let ours = sum.unwrap_or(model.weights.zeros(id));
+            let want = theirs.elements(weight, ours.dims()).unwrap();
+            let size = want.iter().fold(1e-3_f32, |size, x| size.max(x.abs()));
+            assert!(largest_gap(fetch(ours).unwrap(), want) < 1e-4 * size, "{name}: {weight}");
+        }
+    }
+}
+
+#[test]
+fn a_quantised_base_computes_and_learns_as_its_rounded_weights_do() {
+    let (sample, folder) = (document(&[5, 6, 7, 5, 9]), tempfile::tempdir().unwrap());
+    let open = |name| Source::open(fixture(name).to_str().unwrap(), |_| ()).unwrap();
+    let mut gaps = Vec::new();
+    for (name, bits) in [("qwen2", Bits::Eight), ("qwen2", Bits::Four), ("qwen3_moe", Bits::Four)] {
+        let mut packed =
+            Model::load_quantised(&open(name), &Device::cpu(), Precision::F32, bits).unwrap();
+        gaps.push(gap_from_reference(&packed, name));
+        assert!(packed.weight_bytes() < model(name).weight_bytes() / 2);
+        packed.export(folder.path()).unwrap();
+        let mut plain = load(folder.path(), Precision::F32).unwrap();
+        let table = &mut plain.weights.working[plain.decoder.lm_head];
+        *table = table.clone().cast(DType::BF16);
+        let [got, want] = [&mut packed, &mut plain].map(|model| {
+            model.add_adapter(2, 4.0, Seed::new(0)).unwrap();
+            flat(model.gradients(&[&sample], &Passes::default(), slope).unwrap())
+        });
+        assert!(want.iter().any(|x| x.abs() > 0.01) && largest_gap(got, want) < 1e-4, "{name}");
+    }
+    assert!(gaps[0] < 0.1 && gaps[1] > 4.0 * gaps[0], "{gaps:?}");
+}
+
+#[test]
+fn a_merged_export_is_the_adapted_model_and_an_adapter_goes_where_it_is_told() {
+    let (mut adapted, folder) = (model("qwen2"), tempfile::tempdir().unwrap());
+    adapted.load_adapter(&fixture("qwen2-lora")).unwrap();
+    adapted.export_merged(folder.path()).unwrap();
+    assert!(gap_from_reference(&load(folder.path(), Precision::F32).unwrap(), "qwen2-lora") < 1e-4);
+
+    let trained = |modules: &[&str]| {
+        let (mut model, modules) =
+            (model("qwen2"), Vec::from_iter(modules.iter().map(|&name| name.into())));
+        model
+            .add_adapter_to(&modules, 2, 4.0, Seed::new(0))
+            .map(|()| model.weights.trained().count() / 2)
+    };
+    assert_eq!([trained(&[]), trained(&["q_proj", "1.mlp.up_proj"])].map(Result::unwrap), [14, 3]);
+    assert!(
+        trained(&["proj"]).unwrap_err().to_string().contains("choose among down_proj, gate_proj")
+    );
+}
+
+#[test]
+fn an_episode_s_slopes_see_all_its_turns_however_small_the_micro_batch() {
+    let turns = [&[1, 2, 3][..], &[4, 5, 6, 7], &[8, 9]].map(document);
+    let (turns, mut seen) = (turns.each_ref(), Vec::new());
+    let slopes = |episode, scores: &[Score]| {
+        seen.push((episode, scores.len()));
+        Ok(scores.to_vec())
+    };
+    let passes = Passes { tokens: 1, ..Passes::default() };
+    model("qwen2")
+        .episode_gradients(&[&turns[..2], &turns[2..]], &passes, &|_| Ok(()), slopes)
+        .unwrap();
+    assert_eq!(seen, [(0, 5), (1, 1)]);
 }
 
 #[test]
@@ -106,7 +187,7 @@ fn bf16_stays_near_f32_and_small_updates_reach_the_master_weights() {
         let size = want.iter().fold(0.0_f32, |size, x| size.max(x.abs()));
         assert!(largest_gap(got, want) < 0.1 * size);
 
-        let master = |model: &Model| fetch(model.weights.masters[1].clone().unwrap()).unwrap();
+        let master = |model: &Model| fetch(model.weights.exact(1).unwrap()).unwrap();
         let (before, gradients) = (master(&model), gradients(&model));
         AdamW::default().step(&mut model, gradients, 1e-5).unwrap();
         // Adam's first step moves a weight by the rate, far below what bf16 can hold at this size.
@@ -139,7 +220,7 @@ fn a_message_cannot_pose_as_another_speaker() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 16,
+        cases: 32,
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         ..ProptestConfig::default()
     })]
@@ -147,8 +228,8 @@ proptest! {
     /// Two tokens make many shared prefixes, and equal samples.
     #[test]
     fn sharing_splitting_and_recomputing_leave_the_gradient_as_it_is(
-        sequences in prop::collection::vec(prop::collection::vec(4..6_u32, 2..9), 1..9),
-        name in prop::sample::select(vec!["qwen2", "qwen3"]),
+        sequences in prop::collection::vec(prop::collection::vec(4..6_u32, 2..14), 1..9),
+        name in prop::sample::select(vec!["qwen2", "qwen3", "gemma3_text", "qwen3_moe"]),
         adapted: bool,
     ) {
         let mut model = model(name);
@@ -217,7 +298,10 @@ fn the_gradient_is_the_slope_of_the_score() {
 
 #[test]
 fn cached_sampling_agrees_with_a_full_pass_over_five_turns() {
-    let mut model = model("qwen3");
+    ["qwen3"].into_iter().chain(WINDOWED).map(model).for_each(samples_as_it_scores);
+}
+
+fn samples_as_it_scores(mut model: Model) {
     model.add_value_head(Seed::new(0));
     let constraint = Arc::new(
         Constraint::list(&[vec![7], vec![8, 9]], &[vec![3, 4], vec![3, 5]], &[6], 3).unwrap(),

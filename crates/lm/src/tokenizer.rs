@@ -76,6 +76,11 @@ impl Tokenizer {
         self.end_tokens.contains(&token)
     }
 
+    /// Whether every token has the same id in both.
+    pub fn has_vocabulary_of(&self, other: &Self) -> bool {
+        self.inner.get_vocab(true) == other.inner.get_vocab(true)
+    }
+
     pub(crate) fn has_template(&self) -> bool {
         self.templates.exist()
     }

@@ -78,11 +78,26 @@ impl Tree {
         2 * links.count() > nodes.len()
     }
 
-    /// Lets each of `queries` see itself and its ancestors.
-    pub(crate) fn tiles(&self, queries: &[Node], size: usize) -> Vec<Tile> {
+    /// Lets each of `queries` see itself and its ancestors, or only the last `window` of those.
+    pub(crate) fn tiles(&self, queries: &[Node], size: usize, window: Option<u32>) -> Vec<Tile> {
         let runs = queries.par_chunks(size).enumerate().with_min_len(TASK.div_ceil(size));
-        let tile = |places: &mut Vec<u32>, (index, run)| self.tile(run, index * size, places);
+        let tile = |places: &mut Vec<u32>, (index, run)| {
+            let tile = self.tile(run, index * size, places);
+            window.into_iter().fold(tile, |tile, window| self.within(window, run, tile))
+        };
         runs.map_init(Vec::new, tile).collect()
+    }
+
+    /// Hides from each query of `run` the keys that lie `window` or more positions before it.
+    fn within(&self, window: u32, run: &[Node], tile: Tile) -> Tile {
+        let position = |node: Node| self.positions[node as usize];
+        let near = |key: Node| {
+            let is_near = |&query: &Node| position(query).saturating_sub(position(key)) < window;
+            run.iter().rfold(0, |bits, query| bits << 1 | u32::from(is_near(query)))
+        };
+        let keys = tile.keys.into_iter().zip(tile.seen_by).map(|(key, by)| (key, by & near(key)));
+        let (keys, seen_by) = keys.filter(|&(_, by)| by != 0).unzip();
+        Tile { queries: tile.queries, keys, seen_by }
     }
 
     /// `places` has each node's place among the tile's keys, counted from 1, and is left as zeros.

@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use envs::{Env, Instance, Seed, Step, Task};
 use pyo3::prelude::*;
-use ragen_rl::{Error, Event, Job, Settings};
+use ragen_rl::advantage::{Batch, Estimates};
+use ragen_rl::{AdvantageEstimator, Error, Event, Job, Settings};
 use serde_json::json;
 
 use crate::{exception, interruptible, open_device};
@@ -36,6 +37,7 @@ impl Alarm {
 struct Factory {
     /// From a seed to an episode's `step`, instructions, first observation and actions.
     start: Py<PyAny>,
+    rows: Option<usize>,
     alarm: Arc<Alarm>,
 }
 
@@ -44,6 +46,7 @@ struct Episode {
     instructions: String,
     observation: String,
     actions: Option<Vec<String>>,
+    metrics: Vec<(String, f64)>,
     alarm: Arc<Alarm>,
 }
 
@@ -60,8 +63,13 @@ impl Task for Factory {
             instructions,
             observation,
             actions,
+            metrics: Vec::new(),
             alarm: self.alarm.clone(),
         }))
+    }
+
+    fn rows(&self) -> Option<usize> {
+        self.rows
     }
 }
 
@@ -79,10 +87,28 @@ impl Env for Episode {
     }
 
     fn step(&mut self, action: &str) -> Result<Step, envs::Error> {
-        let (observation, reward, done, success): (String, f64, bool, bool) =
+        let ((observation, reward, done, success), metrics): ((String, f64, bool, bool), _) =
             self.alarm.call(|py| self.step.bind(py).call1((action,))?.extract())?;
+        self.metrics = metrics;
         let effective = std::mem::replace(&mut self.observation, observation) != self.observation;
         Ok(if done { Step::ended(reward, success) } else { Step::running(reward, effective) })
+    }
+
+    fn metrics(&self) -> Vec<(String, f64)> {
+        self.metrics.clone()
+    }
+}
+
+/// From each episode's group and length, and each token's reward and log-probability, to advantages.
+struct Estimator(Py<PyAny>, Arc<Alarm>);
+
+impl AdvantageEstimator for Estimator {
+    fn estimate(&self, batch: &Batch) -> Result<Estimates, Error> {
+        let (groups, lengths): (Vec<_>, Vec<_>) =
+            batch.episodes.iter().map(|episode| (episode.group, episode.tokens())).unzip();
+        let lists = (groups, lengths, batch.token_rewards(), &batch.log_probs);
+        let advantages = self.1.call(|py| self.0.bind(py).call1(lists)?.extract());
+        advantages.map(Estimates::new).map_err(|error| Error::Failed(error.to_string()))
     }
 }
 
@@ -95,6 +121,10 @@ pub(crate) struct Options {
     resume: bool,
     device: String,
     threads: usize,
+    rows: Option<usize>,
+    estimator: Option<Py<PyAny>>,
+    /// Told each step's line of the metrics.
+    on_step: Option<Py<PyAny>>,
 }
 
 /// `start` makes episodes, in place of the preset's environments, and `say` is told each note.
@@ -105,7 +135,8 @@ pub(crate) fn train(
     say: Py<PyAny>,
     options: Options,
 ) -> PyResult<String> {
-    let Options { preset, mut overrides, out, resume, device, threads } = options;
+    let Options { preset, mut overrides, out, resume, device, threads, rows, estimator, on_step } =
+        options;
     let raised = |error: Error| exception(matches!(error, Error::Input(_)), error);
     overrides.insert(0, format!("env={{ {NAME} = {{ kind = 'rust' }} }}"));
     let (settings, device) =
@@ -114,11 +145,18 @@ pub(crate) fn train(
     let (pool, alarm) = (pool.map_err(|error| exception(false, error))?, Arc::<Alarm>::default());
     let run = || {
         let listener = |event: Event| {
-            if let Event::Note(line) = event {
-                let _ = alarm.call(|py| say.call1(py, (line,)));
-            }
+            let (hear, line) = match (event, &on_step) {
+                (Event::Note(line), _) => (&say, line.to_owned()),
+                (Event::Step(record), Some(on_step)) => (on_step, json!(record).to_string()),
+                _ => return,
+            };
+            let _ = alarm.call(|py| hear.call1(py, (line,)));
         };
-        let mut job = Job::new(device).with_task(NAME, Factory { start, alarm: alarm.clone() });
+        let mut job =
+            Job::new(device).with_task(NAME, Factory { start, rows, alarm: alarm.clone() });
+        if let Some(estimator) = estimator {
+            job = job.with_estimator(Estimator(estimator, alarm.clone()));
+        }
         (job.listener, job.stop) = (&listener, &alarm.stop);
         ragen_rl::train(&job, &settings, &out, resume)
     };

@@ -204,6 +204,32 @@ def test_a_reward_function_is_learned_and_validated_on_prompts_never_trained_on(
     assert starmark.train(env, "run", settings, quiet=True).success > 0.95
 
 
+def test_an_estimator_on_arrays_learns_named_rewards_over_epochs():
+    rows = [{"prompt": f"{n:03}", "answer": ["even", "odd"][n % 2]} for n in range(400)]
+    seen, steps = [], []
+
+    def right(row, answer):
+        seen.append(row["prompt"])
+        return answer == row["answer"]
+
+    def centred(batch):
+        assert batch.rewards.shape == batch.mask.shape and (batch.log_probs[batch.mask] < 0).all()
+        return batch.returns - batch.returns.mean()
+
+    rewards = {"right": right, "odd": lambda _, answer: answer == "odd"}
+    env = starmark.questions(rows, rewards, weights={"odd": 0.01}, actions=["even", "odd"])
+    settings = {"epochs": 14, "reward.scale": 1, "validation.episodes": 40}
+    result = starmark.train(
+        env, "run", settings, quiet=True, estimator=centred, on_step=steps.append
+    )
+    assert result.success > 0.95 and steps == result.metrics()
+    last = steps[-1]["envs"]["python"]["metrics"]
+    assert steps[-1]["reward"] == pytest.approx(last["rewards/right"] + 0.01 * last["rewards/odd"])
+    assert {seen.count(row["prompt"]) for row in env.training} <= {28, 30}
+    with pytest.raises(ValueError, match="the shape"):
+        starmark.train(env, "other", QUICK, estimator=lambda _: [1.0])
+
+
 def test_an_environment_s_exception_or_nonsense_ends_training():
     def answering(reward):
         return starmark.questions(map(str, range(99)), reward, actions=["a", "b"])

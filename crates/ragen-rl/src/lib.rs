@@ -12,52 +12,38 @@
 //! # std::fs::remove_dir_all(out)?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! To change the algorithm, give a job an [`AdvantageEstimator`] or a [`PolicyLoss`], or write the
+//! loop yourself with a [`Trainer`].
 
 mod algorithm;
-mod batches;
-mod clock;
 mod error;
-mod estimate;
-mod evaluate;
+mod eval;
 mod job;
-mod journal;
-mod judge;
-mod leaks;
-mod learner;
-mod memory;
-mod metrics;
-mod mini_batch;
 mod monitor;
-mod page;
-mod play;
-mod records;
-mod rollouts;
+mod rollout;
 mod run;
 mod settings;
-mod shared;
-mod start;
-mod sweep;
-mod tasks;
-mod tensorboard;
 #[cfg(test)]
 mod tests;
-mod trainer;
-mod update;
-mod validate;
-mod warm_start;
+mod train;
 
+pub use advantage::AdvantageEstimator;
+pub use algorithm::{advantage, loss};
 pub use core_compute::{Device, DeviceChoice};
-pub use envs;
 pub use error::Error;
-pub use evaluate::{Player, evaluate, evaluate_with_replies};
-pub use job::{Event, Job};
 #[doc(hidden)]
-pub use play::{Played, play, task};
-pub use records::Validation;
-pub use run::folder::{export, report};
+pub use eval::play::{Played, play, task};
+pub use eval::validate::Validations;
+pub use eval::{Player, evaluate, evaluate_with_replies};
+pub use job::{Event, Job};
+pub use loss::PolicyLoss;
+pub use rollout::{Rollout, Rollouts};
+pub use run::folder::{export, export_merged, report};
+pub use run::records::{EnvRecord, Information, StepRecord, UpdateRecord, Validation};
 #[doc(hidden)]
 pub use settings::Purpose;
 pub use settings::{PRESETS, Settings};
-pub use sweep::{SweepRun, sweep};
-pub use trainer::{Outcome, branch, train};
-pub use validate::Validations;
+pub use train::sweep::{SweepRun, sweep};
+pub use train::{Advantages, Outcome, Trainer, branch, train};
+pub use {agent, envs};

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use bytemuck::Pod;
 use rayon::prelude::*;
 
 /// Makes `N` vectors of `len` elements. `write` gets each span of `piece` elements, as zeros, and
@@ -10,11 +11,11 @@ use rayon::prelude::*;
 ///
 /// `vec![0.0; len]` would take one thread through all the memory first, while the others wait. Here
 /// a piece is zeroed by the thread that writes it, and is still in that thread's cache.
-pub(super) fn in_pieces<const N: usize, R: Send>(
+pub(super) fn in_pieces<T: Pod + Send, const N: usize, R: Send>(
     len: usize,
     piece: usize,
-    write: impl Fn(Range<usize>, [&mut [f32]; N]) -> R + Sync,
-) -> ([Vec<f32>; N], Vec<R>) {
+    write: impl Fn(Range<usize>, [&mut [T]; N]) -> R + Sync,
+) -> ([Vec<T>; N], Vec<R>) {
     assert!(piece > 0 || len == 0);
     let mut outs = [(); N].map(|()| Vec::with_capacity(len));
     let mut rests = outs.each_mut().map(Vec::spare_capacity_mut);
@@ -32,17 +33,17 @@ pub(super) fn in_pieces<const N: usize, R: Send>(
 }
 
 /// As [`in_pieces`], for one vector.
-pub(super) fn written(
+pub(super) fn written<T: Pod + Send>(
     len: usize,
     piece: usize,
-    write: impl Fn(Range<usize>, &mut [f32]) + Sync,
-) -> Vec<f32> {
+    write: impl Fn(Range<usize>, &mut [T]) + Sync,
+) -> Vec<T> {
     let ([out], _) = in_pieces(len, piece, |span, [out]| write(span, out));
     out
 }
 
-fn zeroed(piece: &mut [MaybeUninit<f32>]) -> &mut [f32] {
-    piece.fill(MaybeUninit::new(0.0));
+fn zeroed<T: Pod>(piece: &mut [MaybeUninit<T>]) -> &mut [T] {
+    piece.fill(MaybeUninit::new(T::zeroed()));
     // SAFETY: just filled.
     unsafe { piece.assume_init_mut() }
 }

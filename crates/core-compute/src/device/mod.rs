@@ -141,7 +141,12 @@ impl Device {
         }
     }
 
-    /// Whether models should run in bf16 here. The CPU and wgpu compute in f32.
+    /// Whether this is a CPU whose matrix products are faster in bf16 than in f32.
+    pub fn is_cpu_with_bf16(&self) -> bool {
+        self.is_cpu() && kernels::cpu::matmul::has_bf16()
+    }
+
+    /// Whether this is a GPU that computes in bf16. wgpu does not.
     pub fn supports_bf16(&self) -> bool {
         match &self.0 {
             Backend::Cpu => false,

@@ -13,7 +13,8 @@ use super::{Matrix, Tile, host, indices};
 #[derive(Default)]
 pub struct Plan {
     pub(super) tiles: Vec<Tile>,
-    scaled: bool,
+    /// Of the scores, if not `√head`.
+    divisor: Option<f32>,
     pub(super) bias: Option<RelativeBias>,
     padded: OnceLock<Padded>,
     /// Of the queries and of the keys, once a GPU has needed them.
@@ -37,16 +38,21 @@ pub(super) struct Padded {
 impl Plan {
     /// Every query must see at least one key.
     pub fn new(tiles: Vec<Tile>) -> Self {
-        Self { tiles, scaled: true, ..Self::default() }
+        Self { tiles, ..Self::default() }
     }
 
     /// As T5 attends: scores are not divided by `√head`, and may have a bias.
     pub fn unscaled(tiles: Vec<Tile>, bias: Option<RelativeBias>) -> Self {
-        Self { scaled: false, bias, ..Self::new(tiles) }
+        Self { bias, ..Self::divided_by(tiles, 1.0) }
+    }
+
+    /// Scores are divided by this, and not by `√head`.
+    pub fn divided_by(tiles: Vec<Tile>, divisor: f32) -> Self {
+        Self { divisor: Some(divisor), ..Self::new(tiles) }
     }
 
     pub(super) fn divisor(&self, head: usize) -> f32 {
-        if self.scaled { (head as f32).sqrt() } else { 1.0 }
+        self.divisor.unwrap_or((head as f32).sqrt())
     }
 
     /// The best number of queries in a tile, for activations like `x` and `group` query heads to a

@@ -6,12 +6,12 @@ use burn::tensor::DType;
 use cubecl::client::Client;
 use kernels::gpu::layers::attention::Attention;
 use kernels::gpu::layers::sight::Sight;
-use kernels::gpu::layers::{adamw, draw, norm, rope, rows, swiglu};
+use kernels::gpu::layers::{adamw, draw, norm, quantised, rope, rows, swiglu};
 use kernels::gpu::matmul::{Form, Product};
 use kernels::gpu::{F32, Failure, fast};
 
 use super::tape::{bind, change, launch, like, record, tensor};
-use super::{AdamStep, Choice, Drawn, Matrix, Plan, fetch, stock};
+use super::{AdamStep, Choice, Drawn, Matrix, Plan, Quantised, fetch, stock};
 use crate::Error;
 
 fn product(a: &Matrix, b: &Matrix, form: Form, dtype: DType) -> Matrix {
@@ -24,6 +24,20 @@ fn product(a: &Matrix, b: &Matrix, form: Form, dtype: DType) -> Matrix {
 pub(super) fn linear(x: Matrix, weight: Matrix) -> Matrix {
     let y = product(&x, &weight, Form::RightTransposed, x.dtype());
     record([x, weight], y, |[x, w], dy, wanted| linear_gradients(&x, &w, &dy, wanted))
+}
+
+pub(super) fn unpack(packed: Matrix, Quantised { bits, shape, dtype }: Quantised) -> Matrix {
+    let [weight] = launch([&packed], [(shape, dtype)], |gpu, [packed], [weight]| {
+        quantised::unpack(gpu, packed, bits, weight);
+    });
+    weight
+}
+
+pub(super) fn quantised_linear(x: Matrix, packed: Matrix, form: Quantised) -> Matrix {
+    let y = product(&x, &unpack(packed.clone(), form), Form::RightTransposed, x.dtype());
+    record([x, packed], y, move |[x, packed], dy, _| {
+        [Some(product(&dy, &unpack(packed, form), Form::Plain, x.dtype())), None]
+    })
 }
 
 pub(super) fn logits(x: Matrix, weight: Matrix) -> Matrix {

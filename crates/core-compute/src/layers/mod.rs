@@ -29,6 +29,8 @@ pub use kernels::cpu::layers::activation::Activation;
 pub use kernels::cpu::layers::adamw::Step as AdamStep;
 pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
 pub use kernels::decoder;
+pub use kernels::quantised::Bits;
+pub use quantised::Quantised;
 
 use crate::Error;
 
@@ -51,13 +53,16 @@ macro_rules! fused_or_stock {
 
 /// Returns the result of the GPU's kernel, if the first input is on one.
 macro_rules! on_a_gpu {
-    ($name:ident($first:ident $(, $rest:ident)*)) => {
+    ($name:ident($first:ident $(, $rest:expr)*)) => {
         #[cfg(feature = "gpu")]
         if tape::holds(&$first) {
             return gpu::$name($first $(, $rest)*);
         }
     };
 }
+
+// After the macros, which it uses.
+mod quantised;
 
 /// `x Wᵀ`, for a `weight` stored `[outputs, inputs]`.
 pub fn linear(x: Matrix, weight: Matrix) -> Matrix {
@@ -104,6 +109,11 @@ pub fn rope(x: Matrix, turns: Matrix) -> Matrix {
 pub fn swiglu(gate: Matrix, up: Matrix) -> Matrix {
     on_a_gpu!(swiglu(gate, up));
     fused_or_stock!(swiglu(gate, up))
+}
+
+/// The softmax of each row, in f32.
+pub fn softmax(x: Matrix) -> Matrix {
+    burn::tensor::activation::softmax(x.cast(DType::F32), 1)
 }
 
 /// `f(x)`.

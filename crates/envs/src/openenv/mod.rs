@@ -193,6 +193,10 @@ impl Task for Remote {
         ])
     }
 
+    fn rows(&self) -> Option<usize> {
+        crate::Problems::rows(self.split.as_ref()?)
+    }
+
     fn words(&self) -> Vec<String> {
         self.settings.actions.clone()
     }

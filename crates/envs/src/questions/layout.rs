@@ -5,7 +5,7 @@ use files::{Row, field, literal};
 use serde_json::Value;
 
 use super::rows::{names, text};
-use super::{Question, Settings, maths};
+use super::{Match, Question, Rewards, Settings, maths};
 
 /// verl's, GSM8K's, MetaMathQA's and MATH's, in that order.
 const PROMPTS: [&str; 4] = ["prompt", "question", "query", "problem"];
@@ -16,22 +16,25 @@ const ORIGINAL: &str = "original_question";
 pub(super) struct Layout<'a> {
     prompts: Vec<&'a str>,
     answers: Vec<&'a str>,
-    /// Whether a command scores answers. It needs the whole row, and no answer in it.
+    /// Whether a command scores answers, which needs the whole row.
     commanded: bool,
+    /// Whether a match does, which needs an answer in it.
+    matched: bool,
     /// Whether the answer field holds a worked solution.
     solutions: bool,
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn new(settings: &'a Settings, solutions: bool) -> Self {
+    pub(super) fn new(settings: &'a Settings, rewards: &Rewards, is_math: bool) -> Self {
         let fields = |chosen: &'a Option<String>, usual: [&'a str; 4]| {
             chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
         };
         Self {
             prompts: fields(&settings.prompt_field, PROMPTS),
             answers: fields(&settings.answer_field, ANSWERS),
-            commanded: !settings.command.is_empty(),
-            solutions,
+            commanded: rewards.has_command(),
+            matched: rewards.matches().next().is_some(),
+            solutions: is_math || rewards.matches().any(|matching| matching == Match::Math),
         }
     }
 
@@ -56,7 +59,7 @@ impl<'a> Layout<'a> {
         let (preamble, prompt) = chat(&unpacked(&prompt, |item| item.get("role").is_some()))?;
         let answers = first(&self.answers)
             .map_or(Vec::new(), |value| self.accepted(&unpacked(&value, Value::is_string)));
-        if answers.is_empty() && !self.commanded {
+        if answers.is_empty() && self.matched {
             return Err(missing("answer", &self.answers, "`answer_field` or a reward `command`"));
         }
         let content = field(&row, ORIGINAL).map(text).unwrap_or_else(|| {

@@ -4,22 +4,25 @@ mod answer;
 mod command;
 mod layout;
 mod maths;
+mod rewards;
 pub(crate) mod rows;
 mod sample;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::answer::Match;
-use self::command::{Scorer, Verdict};
+use self::command::Verdict;
 use self::layout::Layout;
+pub use self::rewards::Reward;
+use self::rewards::Rewards;
 use self::rows::Split;
 use crate::error::check_range;
 use crate::split::joined;
@@ -31,7 +34,7 @@ use crate::{Env, Error, Instance, Message, Problems, Seed, Step, Task};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Records to train on, drawn with replacement.
+    /// Records to train on, drawn with replacement unless the run has `epochs`.
     pub data: Option<PathBuf>,
     /// Records to validate on, in order. Without them, one prompt in eight is held out.
     pub validation_data: Option<PathBuf>,
@@ -55,6 +58,9 @@ pub struct Settings {
     pub matching: Option<Match>,
     /// A program and its arguments, to score answers in place of a match.
     pub command: Vec<String>,
+    /// In place of those two, [several rewards](own-tasks.md#several-rewards): a table
+    /// `rewards.NAME` for each, with a `match` or a `command`, and a `weight` that is 1 by default.
+    pub rewards: BTreeMap<String, Reward>,
     /// Copies of the command that may run at once: 1 to 256.
     pub workers: usize,
     /// Seconds that the command has for one answer.
@@ -73,6 +79,7 @@ impl Default for Settings {
             attempts: 1,
             matching: None,
             command: Vec::new(),
+            rewards: BTreeMap::new(),
             workers: 4,
             timeout: 60.0,
         }
@@ -98,18 +105,13 @@ struct Question {
     row: files::Row,
 }
 
-enum Marker {
-    Match(Match),
-    Command(Scorer),
-}
-
 struct Exam {
     split: Split<Question>,
     is_sample: bool,
     instructions: String,
     actions: Vec<String>,
     attempts: usize,
-    marker: Marker,
+    rewards: Rewards,
 }
 
 struct Questions(Arc<Exam>);
@@ -120,13 +122,8 @@ impl Questions {
         check_range("attempts", attempts, 1..=1000)?;
         check_range("workers", workers, 1..=256)?;
         check_range("timeout", timeout, 0.001..=86_400.0)?;
-        if settings.matching.is_some() && !settings.command.is_empty() {
-            return Err(Error::setting("match", "is not used beside a `command`; remove one"));
-        }
-        let matching =
-            settings.matching.unwrap_or(if is_math { Match::Math } else { Match::Exact });
-
-        let layout = Layout::new(settings, is_math || matching == Match::Math);
+        let rewards = Rewards::new(settings, if is_math { Match::Math } else { Match::Exact })?;
+        let layout = Layout::new(settings, &rewards, is_math);
         let read = |path: &Option<PathBuf>| {
             rows::read(path.as_deref(), &layout.columns(), |row| layout.question(row))
         };
@@ -136,17 +133,11 @@ impl Questions {
             Error::setting("data", "is missing; name a file of records that have a `prompt`")
         })?;
 
-        let marker = match &settings.command[..] {
-            [] => Marker::Match(matching),
-            command => {
-                Marker::Command(Scorer::new(command, workers, Duration::from_secs_f64(timeout))?)
-            }
-        };
         let usual =
             if is_math { "Solve the maths problem, and give its final answer." } else { "" };
         let instructions = settings.instructions.clone().unwrap_or(usual.into());
         let actions = settings.actions.clone();
-        let exam = Exam { split, is_sample, instructions, actions, attempts, marker };
+        let exam = Exam { split, is_sample, instructions, actions, attempts, rewards };
         Ok(Box::new(Self(Arc::new(exam))))
     }
 }
@@ -182,7 +173,7 @@ impl Task for Questions {
     }
 
     fn concurrency(&self) -> Option<usize> {
-        matches!(self.0.marker, Marker::Command(_)).then_some(usize::MAX)
+        self.0.rewards.has_command().then_some(usize::MAX)
     }
 }
 
@@ -200,25 +191,11 @@ struct Sitting {
 }
 
 impl Sitting {
-    fn mark(&self, answer: &str) -> Result<Verdict, Error> {
-        match &self.exam.marker {
-            Marker::Match(matching) => {
-                let right = self
-                    .question
-                    .answers
-                    .iter()
-                    .any(|it| matching.accepts(&self.question.prompt, answer, it));
-                let reward = if right { 0.5_f64.powi(self.answered as i32) } else { 0.0 };
-                Ok(Verdict { reward, success: Some(right), ..Verdict::default() })
-            }
-            Marker::Command(scorer) => {
-                let (row, transcript, attempt) =
-                    (&self.question.row, &self.transcript, self.answered + 1);
-                scorer.score(
-                    &json!({"row": row, "transcript": transcript, "answer": answer, "attempt": attempt}),
-                )
-            }
-        }
+    fn grade(&self, answer: &str) -> Result<Verdict, Error> {
+        let (row, transcript, attempt) = (&self.question.row, &self.transcript, self.answered + 1);
+        let request =
+            || json!({"row": row, "transcript": transcript, "answer": answer, "attempt": attempt});
+        self.exam.rewards.grade(&self.question, answer, self.answered, request)
     }
 
     fn has_replied(&self) -> bool {
@@ -254,7 +231,7 @@ impl Env for Sitting {
         if !self.has_replied() {
             self.hear(answer);
         }
-        let Verdict { reward, success, feedback, metrics } = self.mark(answer)?;
+        let Verdict { reward, success, feedback, metrics } = self.grade(answer)?;
         let success = success.unwrap_or(reward >= 1.0);
         (self.answered, self.metrics) = (self.answered + 1, metrics);
         if success || self.answered == self.exam.attempts {
@@ -285,7 +262,7 @@ impl Env for Sitting {
     }
 
     fn has_solver(&self) -> bool {
-        matches!(self.exam.marker, Marker::Match(_))
+        self.exam.rewards.matches().next().is_some()
     }
 
     fn metrics(&self) -> Vec<(String, f64)> {

@@ -67,7 +67,7 @@ impl<T> Split<T> {
         Self { train, validation, is_given: true, note }
     }
 
-    /// Training rows are drawn with replacement; validation rows come in order, again and again.
+    /// A seed picks a training row; validation rows come in order, again and again.
     pub(crate) fn get(&self, instance: Instance) -> &Arc<T> {
         match instance {
             Instance::Train(seed) => {
@@ -93,6 +93,10 @@ impl<T> Problems for Split<T> {
 
     fn training(&self) -> HashSet<u64> {
         self.train.iter().map(|(key, _)| key.bits()).collect()
+    }
+
+    fn rows(&self) -> Option<usize> {
+        Some(self.train.len())
     }
 }
 

@@ -122,8 +122,18 @@ impl Config {
         let tables = Tables::deserialize(json).map_err(|error| error.to_string())?;
         let (vocabulary, positions) = (tables.vocab_size, tables.max_position_embeddings);
         let (head, kv_heads, tied) = (width / heads.max(1), heads, false);
-        let shape =
-            Shape { layers, width, heads, kv_heads, head, mlp, vocabulary, positions, tied };
+        let shape = Shape {
+            layers,
+            width,
+            heads,
+            kv_heads,
+            head,
+            mlp,
+            vocabulary,
+            positions,
+            tied,
+            experts: None,
+        };
         shape.check()?;
         let token_types = tables.type_vocab_size.unwrap_or(2);
         if head * heads != width || positions < 2 || token_types == 0 {

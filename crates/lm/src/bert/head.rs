@@ -94,7 +94,8 @@ impl Bert {
             }
             let weight = weights.add(format!("{PREFIX}{layer}.weight"), weight.data());
             let bias = Some(weights.add(format!("{PREFIX}{layer}.bias"), bias.data()));
-            *slot = Some(Projection { name: layer.into(), weight, bias, lora: None });
+            *slot =
+                Some(Projection { name: layer.into(), weight, quantised: None, bias, lora: None });
         }
         if model.classifier.is_some() {
             model.head()?;

@@ -1,6 +1,6 @@
 //! Puts an adapter among a model's weights, and takes it out again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use rand::RngExt;
 use super::algebra::changed;
 use super::{Dense, Lora, PREFIX, Parts, Settings, factor_names, quoted, refusal, within};
 use crate::projection::{LowRank, Projection};
-use crate::weights::Weights;
+use crate::weights::{Master, Weights};
 use crate::{Error, Model};
 
 impl Lora {
@@ -23,8 +23,8 @@ impl Lora {
     ) -> Result<Self, Error> {
         let settings = Settings::plain(rank, alpha);
         settings.check().map_err(Error::Request)?;
-        let factors = targets.map(|Projection { name, weight, .. }| {
-            let ([outputs, inputs], [a, _]) = (weights.working[*weight].dims(), factor_names(name));
+        let factors = targets.map(|target @ Projection { name, .. }| {
+            let ([outputs, inputs], [a, _]) = (target.shape(&weights.working), factor_names(name));
             let (bound, mut rng) = ((inputs as f32).sqrt().recip(), seed.named(a).stream());
             let elements = (0..rank * inputs).map(|_| rng.random_range(-bound..bound)).collect();
             let a = Dense { shape: [rank, inputs], elements };
@@ -59,7 +59,7 @@ impl Weights {
         let mut left = BTreeMap::from_iter(factors);
         for projection in projections {
             let Some(pair @ [a, b]) = left.remove(&projection.name) else { continue };
-            let (given, needed) = (changed(pair), self.working[projection.weight].dims());
+            let (given, needed) = (changed(pair), projection.shape(&self.working));
             if given != needed {
                 return Err(refusal(format!(
                     "`{}` is changed as {given:?}, but the model needs {needed:?}; use the model \
@@ -90,17 +90,50 @@ impl Weights {
     pub(crate) fn lora(&self, task: &str, base: &str) -> Result<Lora, Error> {
         let (task_type, base_model_name_or_path) = (Some(task.into()), Some(base.into()));
         let settings = Settings { task_type, base_model_name_or_path, ..*self.adapter_settings()? };
-        let ours = self.trained().filter(|(_, name, _)| name.starts_with(PREFIX));
-        let tensors = ours.map(|(_, name, master)| Ok((name.to_owned(), Dense::fetch(master)?)));
+        let ours = self.trained().filter(|&id| self.names[id].starts_with(PREFIX));
+        let tensors = ours.map(|id| Ok((self.names[id].clone(), Dense::fetch(&self.exact(id)?)?)));
         Lora::assemble(settings, tensors.collect::<Result<_, Error>>()?).map_err(refusal)
     }
 }
 
 impl Model {
-    /// Freezes the model and adds a new adapter to every layer's seven matrices. As in peft, `A`
-    /// is uniform within `±1/√inputs` and `B` is zero, so the model's output does not change.
+    /// Freezes the model and adds a new adapter to the matrices of attention and of the MLPs, but not
+    /// to experts. As in peft, `A` is uniform within `±1/√inputs` and `B` is zero, so the model's
+    /// output does not change.
     pub fn add_adapter(&mut self, rank: usize, alpha: f64, seed: Seed) -> Result<(), Error> {
-        let targets = self.decoder.layers.iter().flat_map(|layer| &layer.projections);
+        self.add_adapter_to(&[], rank, alpha, seed)
+    }
+
+    /// The same, for the matrices whose names end in one of `modules`, such as `q_proj` or
+    /// `layers.0.mlp.up_proj`. With no `modules`, it is for all.
+    pub fn add_adapter_to(
+        &mut self,
+        modules: &[String],
+        rank: usize,
+        alpha: f64,
+        seed: Seed,
+    ) -> Result<(), Error> {
+        let names = |module: &String, target: &Projection| {
+            target
+                .name
+                .strip_suffix(module)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
+        };
+        let all = || self.decoder.adaptable();
+        if let Some(unknown) =
+            modules.iter().find(|&module| !all().any(|target| names(module, target)))
+        {
+            let known =
+                BTreeSet::from_iter(all().filter_map(|target| target.name.rsplit('.').next()));
+            return Err(Error::Request(format!(
+                "this model has no {} that can take an adapter; choose among {}",
+                quoted(unknown),
+                Vec::from_iter(known).join(", ")
+            )));
+        }
+        let targets = all().filter(|target| {
+            modules.is_empty() || modules.iter().any(|module| names(module, target))
+        });
         *self = self.with_adapter(&Lora::new((rank, alpha), &self.weights, targets, seed)?)?;
         Ok(())
     }
@@ -116,10 +149,11 @@ impl Model {
         adapter.check_head(&[])?;
         let mut model = self.clone();
         for (id, master) in model.weights.masters.iter_mut().enumerate() {
-            master.take_if(|_| Some(id) != self.value_head);
+            if Some(id) != self.value_head {
+                *master = Master::Frozen;
+            }
         }
-        let projections = model.decoder.layers.iter_mut().flat_map(|layer| &mut layer.projections);
-        model.weights.attach(adapter, projections)?;
+        model.weights.attach(adapter, model.decoder.adaptable_mut())?;
         Ok(model)
     }
 }

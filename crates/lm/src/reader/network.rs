@@ -9,7 +9,7 @@ use crate::bert::{self, Bert};
 use crate::packed::Packed;
 use crate::t5::{self, T5};
 use crate::weights::Weights;
-use crate::{Error, Message, Model, Precision, Sample, Source, config, source};
+use crate::{Error, Message, Model, Precision, Sample, Source, models, source};
 
 #[derive(Clone)]
 pub(super) enum Network {
@@ -28,10 +28,12 @@ fn family(json: &Value) -> Result<Family, String> {
     match json["model_type"].as_str().unwrap_or("(no model_type)") {
         "bert" | "distilbert" => bert::Config::parse(json).map(|_| Family::Encoder),
         "t5" => t5::Config::parse(json).map(|_| Family::T5),
-        "llama" | "qwen2" | "qwen3" => config::Config::parse(json).map(|_| Family::Decoder),
+        name if models::families().contains(&name) => {
+            models::Config::parse(json).map(|_| Family::Decoder)
+        }
         other => Err(format!(
-            "the architecture `{other}` is not supported; use a llama, qwen2, qwen3, t5, bert or \
-             distilbert model"
+            "the architecture `{other}` is not supported; use one of {}, t5, bert, distilbert",
+            models::families().join(", ")
         )),
     }
 }

@@ -68,6 +68,7 @@ impl Config {
             vocabulary: sizes.vocab_size,
             positions: POSITIONS,
             tied: json["tie_word_embeddings"] != false,
+            experts: None,
         };
         let decoder_layers = sizes.num_decoder_layers.unwrap_or(shape.layers);
         shape.check()?;

@@ -97,7 +97,7 @@ impl T5 {
 
         let across = Arc::new(Plan::unscaled(prompts.tiles(&spans, size), None));
         let layout =
-            (tree.tiles(&Vec::from_iter(0..tree.len() as Node), size), &tree.positions[..]);
+            (tree.tiles(&Vec::from_iter(0..tree.len() as Node), size, None), &tree.positions[..]);
         let mut x = self.decoder.forward(w, embed(&tree.tokens), layout, Some((&memory, &across)));
         if self.config.scaled {
             x = x * (self.config.shape.width as f32).sqrt().recip();

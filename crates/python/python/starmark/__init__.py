@@ -4,6 +4,7 @@ Bad input raises `ValueError`, and any other failure `RuntimeError`. An exceptio
 function or environment comes back as it was raised.
 """
 
+from ._estimator import Batch
 from ._market import Round, Verification, plan_market, run_market, verify
 from ._parts import Coalition, Retrieval
 from ._rows import value_rows
@@ -11,6 +12,7 @@ from ._train import Env, Training, questions, train
 from ._value import Valuation, value
 
 __all__ = [
+    "Batch",
     "Coalition",
     "Env",
     "Retrieval",

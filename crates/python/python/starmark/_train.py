@@ -6,11 +6,12 @@ import os
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, SupportsFloat, TypeVar
 
 from . import _starmark
+from ._estimator import Estimator, on_lists
 from ._settings import Settings, StrPath, overrides
 
 Row = TypeVar("Row", bound=str | Mapping[str, Any])
@@ -22,7 +23,8 @@ _HELD_OUT = 8
 
 
 class Env(Protocol):
-    """One episode. It may also have `instructions`, and `actions`, a list of those allowed."""
+    """One episode. It may also have `instructions`; `actions`, a list of those allowed; and
+    `metrics`, a mapping of names to numbers that is read after each step, and logged."""
 
     def reset(self, seed: int, /) -> str:
         """Poses the problem of `seed`, and gives the first observation.
@@ -67,6 +69,8 @@ def train(
     device: str = "auto",
     threads: int | None = None,
     quiet: bool = False,
+    estimator: Estimator | None = None,
+    on_step: Callable[[dict[str, Any]], object] | None = None,
 ) -> Training:
     """Trains a policy, and leaves an ordinary run folder in `out`.
 
@@ -80,15 +84,22 @@ def train(
         device: As `ragen --device`.
         threads: By default, one for each core.
         quiet: Print no validations or warnings.
+        estimator: From a `Batch` to an advantage for each episode, or for each token. It replaces
+            `advantage.estimator`.
+        on_step: Is given each step's metrics, as in `Training.metrics`.
     """
 
-    def start(seed: int) -> tuple[Callable[[str], _Step], str, str, list[str] | None]:
+    def start(seed: int) -> tuple[Callable[[str], object], str, str, list[str] | None]:
         episode = env()
         observation = _text(episode.reset(seed), "`reset` must give the first observation")
         instructions = _text(getattr(episode, "instructions", ""), "`instructions` are the rules")
         actions = getattr(episode, "actions", None)
         names = None if actions is None else [_text(it, "name each action") for it in actions]
-        return lambda action: _checked(episode.step(action)), instructions, observation, names
+
+        def step(action: str) -> tuple[_Step, list[tuple[str, float]]]:
+            return _checked(episode.step(action)), list(getattr(episode, "metrics", {}).items())
+
+        return step, instructions, observation, names
 
     def say(line: str) -> None:
         if not quiet:
@@ -101,6 +112,9 @@ def train(
         "resume": resume,
         "device": device,
         "threads": threads or 0,
+        "rows": len(env.training) if isinstance(env, _Questions) else None,
+        "estimator": None if estimator is None else on_lists(estimator),
+        "on_step": None if on_step is None else lambda line: on_step(json.loads(line)),
     }
     found = json.loads(_starmark.train(start, say, options))
     names = ["success", "before", "random", "episodes", "reward"]
@@ -110,8 +124,9 @@ def train(
 
 def questions(
     rows: Iterable[Row],
-    reward: Callable[[Row, str], float],
+    reward: Callable[[Row, str], float] | Mapping[str, Callable[[Row, str], float]],
     *,
+    weights: Mapping[str, float] | None = None,
     validation: Iterable[Row] | None = None,
     instructions: str = "",
     actions: Sequence[str] | None = None,
@@ -120,7 +135,14 @@ def questions(
 
     A row is a prompt, or a mapping that has one as `prompt`. A reward of 1 or more is a success.
     Without `validation` rows, one prompt in eight is held out. `actions` lists the possible answers.
+
+    `reward` may also map names to such functions. Each is then logged, and the reward is their sum
+    under `weights`, which are 1 by default.
     """
+    rewards = dict(reward) if isinstance(reward, Mapping) else {"": reward}
+    if not rewards or set(weights or ()) - set(rewards):
+        raise ValueError("`reward` must name at least one function, and all that `weights` names")
+    weighted = [(name, (weights or {}).get(name, 1.0), grade) for name, grade in rewards.items()]
     training = list(rows)
     if validation is None:
         validation = [it for it in training if zlib.crc32(_prompt(it).encode()) % _HELD_OUT == 0]
@@ -129,17 +151,23 @@ def questions(
     training = [row for row in training if _prompt(row) not in unseen]
     if not training or not held_out:
         raise ValueError("there are too few distinct prompts to hold some out; pass `validation`")
-    return lambda: _Question(training, held_out, reward, instructions, actions)
+    return _Questions(training, held_out, weighted, instructions, actions)
 
 
 @dataclass
-class _Question:
+class _Questions:
+    """Makes episodes, each of which is a copy of it."""
+
     training: list[Any]
     held_out: list[Any]
-    reward: Callable[[Any, str], float]
+    rewards: list[tuple[str, float, Callable[[Any, str], float]]]
     instructions: str
     actions: Sequence[str] | None
-    row: Any = field(init=False)
+    row: Any = None
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def __call__(self) -> Env:
+        return replace(self, metrics={})
 
     def reset(self, seed: int) -> str:
         rows = self.training if seed >= _FIRST_TRAINING_SEED else self.held_out
@@ -147,7 +175,12 @@ class _Question:
         return _prompt(self.row)
 
     def step(self, action: str) -> tuple[str, float, bool]:
-        return "", self.reward(self.row, action), True
+        total = 0.0
+        for name, weight, grade in self.rewards:
+            _, reward, _, _ = _checked(("", grade(self.row, action), True))
+            total += weight * reward
+            self.metrics |= {f"rewards/{name}": reward} if name else {}
+        return "", total, True
 
 
 def _prompt(row: str | Mapping[str, Any]) -> str:

@@ -24,10 +24,16 @@ pub(crate) enum Method {
     MinP,
 }
 
+/// Whether a group with this std has different returns. DAPO's dynamic sampling (Yu et al., 2025,
+/// arXiv 2503.14476) trains on no others, and draws new groups in their place.
+pub(crate) fn varies(std: f64) -> bool {
+    std > 1e-10
+}
+
 /// The groups that are kept, in their own order. Ties go to the earlier group.
 pub(crate) fn kept(stds: &[f64], filter: &Filter) -> Vec<usize> {
     let mut ranked: Vec<_> =
-        (0..stds.len()).filter(|&g| !filter.drop_zero || stds[g] > 1e-10).collect();
+        (0..stds.len()).filter(|&g| !filter.drops_flat_groups() || varies(stds[g])).collect();
     let sign = if filter.method == Method::StdRev { 1.0 } else { -1.0 };
     ranked.sort_by(|&a, &b| (sign * stds[a]).total_cmp(&(sign * stds[b])));
     let scores: Vec<_> = ranked.iter().map(|&group| stds[group]).collect();
@@ -87,7 +93,11 @@ mod tests {
             (Method::MinP, 0.01, false, vec![0, 2, 3]),
             (Method::None, 0.25, false, vec![0, 1, 2, 3]),
         ] {
-            assert_eq!(kept(&stds, &Filter { method, keep, drop_zero }), want, "{method:?} {keep}");
+            assert_eq!(
+                kept(&stds, &Filter { method, keep, drop_zero, resample: 0 }),
+                want,
+                "{method:?} {keep}"
+            );
         }
     }
 
@@ -97,7 +107,8 @@ mod tests {
         assert_eq!(stds, [0.0; 3]);
         assert_eq!(kept(&stds, &Filter::default()), [0]);
         assert!(
-            kept(&stds, &Filter { method: Method::TopP, keep: 0.9, drop_zero: false }).is_empty()
+            kept(&stds, &Filter { method: Method::TopP, keep: 0.9, ..Filter::default() })
+                .is_empty()
         );
     }
 }

@@ -1,10 +1,11 @@
 //! The formulas of StarPO, as pure functions of episodes and numbers. Every std has the n − 1
 //! divisor.
 
-pub(crate) mod advantage;
+pub mod advantage;
 pub(crate) mod filter;
-pub(crate) mod loss;
+pub mod loss;
 pub(crate) mod reward;
+pub(crate) mod schedule;
 
 /// `None` for no values: a mean of nothing is not zero.
 pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use agent::Episode;
 use envs::Claims;
 
-use crate::settings::Reward;
+use crate::settings::Config;
 
 /// A thought needs this many claims for the whole reasoning reward. More earn nothing further.
 const ENOUGH_CLAIMS: usize = 3;
 
-/// Each turn's reward: the environment's, less the format penalty, plus the reasoning reward, with
+/// Each turn's reward: the environment's, less the penalties for format and length, plus the reasoning reward, with
 /// the judge's `verdict` (0 to 1) on the last turn; all times `scale`.
-pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, settings: &Reward) -> Vec<f64> {
+pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, config: &Config) -> Vec<f64> {
+    let (settings, most) = (&config.reward, config.prompt.reply_tokens);
     let (mut thoughts, mut states) = (HashSet::new(), HashSet::new());
     let turns = episode.turns.iter().enumerate().map(|(index, turn)| {
         // Staying put and saying the same in other words is a repeat too.
@@ -21,6 +22,8 @@ pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, settings: &Reward) -
         let reasoning = turn.claims.filter(|_| is_new).map_or(0.0, reasoning);
         let verdict = if index + 1 == episode.turns.len() { verdict } else { 0.0 };
         let penalty = if turn.well_formed { 0.0 } else { settings.format_penalty };
+        let length = turn.sample.tokens.len() - turn.reply_start;
+        let penalty = penalty + settings.overlong * overlong(length, most, settings.overlong_share);
         settings.scale
             * (turn.reward - penalty + settings.reasoning * reasoning + settings.judge * verdict)
     });
@@ -37,6 +40,12 @@ pub(crate) fn charge_silence<'a>(episodes: impl Iterator<Item = &'a mut Episode>
         .into_iter()
         .filter(|episode| episode.turns.iter().all(|turn| turn.actions.is_empty()));
     silent.filter_map(|episode| episode.turns.last_mut()).for_each(|turn| turn.reward = lowest);
+}
+
+/// DAPO's soft penalty for a long reply (Yu et al., 2025, arXiv 2503.14476). It rises from 0 to 1 over
+/// the last `share` of the `most` tokens that a reply may have.
+pub(crate) fn overlong(tokens: usize, most: usize, share: f64) -> f64 {
+    (1.0 - most.saturating_sub(tokens) as f64 / (share * most as f64)).max(0.0)
 }
 
 /// From 0 to 1. A false claim cancels a true one, so guessing widely earns nothing; the floor of 0

@@ -1,6 +1,6 @@
 //! How much thoughts depend on their prompts (RAGEN-2, arXiv 2604.06268).
 
-use crate::records::Information;
+use crate::run::records::Information;
 
 /// `log_probs[i][j]` is the log-probability of thought `i` after distinct prompt `j`, and `own[i]`
 /// is the prompt that it was sampled from. There is at least one thought.

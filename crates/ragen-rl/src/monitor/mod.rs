@@ -15,7 +15,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) use self::information::information;
 use self::signs::History;
-use crate::records::StepRecord;
+use crate::run::records::StepRecord;
 
 const WINDOWS: RangeInclusive<usize> = 5..=1000;
 

@@ -5,7 +5,7 @@ use report::number;
 
 use super::trace::{Trace, jitter, mean};
 use super::{Alarm, Expected, MonitorSettings, Sign};
-use crate::records::{StepRecord, Validation};
+use crate::run::records::{StepRecord, Validation};
 
 /// Standard errors that make a fall real. Every step tests every sign, so the bar is high.
 const FALL: f64 = 5.0;
@@ -96,8 +96,9 @@ impl History {
     fn remember(&mut self, record: &StepRecord) {
         let update = record.update.as_ref();
         let is_new_reward = self.reward.last(1).is_some_and(|last| last[0] != record.reward);
-        self.has_varied |=
-            record.reward_std_max > NO_SPREAD || (has_singleton_groups(record) && is_new_reward);
+        self.has_varied |= record.reward_std_max > NO_SPREAD || (has_singleton_groups(record) && is_new_reward)
+            // A teacher gives something to learn whatever the rewards.
+            || update.is_some_and(|update| update.teacher_kl.is_some());
         self.steps += 1;
         self.success.push(Some(record.success));
         self.reward.push(Some(record.reward));

@@ -4,7 +4,7 @@ use core_compute::Seed;
 use rand::RngExt;
 
 use super::*;
-use crate::records::{EnvRecord, Information, UpdateRecord, Validation};
+use crate::run::records::{EnvRecord, Information, UpdateRecord, Validation};
 
 const SEEDS: u64 = 100;
 const PAPER: Expected = Expected { thoughts: true, successes: true };

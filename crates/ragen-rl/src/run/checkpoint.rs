@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{read_versioned, write_versioned};
 use crate::Error;
-use crate::learner::Learner;
+use crate::train::learner::Learner;
 
 const MANIFEST: &str = "checkpoint.json";
 const PARTIAL: &str = ".partial";

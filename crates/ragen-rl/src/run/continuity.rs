@@ -9,11 +9,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::settings::{Config, Critic, is_under};
-use crate::{Error, Job, learner};
+use crate::train::learner;
+use crate::{Error, Job};
 
 /// The settings that a resumed run may change. None alters what has been learnt so far.
 const CHANGEABLE: &[&str] = &[
     "steps",
+    "epochs",
     "checkpoint",
     "memory",
     "monitor",
@@ -52,6 +54,8 @@ pub(crate) struct Marker {
     pub data: BTreeMap<String, String>,
     #[serde(default)]
     pub parent: Option<Parent>,
+    #[serde(default)]
+    pub teacher: Option<lm::Pin>,
 }
 
 /// The checkpoint that a branch began from.
@@ -81,6 +85,27 @@ impl Marker {
                 config.model
             ))),
         }
+    }
+
+    /// Likewise for the teacher, if the settings have one. It must read tokens as `policy` does.
+    pub(crate) fn teacher(
+        &mut self,
+        job: &Job,
+        config: &Config,
+        policy: &Source,
+    ) -> Result<Option<Source>, Error> {
+        let Some(name) = &config.teacher.model else { return Ok(None) };
+        let revision = self.teacher.as_ref().and_then(|pin| pin.revision.as_deref());
+        let source = Source::open_revision(name, revision, |line| job.note(line))?;
+        let found = source.pin()?;
+        let problem = if !source.tokenizer().has_vocabulary_of(policy.tokenizer()) {
+            "has other tokens than the policy; choose a teacher with the same tokenizer"
+        } else if self.teacher.get_or_insert_with(|| found.clone()).sha256 != found.sha256 {
+            "is not the teacher that this run began with; restore that, or branch with --resume --out NEW"
+        } else {
+            return Ok(Some(source));
+        };
+        Err(Error::Input(format!("`teacher.model`: {name} {problem}")))
     }
 }
 
@@ -123,7 +148,11 @@ impl Comparison<'_> {
             is_under(key, &["env", "validation.env"])
                 && REACHING.iter().any(|end| key.ends_with(end))
         };
-        let is_fixed = |key: &&String| !is_under(key, CHANGEABLE) && !is_reaching(key);
+        // Epochs may be added, but they order the rows in another way than a run without them.
+        let is_reordered =
+            |key: &str| key == "epochs" && (self.stored.epochs > 0.0) != (self.given.epochs > 0.0);
+        let is_fixed =
+            |key: &&String| !is_under(key, CHANGEABLE) && !is_reaching(key) || is_reordered(key);
         if let Some(key) = self.changed().iter().find(is_fixed) {
             return Err(self.refusal(key, &format!("resume it as it was, or {}", self.branching())));
         }

@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::checkpoint::{Checkpoints, names_in};
 use super::continuity::{Comparison, Marker};
 use super::{log, read_versioned, write_versioned};
+use crate::rollout::tasks::{self, Tasks};
+use crate::run::page;
 use crate::settings::Config;
-use crate::tasks::{self, Tasks};
-use crate::{Error, Job, Settings, learner, page};
+use crate::train::learner;
+use crate::{Error, Job, Settings};
 
 pub(crate) const CONFIG: &str = "config.toml";
 pub(crate) const REPORT: &str = "report.html";
@@ -123,7 +125,7 @@ impl Run {
         let built =
             config.env.0.keys().map(|name| Ok((name.clone(), tasks::build(job, &config, name)?)));
         let all = built.collect::<Result<_, Error>>()?;
-        Ok(Tasks { all, trained: config.env.0.len() }.training_problems())
+        Ok(Tasks::new(all, &config).training_problems())
     }
 
     /// The step of a checkpoint that exists: this one, or by default the latest.
@@ -164,11 +166,20 @@ impl Run {
 /// Writes a run's policy at `step`, by default its latest checkpoint, to the new folder `to`: a model
 /// that transformers loads or, if the run trained an adapter, one that peft loads.
 pub fn export(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<(), Error> {
+    Ok(exported(job, run, step, to)?.export(to)?)
+}
+
+/// Like [`export`], but an adapter is merged into its model, so transformers alone loads the folder.
+pub fn export_merged(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<(), Error> {
+    Ok(exported(job, run, step, to)?.export_merged(to)?)
+}
+
+fn exported(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<Model, Error> {
     if names_in(to).is_ok_and(|names| !names.is_empty()) || to.is_file() {
         return Err(files::Error::at(to, None, "not empty; choose a new folder").into());
     }
     let run = Run::open(run)?;
-    Ok(run.policy(job, &run.config()?, run.step(step)?)?.export(to)?)
+    run.policy(job, &run.config()?, run.step(step)?)
 }
 
 /// One self-contained HTML page for these runs, overlaid.

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::records::{StepRecord, TranscriptRecord};
-use crate::{Error, tensorboard};
+use crate::Error;
+use crate::run::records::{StepRecord, TranscriptRecord};
+use crate::run::tensorboard;
 
 pub(super) const METRICS: &str = "metrics.jsonl";
 pub(super) const TRANSCRIPTS: &str = "transcripts.jsonl";

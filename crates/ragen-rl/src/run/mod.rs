@@ -4,6 +4,9 @@ pub(crate) mod checkpoint;
 pub(crate) mod continuity;
 pub(crate) mod folder;
 pub(crate) mod log;
+pub(crate) mod page;
+pub(crate) mod records;
+pub(crate) mod tensorboard;
 
 use std::path::Path;
 

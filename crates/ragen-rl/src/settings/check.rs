@@ -3,7 +3,7 @@
 use agent::{Form, Rules};
 use core_compute::advantage::Normalisation;
 
-use super::{Config, Estimator, SCRATCH};
+use super::{Config, Estimator, MOST_STEPS, SCRATCH};
 use crate::algorithm::filter::Method;
 
 /// The most episodes in a step, a validation or a warm start.
@@ -21,7 +21,7 @@ pub(super) fn check(c: &Config) -> Result<(), (&'static str, String)> {
 
 fn counts(c: &Config) -> Result<(), (&'static str, String)> {
     let limits = [
-        ("steps", c.steps, 0..=10_000_000),
+        ("steps", c.steps, 0..=MOST_STEPS),
         ("lora.rank", c.lora.rank, 0..=4096),
         ("rollout.groups", c.rollout.groups, 1..=MOST_EPISODES),
         ("rollout.group_size", c.rollout.group_size, 1..=MOST_EPISODES / c.rollout.groups.max(1)),
@@ -29,12 +29,13 @@ fn counts(c: &Config) -> Result<(), (&'static str, String)> {
         ("rollout.actions_per_turn", c.rollout.actions_per_turn, 1..=1000),
         ("rollout.actions_per_episode", c.rollout.actions_per_episode, 1..=100_000),
         ("rollout.reuse", c.rollout.reuse, 1..=1000),
+        ("filter.resample", c.filter.resample, 0..=100),
         ("prompt.context_turns", c.prompt.context_turns, 1..=Rules::MOST_TURNS),
         ("prompt.reply_tokens", c.prompt.reply_tokens, 1..=1 << 20),
         ("prompt.context_tokens", c.prompt.context_tokens, 2..=1 << 20),
         ("optimiser.minibatch", c.optimiser.minibatch, 1..=MOST_EPISODES),
         ("optimiser.epochs", c.optimiser.epochs, 1..=1000),
-        ("warm_start.steps", c.warm_start.steps, 0..=10_000_000),
+        ("warm_start.steps", c.warm_start.steps, 0..=MOST_STEPS),
         ("warm_start.episodes", c.warm_start.episodes, 1..=MOST_EPISODES),
         ("warm_start.batch", c.warm_start.batch, 1..=MOST_EPISODES),
         ("memory.wave", c.memory.wave, 0..=MOST_EPISODES),
@@ -60,11 +61,15 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     let (temperature, beta) = (0.0..=100.0, 0.0..=0.999_999);
     let keep = if c.filter.method == Method::TopCount { 1.0..=1e6 } else { share.clone() };
     let limits = [
+        ("epochs", c.epochs, &size),
         ("lora.alpha", c.lora.alpha, &size),
         ("rollout.temperature", c.rollout.temperature, &temperature),
         ("reward.scale", c.reward.scale, &size),
         ("reward.format_penalty", c.reward.format_penalty, &size),
+        ("reward.overlong", c.reward.overlong, &size),
+        ("reward.overlong_share", c.reward.overlong_share, &(1e-6..=1.0)),
         ("reward.reasoning", c.reward.reasoning, &size),
+        ("teacher.weight", c.teacher.weight, &size),
         ("reward.judge", c.reward.judge, &size),
         ("filter.keep", c.filter.keep, &keep),
         ("advantage.gamma", c.advantage.gamma, &share),
@@ -97,8 +102,9 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     }
 }
 
-fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 16] {
-    let by_turn = c.advantage.turn_rewards && c.advantage.estimator == Estimator::Gae
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 21] {
+    let by_turn = c.advantage.turn_rewards
+        && matches!(c.advantage.estimator, Estimator::Gae | Estimator::ReinforcePlusPlus)
         || c.advantage.estimator == Estimator::BiLevelGae;
     let alone = c.rollout.group_size == 1;
     let compares_in_group = c.advantage.estimator == Estimator::Gigpo
@@ -134,6 +140,32 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 16] {
             "would add a second adapter; set it to 0 to go on training `adapter`",
         ),
         (
+            "lora.base_bits",
+            c.lora.base_bits > 0 && c.base_bits().is_none(),
+            "must be 4 or 8, or 0 for none",
+        ),
+        (
+            "lora.base_bits",
+            c.lora.base_bits > 0 && !c.is_adapted(),
+            "quantised weights cannot be trained; add an adapter, such as lora.rank=16",
+        ),
+        (
+            "validation.env",
+            c.validation.env.0.values().any(|table| table.weight.is_some()),
+            "is never trained on, so it has no `weight`; remove that",
+        ),
+        (
+            "prompt.stop",
+            c.prompt.stop.len() > 64
+                || c.prompt.stop.iter().any(|stop| !(1..=256).contains(&stop.len())),
+            "may hold up to 64 strings, of 1 to 256 bytes each",
+        ),
+        (
+            "reward.scale",
+            c.reward.scale == 0.0 && c.teacher.model.is_some() && c.filter.drops_flat_groups(),
+            "at 0 every group's returns are equal, and the filter drops them all; set filter.drop_zero=false and filter.resample=0",
+        ),
+        (
             "advantage.normalise",
             by_turn && c.normalisation() != Normalisation::Identity,
             "applies to an episode's return, and here each turn keeps its own reward; remove it",
@@ -145,7 +177,7 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 16] {
         ),
         (
             "rollout.group_size",
-            alone && (c.filter.method != Method::None || c.filter.drop_zero),
+            alone && (c.filter.method != Method::None || c.filter.drops_flat_groups()),
             "a group of one has no spread to filter by; raise it, or set filter.method=none",
         ),
         (

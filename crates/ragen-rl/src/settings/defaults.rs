@@ -5,7 +5,7 @@ use agent::{Form, Style};
 use envs::{Spec, questions};
 use toml::Value;
 
-use super::{Config, EnvTable, SCRATCH};
+use super::{Config, EnvKind, EnvTable, Objective, SCRATCH};
 
 /// Settings by their dotted keys.
 type Defaults = Vec<(&'static str, Value)>;
@@ -29,12 +29,41 @@ pub(super) fn fitting(config: &Config, is_given: &dyn Fn(&str) -> bool, on_cpu: 
         defaults.extend(prompt(config, is_given, &files, is_slow));
         defaults.extend(training(config, is_given, is_slow));
     }
+    // Of two defaults for a key, the later holds.
+    defaults.extend(algorithm(config, is_given));
     defaults.retain(|(key, _)| !is_given(key));
     defaults
 }
 
+/// Each objective has the clips that TRL advises for it. A teacher teaches in every group, whatever its
+/// rewards, and dynamic sampling has filtered the groups already.
+fn algorithm(config: &Config, is_given: &dyn Fn(&str) -> bool) -> Defaults {
+    let mut defaults: Defaults = match config.loss.objective {
+        Objective::Gspo => vec![
+            ("loss.clip_low", 3e-4.into()),
+            ("loss.clip_high", 4e-4.into()),
+            ("loss.aggregation", "seq_mean_token_mean".into()),
+        ],
+        Objective::Cispo => vec![("loss.clip_low", 1.0.into()), ("loss.clip_high", 4.0.into())],
+        _ => Vec::new(),
+    };
+    if config.teacher.model.is_some() {
+        let has_peers = config.rollout.group_size > 1;
+        defaults.push(("filter.drop_zero", false.into()));
+        defaults.push((
+            "advantage.estimator",
+            if has_peers { "dr_grpo" } else { "reinforce_plus_plus" }.into(),
+        ));
+    }
+    let is_filtered = config.teacher.model.is_some() || config.filter.resample > 0;
+    defaults.extend(
+        (is_filtered && !is_given("filter.keep")).then(|| ("filter.method", "none".into())),
+    );
+    defaults
+}
+
 pub(super) fn questions(table: &EnvTable) -> Option<&questions::Settings> {
-    let EnvTable::BuiltIn(spec) = table else { return None };
+    let EnvKind::BuiltIn(spec) = &table.kind else { return None };
     let (Spec::Questions(settings) | Spec::Math(settings)) = &**spec else { return None };
     Some(settings)
 }

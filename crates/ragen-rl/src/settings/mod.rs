@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use core_compute::advantage::Normalisation;
-pub(crate) use envs::EnvTable;
+pub(crate) use envs::{EnvKind, EnvTable};
 pub use presets::PRESETS;
 pub use purpose::Purpose;
 pub(crate) use tables::*;
@@ -23,6 +23,8 @@ use crate::{Error, Job};
 
 /// The `model` that is not a name or a folder, but random weights of the `[scratch]` sizes.
 pub(crate) const SCRATCH: &str = "scratch";
+
+pub(crate) const MOST_STEPS: usize = 10_000_000;
 
 /// Checked settings for training and evaluation.
 #[derive(Clone, Debug)]
@@ -91,9 +93,21 @@ impl Settings {
         Ok(Self(given.completed(false, None)?, given))
     }
 
-    /// With the defaults for the job's device, except that a `stored` run keeps those it began with.
+    /// With the job's own estimator and loss, and the defaults for its device, except that a `stored`
+    /// run keeps those it began with.
     pub(crate) fn for_training(&self, job: &Job, stored: Option<&Config>) -> Result<Config, Error> {
-        self.1.completed(job.device.is_cpu(), stored)
+        let mut given = self.1.clone();
+        if let Some(estimator) = &job.estimator {
+            given.source.set(if estimator.has_critic() {
+                "advantage.estimator=own_with_critic"
+            } else {
+                "advantage.estimator=own"
+            })?;
+        }
+        if job.loss.is_some() {
+            given.source.set("loss.objective=own")?;
+        }
+        given.completed(job.device.is_cpu(), stored)
     }
 }
 
@@ -135,8 +149,11 @@ pub(crate) fn resolve_paths(source: &mut files::Settings, prefix: &str, suffix: 
     }
     // A command's program and arguments are paths where they name a file.
     for table in ["env", "validation.env"] {
-        source.resolve_if_exists(&[&format!("{prefix}{table}.*.command{suffix}.*")]);
+        for key in ["command", "rewards.*.command"] {
+            source.resolve_if_exists(&[&format!("{prefix}{table}.*.{key}{suffix}.*")]);
+        }
     }
+    source.resolve_if_exists(&[&format!("{prefix}teacher.model{suffix}")]);
     // A folder that happens to be called "scratch" is given as "./scratch".
     if source.table().get("model").and_then(toml::Value::as_str) != Some(SCRATCH) {
         source.resolve_if_exists(&[&format!("{prefix}model{suffix}")]);
@@ -153,6 +170,18 @@ impl Config {
         rules
     }
 
+    /// The most turns that an episode of any environment may have.
+    pub(crate) fn most_turns(&self) -> usize {
+        let tables = self.env.0.values().chain(self.validation.env.0.values());
+        tables.map(|table| table.turns.unwrap_or(self.rollout.turns)).max().unwrap_or(1)
+    }
+
+    pub(crate) fn base_bits(&self) -> Option<lm::Bits> {
+        [lm::Bits::Four, lm::Bits::Eight]
+            .into_iter()
+            .find(|&bits| bits as usize == self.lora.base_bits)
+    }
+
     pub(crate) fn passes(&self, tokens: usize) -> lm::Passes {
         let mut passes = lm::Passes::default();
         if self.rollout.temperature > 0.0 {
@@ -167,7 +196,7 @@ impl Config {
     /// Whether the environment `name` may be scored by the user's own reward function.
     pub(crate) fn has_own_reward(&self, name: &str) -> bool {
         self.env.0.get(name).or(self.validation.env.0.get(name)).is_some_and(|table| {
-            matches!(table, EnvTable::Rust { .. }) || defaults::questions(table).is_some()
+            matches!(table.kind, EnvKind::Rust { .. }) || defaults::questions(table).is_some()
         })
     }
 
@@ -176,17 +205,20 @@ impl Config {
     }
 
     pub(crate) fn critic(&self) -> Option<Critic> {
-        let has_one = matches!(self.advantage.estimator, Estimator::Gae | Estimator::BiLevelGae);
+        let has_one = matches!(
+            self.advantage.estimator,
+            Estimator::Gae | Estimator::BiLevelGae | Estimator::OwnWithCritic
+        );
         has_one.then_some(self.advantage.critic)
     }
 
     /// Returns are normalised once: as the estimator's name says, unless a setting says otherwise.
     pub(crate) fn normalisation(&self) -> Normalisation {
         self.advantage.normalise.0.unwrap_or(match self.advantage.estimator {
-            Estimator::Gae | Estimator::BiLevelGae => Normalisation::Identity,
             Estimator::Grpo | Estimator::Gigpo => Normalisation::MeanStd,
             Estimator::DrGrpo => Normalisation::Mean,
             Estimator::Rloo => Normalisation::LeaveOneOut,
+            _ => Normalisation::Identity,
         })
     }
 

@@ -2,7 +2,7 @@
 
 use agent::{Context, Form};
 
-use super::{Config, Critic, SCRATCH, Settings, is_under};
+use super::{Config, Critic, Estimator, Objective, SCRATCH, Settings, is_under};
 use crate::Error;
 use crate::algorithm::filter::Method;
 
@@ -53,9 +53,12 @@ impl Settings {
             Purpose::Serve => ("serve", &[OF_ENVS]),
         };
         let (leaves, rollout) = (self.0.leaves(), &self.0.rollout);
-        let answers = match purpose {
-            Purpose::Serve => u32::MAX as usize,
-            _ => rollout.turns.min(rollout.actions_per_episode),
+        let number = |key: &str| leaves.get(key).and_then(toml::Value::as_integer);
+        let answers = |table: &str| {
+            let limit =
+                |key: &str, usual: usize| number(&format!("{table}.{key}")).unwrap_or(usual as i64);
+            limit("turns", rollout.turns)
+                .min(limit("actions_per_episode", rollout.actions_per_episode))
         };
         for key in &self.1.overridden {
             let other = match key.as_str() {
@@ -71,8 +74,10 @@ impl Settings {
                 Some((_, _, needs)) => {
                     format!("it has no effect without {needs}; add that, or remove it")
                 }
-                None if key.ends_with(".attempts")
-                    && leaves.get(key).and_then(toml::Value::as_integer) > Some(answers as i64) =>
+                None if purpose != Purpose::Serve
+                    && key
+                        .strip_suffix(".attempts")
+                        .is_some_and(|table| number(key) > Some(answers(table))) =>
                 {
                     "it needs as many rollout.turns and rollout.actions_per_episode; raise them"
                         .into()
@@ -87,8 +92,17 @@ impl Settings {
 
 /// The settings that others have left without effect, and what they would need.
 fn idle(c: &Config) -> impl Iterator<Item = (&'static [&'static str], bool, &'static str)> {
-    let settings: [(&[&str], _, _); 10] = [
-        (&["lora.alpha"], c.lora.rank == 0, "lora.rank"),
+    let settings: [(&[&str], _, _); 15] = [
+        (&["steps"], c.epochs > 0.0, "epochs=0"),
+        (&["reward.overlong_share"], c.reward.overlong == 0.0, "reward.overlong"),
+        (&["teacher.weight"], c.teacher.model.is_none(), "teacher.model"),
+        (&["loss.dual_clip"], c.loss.objective != Objective::Ppo, "loss.objective=ppo"),
+        (
+            &["advantage.gamma"],
+            c.critic().is_none() && c.advantage.estimator != Estimator::ReinforcePlusPlus,
+            "advantage.estimator=gae",
+        ),
+        (&["lora.alpha", "lora.target_modules"], c.lora.rank == 0, "lora.rank"),
         (&["scratch"], c.model != SCRATCH, "model=scratch"),
         (&["filter.keep"], c.filter.method == Method::None, "a filter.method"),
         (&["kl.target", "kl.form", "kl.place"], c.kl.coefficient == 0.0, "kl.coefficient"),
@@ -99,11 +113,11 @@ fn idle(c: &Config) -> impl Iterator<Item = (&'static [&'static str], bool, &'st
         ),
         (
             &["prompt.context_turns"],
-            c.prompt.context == Context::Full && c.prompt.context_turns < c.rollout.turns,
+            c.prompt.context == Context::Full && c.prompt.context_turns < c.most_turns(),
             "another prompt.context",
         ),
         (
-            &["advantage.critic", "advantage.gamma", "advantage.lambda", "loss.value"],
+            &["advantage.critic", "advantage.lambda", "loss.value"],
             c.critic().is_none(),
             "advantage.estimator=gae",
         ),

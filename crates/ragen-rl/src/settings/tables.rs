@@ -45,9 +45,13 @@ tables! {
         seed: u64 = 1,
         /// Training steps.
         steps: usize = 200,
+        /// Above 0, goes through each environment's training rows [this many
+        /// times](training.md#several-environments-and-epochs), shuffled each time. `steps` then follows from it.
+        epochs: f64 = 0.0,
         /// A table `[env.NAME]` for each [environment](environments.md), by default Sokoban. Its
         /// `kind` defaults to `NAME`, or to `questions` where `NAME` is no kind and it has `data`. Each kind's keys are at the end of this page. Groups take
-        /// turns among them.
+        /// turns among them. Any table may have a `weight`, `turns` and `actions_per_episode` [of its
+        /// own](training.md#several-environments-and-epochs).
         #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
         env: Envs = Envs::sokoban(),
         /// The model, if it is `"scratch"`.
@@ -64,10 +68,12 @@ tables! {
         filter: Filter = Default::default(),
         /// From rewards to advantages.
         advantage: Advantage = Default::default(),
-        /// The clipped objective.
+        /// What the policy minimises.
         loss: Loss = Default::default(),
         /// The divergence from the first policy.
         kl: Kl = Default::default(),
+        /// A model to [distil](algorithms.md#distillation) into the policy.
+        teacher: Teacher = Default::default(),
         /// AdamW.
         optimiser: Optimiser = Default::default(),
         /// [Supervised steps](training.md#warm-start) before reinforcement learning.
@@ -86,10 +92,16 @@ tables! {
         endpoint: Option<Endpoint> = None,
     }
     Lora {
-        /// Above 0, trains an adapter on every attention and MLP matrix in place of the weights.
+        /// Above 0, trains an adapter in place of the weights.
         rank: usize = 0,
         /// The adapter's output is scaled by `alpha / rank`.
         alpha: f64 = 64.0,
+        /// The matrices that it changes, such as `["q_proj", "v_proj"]`. By default, all those of
+        /// attention and of the MLPs, but no experts.
+        target_modules: Vec<String> = Vec::new(),
+        /// 4 or 8 [quantises](models.md#quantised-bases) the frozen model under this adapter, or
+        /// under `adapter`.
+        base_bits: usize = 0,
     }
     Rollout {
         /// Instances in a step.
@@ -115,6 +127,10 @@ tables! {
         scale: f64 = 1.0,
         /// Taken from a turn with no action, or with an unknown one.
         format_penalty: f64 = 0.1,
+        /// Taken from a reply that uses all of `prompt.reply_tokens`, as in DAPO.
+        overlong: f64 = 0.0,
+        /// That penalty rises from 0 over this last share of those tokens.
+        overlong_share: f64 = 0.2,
         /// The most that a turn's true claims can earn.
         reasoning: f64 = 0.0,
         /// What the judge's top grade earns, on the last turn.
@@ -127,9 +143,12 @@ tables! {
         keep: f64 = 0.25,
         /// First drops groups whose returns are all equal.
         drop_zero: bool = false,
+        /// Drops those groups too, and draws a new one for each, up to this many times in a step
+        /// (DAPO's dynamic sampling).
+        resample: usize = 0,
     }
     Advantage {
-        /// What gives a token's advantage; see [A step](training.md#a-step).
+        /// What gives a token's advantage; see [Algorithms](algorithms.md#estimators).
         estimator: Estimator = Estimator::Gae,
         /// For both forms of GAE.
         critic: Critic = Critic::Separate,
@@ -139,7 +158,7 @@ tables! {
         lambda: f64 = 1.0,
         /// Discount for each turn, in `bi_level_gae` and `gigpo`.
         turn_gamma: f64 = 0.95,
-        /// For `gae`: each turn's reward sits on its own last token, not the episode's.
+        /// For `gae` and `reinforce_plus_plus`: each turn's reward sits on its own last token, not the episode's.
         turn_rewards: bool = false,
         /// `identity`, `mean`, `mean_std`, `asym_clip` or `leave_one_out`. `auto` is the
         /// estimator's own.
@@ -153,11 +172,13 @@ tables! {
         divide_by_length: bool = false,
     }
     Loss {
+        /// See [Algorithms](algorithms.md#losses). The defaults of the clips and of `aggregation` follow it.
+        objective: Objective = Objective::Ppo,
         /// The ratio is clipped at 1 minus this.
         clip_low: f64 = 0.2,
         /// And at 1 plus this.
         clip_high: f64 = 0.28,
-        /// Bounds the ratio where the advantage is negative; `inf` for no bound.
+        /// For `ppo`: bounds the ratio where the advantage is negative; `inf` for no bound.
         dual_clip: f64 = 3.0,
         /// The entropy bonus.
         entropy: f64 = 0.001,
@@ -179,6 +200,12 @@ tables! {
         form: OrAuto<KlForm> = OrAuto(None),
         /// Above 0, the coefficient adapts to hold the divergence here.
         target: f64 = 0.0,
+    }
+    Teacher {
+        /// A Hugging Face name or a folder. It must have the policy's tokenizer.
+        model: Option<String> = None,
+        /// Of its term in each token's advantage.
+        weight: f64 = 1.0,
     }
     Optimiser {
         /// AdamW's, for the policy and a value head. The default
@@ -263,6 +290,28 @@ pub(crate) enum Estimator {
     DrGrpo,
     Rloo,
     Gigpo,
+    ReinforcePlusPlus,
+    /// Recorded by a run whose program [supplied one](algorithms.md#your-own).
+    Own,
+    /// The same, where that one has a critic.
+    OwnWithCritic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Objective {
+    Ppo,
+    Gspo,
+    Cispo,
+    /// Recorded by a run whose program [supplied one](algorithms.md#your-own).
+    Own,
+}
+
+impl Filter {
+    pub(crate) fn drops_flat_groups(&self) -> bool {
+        self.drop_zero || self.resample > 0
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -300,4 +349,6 @@ pub(crate) enum Schedule {
     Constant,
     /// Down to zero at the last step.
     Linear,
+    /// The same, along half a cosine wave.
+    Cosine,
 }

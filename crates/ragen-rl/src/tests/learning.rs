@@ -19,7 +19,7 @@ fn the_micro_batch_split_leaves_each_aggregation_s_gradient_as_it_is() {
         let rollouts = Rollouts::collect(&job(), &whole, &tasks, None, (policy, 0)).unwrap();
         let kept = rollouts.kept();
         assert!(kept.iter().any(|rollout| rollout.tokens() != kept[0].tokens()));
-        let tokens = update::prepare(&job(), &whole, &learner, &kept, 0.0).unwrap();
+        let tokens = crate::train::tokens(&job(), &whole, &learner, &kept, 0.0).unwrap();
         let gradients = |config: &Config| {
             let job = job();
             let (batch, tally) =
@@ -124,11 +124,15 @@ fn empty_and_repeated_thoughts_earn_nothing_and_show_in_the_metrics() {
         rules.prompt.constrained = false;
         let policy = Policy::script(model.source().tokenizer(), &script);
         let episode =
-            agent::play(&policy, &rules, &tasks.training(&config, 0)[..1]).unwrap().remove(0);
-        let rewards = turn_rewards(&episode, 0.0, &config.reward);
+            agent::play(&policy, &rules, &tasks.training(&config, &tasks.groups(&config, 0))[..1])
+                .unwrap()
+                .remove(0);
+        let rewards = turn_rewards(&episode, 0.0, &config);
         let all = vec![Rollout { env: 0, group: 0, episode, rewards: rewards.clone() }];
-        let record =
-            metrics::of_rollouts(&Rollouts { all, stds: vec![0.0], kept_groups: vec![] }, &tasks);
+        let record = metrics::of_rollouts(
+            &Rollouts { all, stds: vec![0.0], kept_groups: [].into(), step: 0 },
+            &tasks,
+        );
         (rewards, record.thought_length.unwrap(), record.true_claims)
     };
     assert_eq!(play(&|_, _| " ".into()), (vec![-0.1; 3], 0.0, None));

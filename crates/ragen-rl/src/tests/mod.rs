@@ -1,5 +1,7 @@
 //! The trainer as a whole, on small models and scripted environments.
 
+mod algorithms;
+mod data;
 mod learning;
 mod resuming;
 mod scripted;
@@ -19,15 +21,16 @@ use envs::{Env, Instance, Step, Task};
 use tempfile::{TempDir, tempdir};
 
 use crate::algorithm::reward::turn_rewards;
-use crate::learner::{self, Learner};
-use crate::mini_batch::{MiniBatch, Tally};
-use crate::records::{StepRecord, TranscriptRecord};
-use crate::rollouts::{Rollout, Rollouts};
+use crate::eval::leaks;
+use crate::rollout::tasks::Tasks;
+use crate::rollout::{Rollout, Rollouts};
+use crate::rollout::{judge, metrics};
 use crate::run::folder::Run;
 use crate::run::log;
+use crate::run::records::{StepRecord, TranscriptRecord};
 use crate::settings::Config;
-use crate::tasks::Tasks;
-use crate::update;
+use crate::train::learner::{self, Learner};
+use crate::train::mini_batch::{MiniBatch, Tally};
 use crate::*;
 
 const FIXTURE: &str = concat!("model=", env!("CARGO_MANIFEST_DIR"), "/../lm/tests/fixtures/qwen2");
@@ -67,5 +70,5 @@ fn weights(run: &Path, step: usize) -> Vec<u8> {
 
 fn learner(config: &Config, tasks: &Tasks) -> Learner {
     let source = learner::source(&job(), config, &tasks.words(), None).unwrap();
-    Learner::new(learner::initial_policy(&job(), config, &source).unwrap(), config)
+    Learner::new(learner::initial_policy(&job(), config, &source).unwrap(), None, config)
 }

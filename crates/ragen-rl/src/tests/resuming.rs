@@ -74,7 +74,7 @@ fn a_stop_request_saves_the_step_that_was_reached() {
     let listener = |event: Event| match event {
         Event::Progress { done, .. } => stop.store(done == 2, Ordering::Relaxed),
         Event::Note(note) => notes.borrow_mut().push(note.to_owned()),
-        Event::Activity { .. } => (),
+        _ => (),
     };
     let job = Job { listener: &listener, stop: &stop, ..job() };
     assert!(matches!(train(&job, &tiny(""), out.path(), false), Err(Error::Interrupted)));

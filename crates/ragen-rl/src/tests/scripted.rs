@@ -45,19 +45,10 @@ fn train_scripted(
     pay: fn(usize, bool) -> f64,
     flood_every: usize,
 ) -> (Result<Outcome, Error>, TempDir) {
-    let task: std::sync::Arc<dyn Task> =
-        std::sync::Arc::new(Scripted { started: 0.into(), pay, flood_every });
-    let (tasks, out) =
-        (Tasks { all: vec![("script".into(), task)], trained: 1 }, tempdir().unwrap());
-    (
-        trainer::train_on(
-            &job(),
-            &tiny(overrides).0,
-            &tasks,
-            start::Target { out: out.path(), resume: false, parent: None },
-        ),
-        out,
-    )
+    let job = job().with_task("script", Scripted { started: 0.into(), pay, flood_every });
+    let (settings, out) =
+        (tiny(&format!("env={{script={{kind='rust'}}}} {overrides}")), tempdir().unwrap());
+    (train(&job, &settings, out.path(), false), out)
 }
 
 #[test]

@@ -98,3 +98,47 @@ fn a_checkpoint_with_its_own_head_uses_it_whatever_its_config_says() {
     desk.write("model/config.json", config.to_string());
     assert_same_scores(&desk, "model", None);
 }
+
+#[test]
+#[ignore = "needs Python with transformers and peft"]
+fn every_family_s_exports_score_the_same_in_transformers_and_peft() {
+    for family in ["gemma3_text", "mistral", "smollm3", "qwen3_moe"] {
+        let (desk, model) = (Desk::new(), format!("FIXTURES/{family}"));
+        let train =
+            |more: &str| desk.json(&format!("{QUICK} model={model} optimiser.warmup=0 {more}"));
+        train("--out whole");
+        desk.json("export whole --to model");
+        assert_same_scores(&desk, "model", None);
+
+        train(r#"lora.rank=2 lora.target_modules=["q_proj","o_proj"] --out adapted"#);
+        desk.json("export adapted --to adapter");
+        desk.json("export adapted --to merged --merge");
+        assert_eq!(desk.read("adapter/tokenizer.json"), desk.read("model/tokenizer.json"));
+        assert_same_scores(&desk, &model, Some("adapter"));
+        let [merged, apart] =
+            [desk.peer(&["texts.jsonl", "merged"]), desk.peer(&["texts.jsonl", &model, "adapter"])];
+        assert!(gap(&merged["rows"][0], &apart["rows"][0]) < 1e-3);
+    }
+}
+
+#[test]
+#[ignore = "needs SmolLM2-360M"]
+fn a_base_in_4_bits_takes_under_two_fifths_of_bf16_and_learns_the_reversed_bandit() {
+    use agent::lm::{Bits, Device, Model, Precision, Seed, Source};
+
+    const MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+    let (source, cpu) = (Source::open(MODEL, |_| ()).unwrap(), Device::cpu());
+    let whole = Model::load_frozen(&source, &cpu, Precision::Bf16).unwrap().weight_bytes();
+    let mut packed = Model::load_quantised(&source, &cpu, Precision::Auto, Bits::Four).unwrap();
+    let base = packed.weight_bytes();
+    packed.add_adapter(4, 64.0, Seed::new(1)).unwrap();
+    println!(
+        "{whole} bytes in bf16; {base} in 4 bits, and {} with an adapter",
+        packed.weight_bytes()
+    );
+    assert!(5 * packed.weight_bytes() < 2 * whole);
+    assert_bandit_is_learnt(
+        &Desk::new(),
+        &format!("model={MODEL} lora.rank=4 lora.base_bits=4 optimiser.learning_rate=1e-4"),
+    );
+}

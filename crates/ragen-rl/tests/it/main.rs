@@ -13,6 +13,7 @@ mod presets;
 mod questions;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod research;
 #[cfg(feature = "cuda")]
 mod stand_in;
 mod stored;

@@ -167,3 +167,24 @@ fn a_build_without_mpi_refuses_to_be_one_of_several_ranks() {
         assert_eq!(output.status.code(), Some(code), "{variables:?}");
     }
 }
+
+#[test]
+fn several_rewards_are_summed_by_weight_and_logged_by_name() {
+    let desk = Desk::new();
+    desk.parity(40);
+    desk.write(
+        "pay.sh",
+        r#"while read -r line; do echo '{"reward": 0.5, "metrics": {"seen": 1}}'; done"#,
+    );
+    let rewards =
+        "rewards.right.match = 'exact'\nrewards.tip = { command = ['sh', 'pay.sh'], weight = 0.2 }";
+    desk.write("run.toml", [desk.read("run.toml"), rewards.into()].concat());
+    desk.json("train run.toml --out run");
+    for record in desk.metrics("run") {
+        let (named, success) =
+            (&record["envs"]["mine"]["metrics"], record["success"].as_f64().unwrap());
+        assert_eq!(*named, json!({"rewards/right": success, "rewards/tip": 0.5, "tip/seen": 1.0}));
+        assert!(success > 0.0 && (record["reward"].as_f64().unwrap() - success - 0.1).abs() < 1e-9);
+    }
+    assert!(desk.refusal("eval run.toml env.mine.match=math", 2).contains("one of the rewards"));
+}

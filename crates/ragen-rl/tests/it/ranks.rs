@@ -50,6 +50,7 @@ fn several_ranks_learn_what_one_does() {
             2,
             "advantage.critic=separate kl.coefficient=0.1 warm_start.steps=2 warm_start.episodes=8",
         ),
+        (2, "memory.precision=bf16 loss.objective=gspo"),
         // The filter keeps one group of two episodes, so a rank has nothing to train on.
         (3, "advantage.estimator=grpo filter.method=std advantage.normalise_over=batch"),
     ] {

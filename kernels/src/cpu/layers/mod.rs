@@ -10,6 +10,7 @@ pub mod draw;
 pub mod layer_norm;
 pub mod linear;
 pub mod norm;
+pub mod quantised;
 pub mod rope;
 pub mod swiglu;
 

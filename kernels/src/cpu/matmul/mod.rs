@@ -19,6 +19,7 @@ use std::ops::Range;
 use blocks::Output;
 use instruction::Unit;
 use pack::Words;
+pub(super) use pack::round;
 
 /// Numbers as they are stored.
 #[derive(Clone, Copy, Debug)]
@@ -76,6 +77,11 @@ pub enum Factors {
     F32,
     /// Brain floats: up to twice as fast where the processor multiplies them itself.
     Bf16,
+}
+
+/// Whether this processor multiplies brain floats itself.
+pub fn has_bf16() -> bool {
+    !matches!(Unit::best(Factors::Bf16), Unit::Plain(..))
 }
 
 /// A row-major matrix, or its transpose.

@@ -79,7 +79,7 @@ impl<'a> Words<'a> {
 
 /// To the nearest bf16, and to the even one of two.
 #[inline(always)]
-fn round(x: f32) -> u16 {
+pub(crate) fn round(x: f32) -> u16 {
     let bits = x.to_bits();
     let nearest = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
     (if x.is_nan() { bits | 1 << 22 } else { nearest } >> 16) as u16

@@ -7,6 +7,7 @@ pub mod attention;
 pub mod decode;
 pub mod draw;
 pub mod norm;
+pub mod quantised;
 pub mod rope;
 pub mod rows;
 pub mod sight;

@@ -1,7 +1,9 @@
 //! Whole models on a GPU against the same on the CPU, where they are held to transformers' figures.
 
 use core_compute::{Device, Seed};
-use lm::{AdamW, Model, Passes, Precision, Question, Reader, Request, Sampler, Score, Source};
+use lm::{
+    AdamW, Bits, Model, Passes, Precision, Question, Reader, Request, Sampler, Score, Source,
+};
 
 use super::{assert_close, widened};
 
@@ -14,10 +16,27 @@ fn fixture(name: &str) -> String {
 fn decoders_sample_and_learn_as_on_the_cpu(device: &Device) {
     let short = device.supports_bf16().then_some((Precision::Bf16, 5e-2));
     for (precision, tolerance) in [(Precision::F32, 1e-4)].into_iter().chain(short) {
-        for name in ["qwen2", "qwen3", "llama3"] {
+        let plain = ["qwen2", "qwen3", "llama3", "gemma3_text", "smollm3"].map(|name| (name, None));
+        // In bf16 a token may go to another expert.
+        let experts = (precision == Precision::F32).then_some(("qwen3_moe", None));
+        let quantised = [Bits::Four, Bits::Eight].map(|bits| ("qwen2", Some(bits)));
+        for (name, bits) in plain.into_iter().chain(experts).chain(quantised) {
             let source = Source::open(&fixture(name), |_| ()).unwrap();
-            let model = Model::load(&source, device, precision).unwrap();
-            let twin = Model::load(&source, &Device::cpu(), Precision::F32).unwrap();
+            let (mut model, mut twin) = (
+                Model::load(&source, device, precision).unwrap(),
+                Model::load(&source, &Device::cpu(), Precision::F32).unwrap(),
+            );
+            if let Some(bits) = bits {
+                let folder = tempfile::tempdir().unwrap();
+                model = Model::load_quantised(&source, device, precision, bits).unwrap();
+                let rounded = Model::load_quantised(&source, &Device::cpu(), Precision::F32, bits);
+                rounded.unwrap().export(folder.path()).unwrap();
+                let rounded = Source::open(folder.path().to_str().unwrap(), |_| ()).unwrap();
+                twin = Model::load(&rounded, &Device::cpu(), Precision::F32).unwrap();
+                for model in [&mut model, &mut twin] {
+                    model.load_adapter(fixture("qwen2-lora").as_ref()).unwrap();
+                }
+            }
 
             let request = |seed| Request::new((1..50).collect(), 8, Seed::new(seed));
             let requests = Vec::from_iter((0..5).map(request));

@@ -80,6 +80,9 @@ pub(crate) enum Command {
         /// A new folder
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
+        /// Add the adapter to its model's weights, and write a whole model
+        #[arg(long)]
+        merge: bool,
         /// The run's checkpoint to use [default: the latest]
         #[arg(long, value_name = "N")]
         step: Option<usize>,

@@ -122,8 +122,9 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
         Command::Score { model, adapter, file } => {
             Output::scores(&score::score(&job.device, &model, adapter.as_deref(), &file)?)
         }
-        Command::Export { run, to, step } => {
-            ragen_rl::export(job, &run, step, &to)?;
+        Command::Export { run, to, merge, step } => {
+            let export = if merge { ragen_rl::export_merged } else { ragen_rl::export };
+            export(job, &run, step, &to)?;
             Output::empty().wrote("export", &to)
         }
         Command::Report { runs, out } => {
