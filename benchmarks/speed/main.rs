@@ -162,9 +162,9 @@ fn measure(arguments: &Arguments, device: &Device, mut row: Row, order: Order) -
     let rounds =
         arguments.rounds.map_or(if arguments.smoke { 1 } else { row.rounds() }, Into::into);
     let together = if row.is_step() { 1 } else { row.sides.len() };
-    // A GPU's first step compiles the kernels, so its rounds are the later steps of one run.
+    // On every side, a step's rounds are the steps of one run. A GPU's first compiles the kernels.
     let warm_up = if row.is_step() && device.is_cpu() { 0 } else { rounds / 8 + 1 };
-    let steps = if device.is_cpu() { 1 } else { warm_up + rounds };
+    let steps = warm_up + rounds;
 
     let (mut sides, mut expected) = (Vec::<Timed>::new(), None);
     for group in row.sides.chunks(together) {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use core_compute::Device;
 use lm::Precision::{self, Bf16, F32};
 use serde::{Deserialize, Serialize};
 
@@ -131,6 +132,8 @@ fn cpu_rows(smoke: bool) -> Vec<Row> {
 
     let size = |full: usize, small: usize| if smoke { small } else { full };
     let (both, vocabulary) = (&[F32, Bf16][..size(2, 1)], size(49_152, 300));
+    // Our default, and the peer's faster precision too.
+    let fastest = if !smoke && Device::cpu().is_cpu_with_bf16() { Bf16 } else { F32 };
     let sokoban = |critic| Work::Sokoban {
         groups: size(4, 2),
         group_size: size(8, 2),
@@ -146,8 +149,8 @@ fn cpu_rows(smoke: bool) -> Vec<Row> {
     };
     let mut rows = vec![
         row("single-turn", single, both, &[(Trl, 8.0)]),
-        row("sokoban-grpo", sokoban(false), both, &[(Unshared, 1.0), (Transformers, 3.0)]),
-        row("sokoban-ppo", sokoban(true), both, &[(Unshared, 1.0), (Transformers, 3.0)]),
+        row("sokoban-grpo", sokoban(false), &[fastest], &[(Unshared, 1.0), (Transformers, 3.0)]),
+        row("sokoban-ppo", sokoban(true), &[fastest], &[(Transformers, 2.0)]),
     ];
     for &batch in if smoke { &[2][..] } else { &[1, 16, 128] } {
         let work = Work::Decode { batch, prompt: 16, tokens: size(32, 4) };

@@ -35,12 +35,14 @@ impl AdvantageEstimator for TurnBaseline {
 pub(crate) fn train(out: &Path) -> Result<Outcome, Error> {
     let mut job = Job::new(Device::cpu()).with_estimator(TurnBaseline { discount: 0.9 });
     job.listener = &|event| match event {
-        Event::Step(step) if step.step % 50 == 0 => {
+        Event::Step(step) if step.step % 100 == 0 => {
             println!("step {}: {:.2}", step.step, step.success)
         }
         _ => (),
     };
-    ragen_rl::train(&job, &Settings::load("sokoban-tiny", &["steps=150"])?, out, false)
+    // These advantages are not whitened, so their size beside the entropy bonus follows the rewards.
+    let settings = Settings::load("sokoban-tiny", &["steps=400", "reward.scale=0.3"])?;
+    ragen_rl::train(&job, &settings, out, false)
 }
 
 fn main() -> Result<(), Error> {

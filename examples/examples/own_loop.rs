@@ -8,7 +8,7 @@ use ragen_rl::{Device, Error, Job, Outcome, Settings, Trainer};
 
 pub(crate) fn train(out: &Path) -> Result<Outcome, Error> {
     let (job, settings) =
-        (Job::new(Device::cpu()), Settings::load("sokoban-tiny", &["steps=300"])?);
+        (Job::new(Device::cpu()), Settings::load("sokoban-tiny", &["steps=600"])?);
     let (mut trainer, mut success) = (Trainer::new(&job, &settings, out, false)?, 0.0);
     while !trainer.is_done() && success < 0.4 {
         let mut rollouts = trainer.collect()?;

@@ -25,7 +25,7 @@ impl PolicyLoss for SoftGate {
 }
 
 pub(crate) fn train(out: &Path) -> Result<Outcome, Error> {
-    let settings = Settings::load("sokoban-tiny", &["steps=150"])?;
+    let settings = Settings::load("sokoban-tiny", &["steps=400"])?;
     ragen_rl::train(&Job::new(Device::cpu()).with_loss(SoftGate), &settings, out, false)
 }
 

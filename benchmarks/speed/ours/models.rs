@@ -36,7 +36,7 @@ pub(super) fn decode(order: &Order, device: &Device, prompt: usize, tokens: usiz
     let all: f64 = weights(model.source().shape()).iter().sum();
     let needs = Round {
         operations: 2.0 * all * (prompts.len() / prompt * tokens) as f64,
-        bytes: all * (order.side.precision.bytes(device) * tokens) as f64,
+        bytes: all * (order.side.precision.bytes(device, model.source().shape()) * tokens) as f64,
         ..Round::default()
     };
     answer(check, || {
@@ -76,7 +76,7 @@ pub(super) fn step(order: &Order, device: &Device) -> Result<()> {
     })
 }
 
-/// The records of a new run, whose first step also pays for the optimiser's memory. The peers read
+/// The records of a new run, a step for each round. The peers read
 /// the prompts of a Sokoban step from the transcripts that this leaves.
 fn train(order: &Order) -> Result<Vec<Value>> {
     let (file, out) = (order.folder.join("step.toml"), order.folder.join("run"));

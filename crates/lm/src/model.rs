@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use core_compute::layers::{self, Bits, Matrix};
-use core_compute::tensor::DType;
+use core_compute::tensor::{DType, TensorData};
 use core_compute::{Device, Seed};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::decoder::{Decoder, Loader, Storage};
 use crate::source::Origin;
 use crate::tensor_file::{self, Tensors};
 use crate::weights::{Id, Weights};
-use crate::{Error, Source, scratch};
+use crate::{Error, Shape, Source, scratch};
 
 /// The type that a model computes in. Weights that are trained always keep an f32 master copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,7 +19,8 @@ use crate::{Error, Source, scratch};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Precision {
-    /// bf16 on a GPU that has it, otherwise f32.
+    /// bf16 where that is faster: on a GPU that has it, and on a CPU with AVX-512 BF16 for a model
+    /// at least 512 wide. Otherwise f32.
     #[default]
     Auto,
     /// Single precision.
@@ -30,16 +31,16 @@ pub enum Precision {
 }
 
 impl Precision {
-    /// The bytes of one working weight on `device`. An activation has as many, but always four on
+    /// The bytes of one working weight of such a model. An activation has as many, but always four on
     /// a CPU.
     #[doc(hidden)]
-    pub fn bytes(self, device: &Device) -> usize {
-        self.dtype(device).size()
+    pub fn bytes(self, device: &Device, shape: Shape) -> usize {
+        self.dtype(device, shape).size()
     }
 
-    fn dtype(self, device: &Device) -> DType {
-        let automatic = self == Self::Auto && !device.is_cpu() && device.supports_bf16();
-        if automatic || self == Self::Bf16 { DType::BF16 } else { DType::F32 }
+    fn dtype(self, device: &Device, shape: Shape) -> DType {
+        let is_faster = device.supports_bf16() || device.is_cpu_with_bf16() && shape.width >= 512;
+        if self == Self::Auto && is_faster || self == Self::Bf16 { DType::BF16 } else { DType::F32 }
     }
 }
 
@@ -88,14 +89,16 @@ impl Model {
         if precision == Precision::Bf16 && !device.is_cpu() && !device.supports_bf16() {
             return Err(Error::Request(format!("{device} has no bf16; use f32")));
         }
-        let mut weights = Weights::new(device, precision.dtype(device));
+        let mut weights = Weights::new(device, precision.dtype(device, source.shape()));
         let config = &source.0.config;
         let read: Box<dyn Fn(&str, _) -> _> = match &source.0.weights {
             Origin::Folder(folder) => {
                 let tensors = Tensors::model(folder)?;
                 Box::new(move |name, shape| {
-                    tensors
-                        .read(if config.shape.tied { tensors.tied_name(name) } else { name }, shape)
+                    tensors.elements(
+                        if config.shape.tied { tensors.tied_name(name) } else { name },
+                        shape,
+                    )
                 })
             }
             Origin::Random(seed) => {
@@ -114,7 +117,10 @@ impl Model {
     /// Adds a trained linear head that gives a value for each position.
     pub fn add_value_head(&mut self, seed: Seed) {
         let (name, shape) = ("value_head.weight", [1, self.source.shape().width]);
-        let add = || self.weights.add(name.into(), scratch::initial(name, shape, seed));
+        let add = || {
+            self.weights
+                .add(name.into(), TensorData::new(scratch::initial(name, shape, seed), shape))
+        };
         self.value_head.get_or_insert_with(add);
     }
 

@@ -2,7 +2,6 @@
 //! tokenizer, so they train, save and load like any other.
 
 use core_compute::Seed;
-use core_compute::tensor::TensorData;
 use rand_distr::{Distribution, StandardNormal};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -88,13 +87,13 @@ impl Scratch {
 /// A weight's first value. Layers keep the size of their input (std `1/√fan-in`, embeddings 1) and
 /// heads start near zero, so the first policy is close to uniform. With the usual std of 0.02
 /// everywhere, a model this small learns far more slowly.
-pub(crate) fn initial(name: &str, shape: [usize; 2], seed: Seed) -> TensorData {
+pub(crate) fn initial(name: &str, shape: [usize; 2], seed: Seed) -> Vec<f32> {
     let std = match name {
-        _ if name.ends_with("norm.weight") => return TensorData::ones::<f32, _>(shape),
+        _ if name.ends_with("norm.weight") => return vec![1.0; shape[0] * shape[1]],
         "model.embed_tokens.weight" => 1.0,
         "lm_head.weight" | "value_head.weight" => 0.01,
         _ => (shape[1] as f32).sqrt().recip(),
     };
     let normal = StandardNormal.sample_iter(seed.named(name).stream());
-    TensorData::new(normal.take(shape[0] * shape[1]).map(|x: f32| x * std).collect(), shape)
+    normal.take(shape[0] * shape[1]).map(|x: f32| x * std).collect()
 }

@@ -79,11 +79,13 @@ impl Weights {
         id
     }
 
-    /// Packs a frozen weight into so many bits, and says how to read it.
-    pub(crate) fn quantise(&mut self, id: Id, bits: Bits) -> Result<Quantised, Error> {
-        let form = Quantised { bits, shape: self.working[id].dims(), dtype: self.dtype };
-        self.working[id] = form.pack(&layers::fetch(self.working[id].clone())?, &self.device);
-        Ok(form)
+    /// How a matrix of this shape is read when it is packed into so many bits.
+    pub(crate) fn quantised(&self, shape: [usize; 2], bits: Bits) -> Quantised {
+        Quantised { bits, shape, dtype: self.dtype }
+    }
+
+    pub(crate) fn add_packed(&mut self, name: String, weights: &[f32], form: Quantised) -> Id {
+        self.push(name, form.pack(weights, &self.device), Master::Frozen)
     }
 
     /// Whether this process is the one that writes files.

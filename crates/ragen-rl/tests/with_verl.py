@@ -18,7 +18,7 @@ from trl.rewards import get_soft_overlong_punishment  # type: ignore[attr-define
 
 
 class ActorConfig(dict[str, Any]):
-    __getattr__ = dict.__getitem__  # type: ignore[assignment]
+    __getattr__ = dict.__getitem__
 
 
 def functions(file: str, **names: Any) -> Any:

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use burn::tensor::{Bool, Device, Int, Tensor, TensorData};
+use burn::tensor::{Bool, DType, Device, Int, Tensor, TensorData};
 pub use kernels::cpu::layers::attention::RelativeBias;
 #[cfg(feature = "gpu")]
 use kernels::gpu::layers::sight::Sight;
@@ -16,6 +16,8 @@ pub struct Plan {
     /// Of the scores, if not `√head`.
     divisor: Option<f32>,
     pub(super) bias: Option<RelativeBias>,
+    /// Whether a CPU's products have bf16 factors.
+    pub(super) in_bf16: bool,
     padded: OnceLock<Padded>,
     /// Of the queries and of the keys, once a GPU has needed them.
     #[cfg(feature = "gpu")]
@@ -43,23 +45,25 @@ impl Plan {
 
     /// As T5 attends: scores are not divided by `√head`, and may have a bias.
     pub fn unscaled(tiles: Vec<Tile>, bias: Option<RelativeBias>) -> Self {
-        Self { bias, ..Self::divided_by(tiles, 1.0) }
+        Self { bias, divisor: Some(1.0), ..Self::new(tiles) }
     }
 
-    /// Scores are divided by this, and not by `√head`.
-    pub fn divided_by(tiles: Vec<Tile>, divisor: f32) -> Self {
-        Self { divisor: Some(divisor), ..Self::new(tiles) }
+    /// As a decoder with weights `like` this one attends. Scores are divided by `divisor`.
+    pub fn for_decoder(tiles: Vec<Tile>, like: &Matrix, divisor: f32) -> Self {
+        Self { divisor: Some(divisor), in_bf16: like.dtype() == DType::BF16, ..Self::new(tiles) }
     }
 
     pub(super) fn divisor(&self, head: usize) -> f32 {
         self.divisor.unwrap_or((head as f32).sqrt())
     }
 
-    /// The best number of queries in a tile, for activations like `x` and `group` query heads to a
-    /// key head. The CPU fills one 16-lane vector. On a GPU every query of a tile waits for all the
+    /// The best number of queries in a tile, for weights like `x` and `group` query heads to a
+    /// key head. The CPU fills one 16-lane vector or, in bf16, one for each head of the
+    /// group. On a GPU every query of a tile waits for all the
     /// tile's keys, so `neighbours` says whether consecutive queries see much the same ones.
     pub fn tile_size(x: &Matrix, group: usize, neighbours: bool) -> usize {
         match (host::is_host(x), neighbours) {
+            (true, true) if x.dtype() == DType::BF16 => 16,
             (true, _) => (16 / group).max(1),
             (false, true) => u32::BITS as usize,
             (false, false) => 1,

@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use burn_flex::{Flex, FlexTensor};
 use kernels::cpu::layers::attention::Attention;
 use kernels::cpu::layers::{adamw, draw, layer_norm, linear, norm, rope, swiglu};
-use kernels::cpu::matmul::Elements;
+use kernels::cpu::matmul::{Elements, Factors};
 use rayon::prelude::*;
 
 use super::host::{apply, apply_to_stored, matrix, stored};
@@ -125,7 +125,8 @@ pub(super) fn attention(q: Matrix, k: Matrix, v: Matrix, head: usize, plan: &Arc
     fn layer<'a>([q, k, v]: [&'a [f32]; 3], plan: &'a Plan, sizes: [usize; 3]) -> Attention<'a> {
         let [kv_heads, group, head] = sizes;
         let (scale, bias) = (plan.divisor(head).recip(), plan.bias.as_ref());
-        Attention { q, k, v, tiles: &plan.tiles, kv_heads, group, head, scale, bias }
+        let factors = if plan.in_bf16 { Factors::Bf16 } else { Factors::F32 };
+        Attention { q, k, v, tiles: &plan.tiles, kv_heads, group, head, scale, bias, factors }
     }
     let (shape @ [_, width], [_, kv_width]) = (q.dims(), k.dims());
     let (sizes, kept) = ([kv_width / head, width / kv_width, head], Arc::clone(plan));

@@ -14,10 +14,14 @@ fn random(shape: [usize; 2], rng: &mut Stream) -> Matrix {
 }
 
 fn assert_close(got: Matrix, want: Matrix) {
+    assert_within(1e-4, got, want);
+}
+
+fn assert_within(share: f32, got: Matrix, want: Matrix) {
     assert_eq!(got.dims(), want.dims());
     let size: f32 = want.clone().abs().max().into_scalar();
     let error: f32 = (got - want).abs().sum_dim(1).mean().into_scalar::<f32>();
-    assert!(error <= 1e-4 * size.max(1.0), "off by {error} in a row, beside entries of {size}");
+    assert!(error <= share * size.max(1.0), "off by {error} in a row, beside entries of {size}");
 }
 
 fn assert_twins<const N: usize>(
@@ -26,6 +30,16 @@ fn assert_twins<const N: usize>(
     fused: impl Fn([Matrix; N]) -> Matrix,
     stock: impl Fn([Matrix; N]) -> Matrix,
 ) {
+    twin_results(shapes, rng, fused, stock).for_each(|(got, want)| assert_close(got, want));
+}
+
+/// Each gradient and the output, from both.
+fn twin_results<const N: usize>(
+    shapes: [[usize; 2]; N],
+    rng: &mut Stream,
+    fused: impl Fn([Matrix; N]) -> Matrix,
+    stock: impl Fn([Matrix; N]) -> Matrix,
+) -> impl Iterator<Item = (Matrix, Matrix)> {
     let inputs = shapes.map(|shape| random(shape, rng));
     let slope = random(stock(inputs.clone()).dims(), rng);
     let results = |layer: &dyn Fn([Matrix; N]) -> Matrix| {
@@ -35,10 +49,7 @@ fn assert_twins<const N: usize>(
         let gradients = leaves.map(|x| x.grad(&gradients).expect("every input matters"));
         gradients.into_iter().chain([y.without_autodiff()]).collect::<Vec<_>>()
     };
-    results(&fused)
-        .into_iter()
-        .zip(results(&stock))
-        .for_each(|(got, want)| assert_close(got, want));
+    results(&fused).into_iter().zip(results(&stock))
 }
 
 fn random_tiles(queries: usize, keys: u32, rng: &mut Stream) -> Vec<Tile> {
@@ -110,7 +121,7 @@ proptest! {
         keys in 1..30_usize,
         kv_heads in 1..3_usize,
         group in 1..4_usize,
-        head in prop::sample::select(vec![8, 16, 24]),
+        head in prop::sample::select(vec![8, 16, 24, 64]),
     ) {
         let rng = &mut Seed::new(seed).stream();
         let (tiles, reach) = (random_tiles(queries, keys as u32, rng), 20);
@@ -119,6 +130,16 @@ proptest! {
         let positions = (0..queries.max(keys)).map(|row| (row % (reach + 1)) as u32).collect();
         let bias = RelativeBias { table: table.collect(), reach, positions };
         let kv = [keys, kv_heads * head];
+        let short = fused::rounded(random([1, 1], rng));
+        let plan = Arc::new(Plan::for_decoder(tiles.clone(), &short, (head as f32).sqrt()));
+        let results = twin_results(
+            [[queries, kv_heads * group * head], kv, kv],
+            rng,
+            |[q, k, v]| fused::attention(q, k, v, head, &plan),
+            |[q, k, v]| stock::attention(q, k, v, head, &plan),
+        );
+        // bf16 keeps 8 bits, and the error is summed over a row.
+        results.for_each(|(got, want)| assert_within(want.dims()[1] as f32 / 256.0, got, want));
         for plan in [Plan::new(tiles.clone()), Plan::unscaled(tiles, Some(bias))].map(Arc::new) {
             assert_twins(
                 [[queries, kv_heads * group * head], kv, kv],

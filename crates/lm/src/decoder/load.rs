@@ -18,7 +18,7 @@ pub(crate) enum Storage {
     Quantised(Bits),
 }
 
-type Read<'a> = dyn Fn(&str, [usize; 2]) -> Result<TensorData, Error> + 'a;
+type Read<'a> = dyn Fn(&str, [usize; 2]) -> Result<Vec<f32>, Error> + 'a;
 
 /// Reads a decoder's weights, by their names in a checkpoint.
 pub(crate) struct Loader<'a> {
@@ -30,7 +30,7 @@ pub(crate) struct Loader<'a> {
 impl Loader<'_> {
     fn weight(&mut self, name: String, shape: [usize; 2]) -> Result<Id, Error> {
         let add = if self.storage == Storage::Trained { Weights::add } else { Weights::add_frozen };
-        (self.read)(&name, shape).map(|data| add(self.weights, name, data))
+        (self.read)(&name, shape).map(|data| add(self.weights, name, TensorData::new(data, shape)))
     }
 
     /// Beside quantised layers, a table in f32 would be half of the model, so a CPU keeps it in bf16.
@@ -56,13 +56,20 @@ impl Loader<'_> {
     ) -> Result<[Projection; N], Error> {
         let mut all = Vec::new();
         for ((part, shape), biased) in parts.into_iter().zip(biases) {
-            let declare = &mut |name, shape| self.weight(name, shape);
-            let mut projection =
-                Projection::new(format!("{module}.{part}"), shape, biased, declare)?;
-            if let Storage::Quantised(bits) = self.storage {
-                projection.quantised = Some(self.weights.quantise(projection.weight, bits)?);
-            }
-            all.push(projection);
+            let quantised = match self.storage {
+                Storage::Quantised(bits) => Some(self.weights.quantised(shape, bits)),
+                _ => None,
+            };
+            let declare =
+                &mut |name: String, shape| match quantised.filter(|_| name.ends_with(".weight")) {
+                    Some(form) => (self.read)(&name, shape)
+                        .map(|data| self.weights.add_packed(name, &data, form)),
+                    None => self.weight(name, shape),
+                };
+            all.push(Projection {
+                quantised,
+                ..Projection::new(format!("{module}.{part}"), shape, biased, declare)?
+            });
         }
         Ok(std::array::from_fn(|index| all[index].clone()))
     }

@@ -49,7 +49,7 @@ impl Decoder {
             );
             Queries {
                 turns: layer.rope.as_ref().map(|rope| self.turns(rope, weights, &positions)),
-                plan: Arc::new(Plan::divided_by(tiles, config.divisor)),
+                plan: Arc::new(Plan::for_decoder(tiles, like, config.divisor)),
             }
         };
         let (new, mut all) =

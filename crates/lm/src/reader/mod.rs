@@ -17,7 +17,7 @@ use crate::model::fetch;
 use crate::packed::batches;
 use crate::{AdamW, Error, Gradients, Lora};
 
-/// A model that chooses among answers: a Llama or Qwen decoder, a T5, or a BERT or DistilBERT
+/// A model that chooses among answers: a decoder, a T5, or a BERT or DistilBERT
 /// classifier. A clone shares the weights, and learns apart.
 ///
 /// Special tokens' names in prompts and choices are plain text. A prompt beyond the model's limit

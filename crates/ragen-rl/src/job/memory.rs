@@ -43,7 +43,7 @@ pub(crate) fn fit(
 ) -> Result<(), Error> {
     let policy = estimator(job, config, tasks, source)?;
     let teacher = teacher.map_or(0, |teacher| {
-        teacher.shape().weights() * config.memory.precision.bytes(&job.device)
+        teacher.shape().weights() * config.memory.precision.bytes(&job.device, teacher.shape())
     });
     let need = |batches| {
         let need = policy(batches);
@@ -123,7 +123,8 @@ fn estimator(
             agent::opening_tokens(source.tokenizer(), &config.rules(), &start)?.unwrap_or_default();
         opening = std::array::from_fn(|part| tokens[part].max(opening[part]));
     }
-    let (bytes, on_cpu) = (config.memory.precision.bytes(&job.device), job.device.is_cpu());
+    let (bytes, on_cpu) =
+        (config.memory.precision.bytes(&job.device, source.shape()), job.device.is_cpu());
     Ok(move |batches| need(config, batches, source.shape(), opening, bytes, on_cpu))
 }
 

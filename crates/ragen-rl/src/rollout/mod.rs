@@ -83,12 +83,12 @@ impl Rollouts {
         let (mut groups, mut candidates) = (tasks.groups(config, step), Vec::new());
         for redraws_left in (0..=config.filter.resample).rev() {
             let first = rollouts.stds.len();
-            rollouts.add(
-                config,
-                tasks,
-                &groups,
-                play(job, config, judge, model, &tasks.training(config, &groups))?,
-            );
+            let graded = play(job, config, judge, model, &tasks.training(config, &groups))?;
+            // A few groups that are drawn again say nothing of the whole environment.
+            if first == 0 {
+                tasks::check_faults(&graded.1)?;
+            }
+            rollouts.add(config, tasks, &groups, graded);
             let played = (first..).zip(groups);
             let (flat, rest): (Vec<_>, Vec<_>) = played.partition(|&(number, _)| {
                 redraws_left > 0 && !filter::varies(rollouts.stds[number])
@@ -168,10 +168,10 @@ fn play(
         }
         _ => 0.0,
     };
+    let whole = config.rollout.groups * config.rollout.group_size;
     let graded = shared::map(starts, config.rollout.group_size, |mine| {
-        let episodes = tasks::play(job, config, ("rollout", &policy), (mine, starts.len()))?;
+        let episodes = tasks::play(job, config, ("rollout", &policy), (mine, whole))?;
         Ok(episodes.into_par_iter().map(|mut episode| (grade(&mut episode), episode)).collect())
     });
-    let (verdicts, episodes): (_, Vec<_>) = graded?.into_iter().unzip();
-    tasks::check_faults(&episodes).map(|()| (verdicts, episodes))
+    Ok(graded?.into_iter().unzip())
 }

@@ -188,7 +188,8 @@ impl Comparison<'_> {
         let given = self.given.leaves();
         let argument =
             |key: &String| Some(format!(" {}", quoted(&format!("{key}={}", given.get(key)?))));
-        let arguments: String = self.changed().iter().filter_map(argument).collect();
+        let is_set = |key: &&String| *key != "steps" || self.given.epochs == 0.0;
+        let arguments: String = self.changed().iter().filter(is_set).filter_map(argument).collect();
         let run = quoted(&self.run.to_string_lossy());
         format!("branch from it: ragen train {run} --resume{arguments} --out NEW")
     }

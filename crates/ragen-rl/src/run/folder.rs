@@ -179,7 +179,10 @@ fn exported(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<Mod
         return Err(files::Error::at(to, None, "not empty; choose a new folder").into());
     }
     let run = Run::open(run)?;
-    run.policy(job, &run.config()?, run.step(step)?)
+    let mut config = run.config()?;
+    // A frozen model is then read as exactly as it is stored.
+    config.memory.precision = lm::Precision::F32;
+    run.policy(job, &config, run.step(step)?)
 }
 
 /// One self-contained HTML page for these runs, overlaid.

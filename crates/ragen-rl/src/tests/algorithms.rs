@@ -118,8 +118,9 @@ impl AdvantageEstimator for Own {
 
 #[test]
 fn a_program_s_own_parts_train_as_ours_do_and_are_needed_to_resume() {
-    let settings =
-        tiny("loss.objective=gspo advantage.estimator=grpo advantage.normalise=identity loss.aggregation=token_mean");
+    let settings = tiny(
+        "loss.objective=gspo advantage.estimator=grpo advantage.normalise=identity loss.aggregation=token_mean",
+    );
     let with = |job: Job, out: &Path| train(&job, &settings, out, true);
     let (ours, own) = (trained(&settings), tempdir().unwrap());
     with(
@@ -181,7 +182,7 @@ fn a_teacher_alone_teaches_its_choices_and_must_share_the_tokenizer() {
     export(&job(), run.path(), None, teacher.path()).unwrap();
     let pupil = |more| {
         let taught = format!(
-            "{base} seed=2 steps=15 reward.scale=0 teacher.model={} {more}",
+            "{base} seed=2 steps=30 reward.scale=0 teacher.model={} {more}",
             teacher.path().display()
         );
         let out = tempdir().unwrap();
@@ -192,7 +193,12 @@ fn a_teacher_alone_teaches_its_choices_and_must_share_the_tokenizer() {
     let (result, kl) = (&outcome.validation["bandit"], |step: usize| {
         records[step].update.as_ref().unwrap().teacher_kl.unwrap()
     });
-    assert!(result.before < Some(0.8) && result.success > 0.95 && kl(14) < 0.5 * kl(0), "{result}");
+    assert!(
+        result.before < Some(0.8)
+            && result.success > 0.95
+            && (25..30).map(kl).sum::<f64>() < 0.2 * (0..5).map(kl).sum::<f64>(),
+        "{result}"
+    );
     assert!(
         records
             .iter()

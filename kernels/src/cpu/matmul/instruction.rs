@@ -5,30 +5,30 @@ use pulp::{Arch, Simd, WithSimd};
 use super::Factors;
 
 /// Adds to each lane of `sum` the product of two words: one f32 each, or two bf16 each.
-pub(super) trait Instruction: Copy + Send + Sync {
+pub(crate) trait Instruction: Copy + Send + Sync {
     type Simd: Simd;
     fn simd(self) -> Self::Simd;
     fn add(self, a: Vector<Self>, b: Vector<Self>, sum: Vector<Self>) -> Vector<Self>;
 }
 
-pub(super) type Vector<I> = <<I as Instruction>::Simd as Simd>::f32s;
+pub(crate) type Vector<I> = <<I as Instruction>::Simd as Simd>::f32s;
 
 /// Something to do with whichever instruction was chosen. `run` must be `#[inline(always)]`, so
 /// that it is compiled for that instruction's features.
-pub(super) trait Work {
+pub(crate) trait Work {
     fn run<I: Instruction>(self, instruction: I);
 }
 
 /// An instruction that this processor has.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Unit {
+pub(crate) enum Unit {
     Plain(Arch, Factors),
     #[cfg(target_arch = "x86_64")]
     Bf16(x86::Paired),
 }
 
 impl Unit {
-    pub(super) fn best(factors: Factors) -> Self {
+    pub(crate) fn best(factors: Factors) -> Self {
         #[cfg(target_arch = "x86_64")]
         if let (Factors::Bf16, Some(paired)) = (factors, x86::Paired::detect()) {
             return Self::Bf16(paired);
@@ -36,12 +36,12 @@ impl Unit {
         Self::Plain(Arch::new(), factors)
     }
 
-    pub(super) fn factors(self) -> Factors {
+    pub(crate) fn factors(self) -> Factors {
         if let Self::Plain(_, factors) = self { factors } else { Factors::Bf16 }
     }
 
     /// The words of a panel's row: as many vectors as leave registers for six rows of sums.
-    pub(super) fn panel_width(self) -> usize {
+    pub(crate) fn panel_width(self) -> usize {
         struct Ask<'a>(&'a mut usize);
         impl Work for Ask<'_> {
             fn run<I: Instruction>(self, _: I) {
@@ -53,7 +53,7 @@ impl Unit {
         width
     }
 
-    pub(super) fn run(self, work: impl Work) {
+    pub(crate) fn run(self, work: impl Work) {
         match self {
             Self::Plain(arch, factors) => arch.dispatch(Plain(work, factors)),
             #[cfg(target_arch = "x86_64")]
@@ -134,14 +134,14 @@ mod x86 {
 
     /// AVX-512's product of bf16 pairs. A value proves that the processor has it.
     #[derive(Clone, Copy, Debug)]
-    pub(in super::super) struct Paired(V4);
+    pub(crate) struct Paired(V4);
 
     impl Paired {
-        pub(super) fn detect() -> Option<Self> {
+        pub(crate) fn detect() -> Option<Self> {
             V4::try_new().filter(|_| is_x86_feature_detected!("avx512bf16")).map(Self)
         }
 
-        pub(super) fn run(self, work: impl Work) {
+        pub(crate) fn run(self, work: impl Work) {
             #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,avx512bf16")]
             fn enabled(paired: Paired, work: impl Work) {
                 work.run(paired);

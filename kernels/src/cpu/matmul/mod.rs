@@ -7,11 +7,11 @@
 //! Shapes that do not agree are a bug, and panic.
 
 mod blocks;
-mod instruction;
+pub(super) mod instruction;
 mod pack;
 #[cfg(test)]
 mod tests;
-mod transpose;
+pub(super) mod transpose;
 
 use std::borrow::Cow;
 use std::ops::Range;

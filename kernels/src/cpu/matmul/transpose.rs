@@ -2,7 +2,7 @@
 
 /// Copies `[rows, columns]` of `from` to `[columns, rows]` of `to`. Each comes with the distance
 /// between its rows.
-pub(super) fn transpose(from: (&[f32], usize), to: (&mut [f32], usize), shape: [usize; 2]) {
+pub(crate) fn transpose(from: (&[f32], usize), to: (&mut [f32], usize), shape: [usize; 2]) {
     let ((from, from_stride), (to, to_stride), [rows, columns]) = (from, to, shape);
     let [done_rows, done_columns] = whole_squares((from, from_stride), (to, to_stride), shape);
     let first = if done_columns == columns { done_rows } else { 0 };

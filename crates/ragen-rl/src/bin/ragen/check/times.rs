@@ -182,7 +182,7 @@ fn model(
         (
             "decoding",
             decoding / steps as f64,
-            Needs::Bytes(weights * Precision::Auto.bytes(device)),
+            Needs::Bytes(weights * Precision::Auto.bytes(device, source.shape())),
         ),
         ("gradients", update, Needs::Operations(6 * weights * texts * tokens)),
     ])

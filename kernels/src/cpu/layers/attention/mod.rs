@@ -6,6 +6,8 @@
 //! A SIMD lane is one (query, head) pair. Scores are then a column of vectors, one for each key:
 //! the softmax needs no sum across lanes, and keys and values are read where they lie, unpacked.
 
+mod paired;
+
 use std::sync::Arc;
 
 use pulp::Simd;
@@ -13,6 +15,7 @@ use rayon::prelude::*;
 
 use super::{load, store, vectorised};
 use crate::batch::Tile;
+use crate::cpu::matmul::Factors;
 use crate::cpu::simd::{LINE, exp, prefetch};
 
 /// Independent sums in flight, to cover the latency of a multiply-add. Divides a head's size.
@@ -62,6 +65,8 @@ pub struct Attention<'a> {
     pub scale: f32,
     /// Is added to that.
     pub bias: Option<&'a RelativeBias>,
+    /// Of its products. There is no bias in bf16.
+    pub factors: Factors,
 }
 
 impl Attention<'_> {
@@ -72,6 +77,9 @@ impl Attention<'_> {
         let rows = |tile: &Tile| rest.split_off_mut(..tile.queries.len() * self.q_width());
         let outs: Vec<_> = self.tiles.iter().map_while(rows).collect();
         self.tiles.par_iter().zip(outs).for_each(|(tile, out)| {
+            if self.factors == Factors::Bf16 {
+                return paired::forward(self, tile, out);
+            }
             let layer = self;
             vectorised!(|simd, layer: Attention<'a>, tile: &'a Tile, out: &'a mut [f32]| {
                 let mut work = Lanes::new(simd, layer);
@@ -91,19 +99,31 @@ impl Attention<'_> {
     /// Returns `[dq, dk, dv]`. The probabilities are computed again rather than kept.
     pub fn backward(self, dy: &[f32]) -> [Vec<f32>; 3] {
         // Tiles share keys, so each task sums into buffers of its own, added up in order below.
-        let part = self.tiles.len().div_ceil(4).max(128);
+        let fewest = if self.factors == Factors::Bf16 { 16 } else { 128 };
+        let part = self.tiles.len().div_ceil(4).max(fewest);
         let tasks = self.tiles.chunks(part).flat_map(|t| (0..self.kv_heads).map(move |h| (t, h)));
         let tasks: Vec<_> = tasks.collect();
         let parts: Vec<_> = tasks.par_iter().map(|&(t, h)| self.backward_part(t, h, dy)).collect();
 
-        let [mut dq, mut dk, mut dv] = [self.q, self.k, self.v].map(|x| vec![0.0; x.len()]);
-        for ((tiles, kv_head), [q, k, v]) in tasks.into_iter().zip(parts) {
-            let first = tiles[0].queries.start * self.q_width();
-            add_columns(&mut dq[first..], &q, kv_head, self.kv_heads, self.group * self.head);
-            add_columns(&mut dk, &k, kv_head, self.kv_heads, self.head);
-            add_columns(&mut dv, &v, kv_head, self.kv_heads, self.head);
-        }
-        [dq, dk, dv]
+        let mut totals = [Vec::new(), Vec::new(), Vec::new()];
+        totals.par_iter_mut().enumerate().for_each(|(which, total)| {
+            *total = vec![0.0; [self.q, self.k, self.v][which].len()];
+            for (&(tiles, kv_head), part) in tasks.iter().zip(&parts) {
+                let (first, group) = if which == 0 {
+                    (tiles[0].queries.start * self.q_width(), self.group)
+                } else {
+                    (0, 1)
+                };
+                add_columns(
+                    &mut total[first..],
+                    &part[which],
+                    kv_head,
+                    self.kv_heads,
+                    group * self.head,
+                );
+            }
+        });
+        totals
     }
 
     /// One key head's columns of the three gradients, from some consecutive tiles.
@@ -111,6 +131,9 @@ impl Attention<'_> {
     /// With `p` the probabilities and `dp = dy vᵀ`: `ds = p · (dp − Σ p · dp)`, `dq = scale · ds k`,
     /// `dk = scale · dsᵀ q` and `dv = pᵀ dy`.
     fn backward_part(self, tiles: &[Tile], kv_head: usize, dy: &[f32]) -> [Vec<f32>; 3] {
+        if self.factors == Factors::Bf16 {
+            return paired::backward(self, tiles, kv_head, dy);
+        }
         let layer = self;
         vectorised!(|simd,
                      layer: Attention<'a>,
