@@ -150,7 +150,7 @@ fn cpu_rows(smoke: bool) -> Vec<Row> {
     let mut rows = vec![
         row("single-turn", single, both, &[(Trl, 8.0)]),
         row("sokoban-grpo", sokoban(false), &[fastest], &[(Unshared, 1.0), (Transformers, 3.0)]),
-        row("sokoban-ppo", sokoban(true), &[fastest], &[(Transformers, 2.0)]),
+        row("sokoban-ppo", sokoban(true), &[fastest], &[(Unshared, 1.0), (Transformers, 2.0)]),
     ];
     for &batch in if smoke { &[2][..] } else { &[1, 16, 128] } {
         let work = Work::Decode { batch, prompt: 16, tokens: size(32, 4) };

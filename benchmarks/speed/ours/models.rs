@@ -120,30 +120,31 @@ fn round(order: &Order, record: &Value, shape: Shape, on_cpu: bool) -> Result<Ro
     })
 }
 
-/// One update on all the episodes, with no filter and no reference model. On the CPU a
-/// micro-batch is a group; a GPU gets the default sizes.
+/// One update on all the episodes, with no filter and no reference model. A single turn on the CPU
+/// is one wave, with a group in each micro-batch; all else has the default sizes.
 fn settings(order: &Order) -> String {
     let (share, steps) = (order.side.program == Program::Ours, order.steps);
-    let (task, [groups, size, turns, tokens], estimator, group_tokens) = match order.work {
+    let (task, [groups, size, turns, tokens], estimator) = match order.work {
         Work::Sokoban { groups, group_size, turns, tokens, critic } => (
             "[env.sokoban]\n[prompt]",
             [groups, group_size, turns, tokens],
             if critic { "gae" } else { "grpo" },
-            group_size * turns * (tokens + 100),
         ),
-        Work::SingleTurn { groups, group_size, prompt, tokens } => (
-            include_str!("single_turn.toml"),
-            [groups, group_size, 1, tokens],
-            "grpo",
-            prompt + group_size * tokens,
-        ),
+        Work::SingleTurn { groups, group_size, tokens } => {
+            (include_str!("single_turn.toml"), [groups, group_size, 1, tokens], "grpo")
+        }
         _ => unreachable!("only steps are trained"),
     };
     let (model, precision) =
         (serde_json::json!(order.model), serde_json::json!(order.side.precision));
-    let (episodes, pass) = (groups * size, if share { group_tokens } else { 2048 });
-    let sizes = match order.device.as_str() {
-        "cpu" => format!("wave = {episodes}\nmicro_batch_tokens = {pass}\nlimit_gib = inf"),
+    let episodes = groups * size;
+    let sizes = match (order.device.as_str(), order.work) {
+        ("cpu", Work::SingleTurn { prompt, .. }) => {
+            format!(
+                "wave = {episodes}\nmicro_batch_tokens = {}\nlimit_gib = inf",
+                prompt + size * tokens
+            )
+        }
         _ => String::new(),
     };
     format!(

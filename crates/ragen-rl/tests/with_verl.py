@@ -35,9 +35,8 @@ def functions(file: str, **names: Any) -> Any:
 def main(file: str) -> None:
     batch = json.loads(Path(file).read_text())
     tools = functions("verl/utils/torch_functional.py", torch=torch)
-    verl = functions(
-        "verl/trainer/ppo/core_algos.py", torch=torch, verl_F=tools, ActorConfig=ActorConfig
-    )
+    classes = {"ActorConfig": ActorConfig, "AlgoConfig": type(None)}
+    verl = functions("verl/trainer/ppo/core_algos.py", torch=torch, verl_F=tools, **classes)
     lengths = torch.tensor(batch["lengths"])
     mask = torch.arange(int(lengths.max())) < lengths[:, None]
 

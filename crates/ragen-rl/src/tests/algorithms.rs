@@ -99,14 +99,19 @@ fn losses_gradients_advantages_and_penalties_are_verl_s_and_trl_s() {
     );
 }
 
-/// GSPO and plain returns as a user would write them, or with their last number left out.
+/// CISPO and plain returns as a user would write them, or with their last number left out.
 struct Own {
     is_short: bool,
 }
 
 impl PolicyLoss for Own {
     fn terms(&self, episode: &[Token]) -> Vec<Term> {
-        loss::gspo(&episode[usize::from(self.is_short)..], loss::Clip { low: 3e-4, high: 4e-4 })
+        let term = |token| loss::cispo(token, loss::Clip { low: 1.0, high: 4.0 });
+        episode.iter().skip(self.is_short.into()).map(term).collect()
+    }
+
+    fn is_tokenwise(&self) -> bool {
+        true
     }
 }
 
@@ -118,9 +123,8 @@ impl AdvantageEstimator for Own {
 
 #[test]
 fn a_program_s_own_parts_train_as_ours_do_and_are_needed_to_resume() {
-    let settings = tiny(
-        "loss.objective=gspo advantage.estimator=grpo advantage.normalise=identity loss.aggregation=token_mean",
-    );
+    let settings =
+        tiny("loss.objective=cispo advantage.estimator=grpo advantage.normalise=identity");
     let with = |job: Job, out: &Path| train(&job, &settings, out, true);
     let (ours, own) = (trained(&settings), tempdir().unwrap());
     with(
@@ -158,6 +162,14 @@ fn a_sequence_level_ratio_does_not_depend_on_the_micro_batch() {
     });
     assert!(whole.clip_fraction > 0.0 && (whole.clip_fraction - small.clip_fraction).abs() < 1e-9);
     assert!((whole.policy_loss - small.policy_loss).abs() < 1e-5);
+}
+
+#[test]
+fn rounding_alone_clips_no_episode() {
+    let tight = "loss.objective=gspo loss.clip_low=0 loss.clip_high=0 memory.precision=bf16";
+    let out = trained(&tiny(&format!("{TALKING} steps=1 optimiser.minibatch=16 {tight}")));
+    let update = records(out.path()).remove(0).update.unwrap();
+    assert!(update.sampler_gap > Some(0.0) && update.clip_fraction == 0.0, "{update:?}");
 }
 
 #[test]

@@ -24,8 +24,11 @@ fn the_micro_batch_split_leaves_each_aggregation_s_gradient_as_it_is() {
             let job = job();
             let (batch, tally) =
                 (MiniBatch::new(&job, config, &kept, &tokens), &mut Tally::default());
-            [batch.policy_gradients(policy, 0.0, tally), batch.critic_gradients(critic, tally)]
-                .map(Result::unwrap)
+            [
+                batch.policy_gradients((policy, true), 0.0, tally),
+                batch.critic_gradients(critic, tally),
+            ]
+            .map(Result::unwrap)
         };
         let want = gradients(&whole);
         for got in [gradients(&config(1)), gradients(&config(250))] {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::loss::{self, PolicyLoss, Token};
 use crate::rollout::Rollout;
-use crate::settings::{Config, Critic, KlPlace};
+use crate::settings::{Config, Critic, KlPlace, Objective};
 use crate::{Error, Job};
 
 pub(crate) fn samples<'a>(rollouts: &[&'a Rollout]) -> Vec<&'a Sample> {
@@ -78,9 +78,10 @@ impl<'a> MiniBatch<'a> {
     }
 
     /// Of `policy − entropy · H + β · KL`, and of the value loss too if the critic is a head.
+    /// `is_fresh` says that `model` is still the one that sampled.
     pub(crate) fn policy_gradients(
         &self,
-        model: &Model,
+        (model, is_fresh): (&Model, bool),
         beta: f64,
         tally: &mut Tally,
     ) -> Result<Gradients, Error> {
@@ -93,7 +94,12 @@ impl<'a> MiniBatch<'a> {
                 ..*token
             };
             let tokens = Vec::from_iter(self.tokens[first..].iter().zip(scores).map(now));
-            let terms = objective.terms(&tokens);
+            // The ratio is then 1 but for rounding, which in bf16 would pass GSPO's narrow clips.
+            let exact = |token: &Token| Token { old_log_prob: token.log_prob, ..*token };
+            let terms = match is_fresh && config.loss.objective == Objective::Gspo {
+                true => objective.terms(&Vec::from_iter(tokens.iter().map(exact))),
+                false => objective.terms(&tokens),
+            };
             if terms.len() != tokens.len() {
                 let (given, count) = (terms.len(), tokens.len());
                 return Err(lm::Error::Request(format!(

@@ -46,8 +46,11 @@ pub(crate) fn update(
                 );
             }
             let policy = &mut learner.policy;
-            let gradients =
-                batch.policy_gradients(&policy.model, pace.kl_coefficient, &mut tally)?;
+            let gradients = batch.policy_gradients(
+                (&policy.model, fresh && tallies.is_empty()),
+                pace.kl_coefficient,
+                &mut tally,
+            )?;
             job.must_go_on.set(true);
             tally.distinct_tokens = gradients.tokens();
             let tally = ranks::gather(tally)?.into_iter().fold(Tally::default(), Tally::merged);

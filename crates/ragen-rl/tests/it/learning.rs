@@ -115,9 +115,12 @@ fn every_family_s_exports_score_the_same_in_transformers_and_peft() {
         desk.json("export adapted --to merged --merge");
         assert_eq!(desk.read("adapter/tokenizer.json"), desk.read("model/tokenizer.json"));
         assert_same_scores(&desk, &model, Some("adapter"));
-        let [merged, apart] =
-            [desk.peer(&["texts.jsonl", "merged"]), desk.peer(&["texts.jsonl", &model, "adapter"])];
-        assert!(gap(&merged["rows"][0], &apart["rows"][0]) < 1e-3);
+        assert_same_scores(&desk, "merged", None);
+        let [merged, apart, base] = ["merged".into(), format!("{model} --adapter adapter"), model]
+            .map(|model: String| {
+                desk.json(&format!("score --model {model} texts.jsonl"))["rows"][0].take()
+            });
+        assert!(gap(&merged, &apart) < 1e-3 && gap(&merged, &base) > 1e-2);
     }
 }
 
@@ -137,8 +140,12 @@ fn a_base_in_4_bits_takes_under_two_fifths_of_bf16_and_learns_the_reversed_bandi
         packed.weight_bytes()
     );
     assert!(5 * packed.weight_bytes() < 2 * whole);
-    assert_bandit_is_learnt(
-        &Desk::new(),
-        &format!("model={MODEL} lora.rank=4 lora.base_bits=4 optimiser.learning_rate=1e-4"),
+    let quantised =
+        format!("model={MODEL} lora.rank=4 lora.base_bits=4 optimiser.learning_rate=1e-4");
+    let result =
+        &Desk::new().json(&format!("train bandit-rev {quantised}"))["validation"]["bandit"];
+    assert!(
+        result["before"].as_f64() < Some(0.6) && result["success"].as_f64() >= Some(0.9),
+        "{result}"
     );
 }
