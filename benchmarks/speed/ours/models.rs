@@ -130,7 +130,7 @@ fn settings(order: &Order) -> String {
             [groups, group_size, turns, tokens],
             if critic { "gae" } else { "grpo" },
         ),
-        Work::SingleTurn { groups, group_size, tokens } => {
+        Work::SingleTurn { groups, group_size, tokens, .. } => {
             (include_str!("single_turn.toml"), [groups, group_size, 1, tokens], "grpo")
         }
         _ => unreachable!("only steps are trained"),

@@ -82,6 +82,7 @@ pub struct Prompting {
     pub reply_tokens: usize,
     /// Strings that end a free reply or a thought. A reply in plain text ends before the string,
     /// and one in tags or tool calls after it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,
     /// An episode whose prompt reaches this many tokens, or the model's own limit, ends there.
     pub context_tokens: usize,

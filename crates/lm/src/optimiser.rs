@@ -55,14 +55,10 @@ impl Gradients {
         for id in model.weights.trained().filter(|&id| reached[id]) {
             self.sums[id].get_or_insert_with(|| model.weights.zeros(id));
         }
-        // A GPU leaves out a sum whose matrix has failed, so all must know of that before any begins.
-        layers::check(&self.present())?;
-        (ranks.add)(&mut [0.0])?;
         for sum in &mut self.sums {
             *sum = sum.take().map(|own| ranks.sum(own)).transpose()?;
         }
-        // This also hands the sums to the GPU, before this rank next waits for the others.
-        Ok(layers::check(&self.present())?)
+        Ok(())
     }
 
     /// Adds the gradient of `Σ y · dy` in the weights `w`, and returns its gradient in `input`.
@@ -171,13 +167,10 @@ impl AdamW {
             ),
             _ => error.into(),
         })?;
-        if let Some(ranks) = weights.ranks.clone() {
-            // As for gradients, no sum may begin until every rank is known to have got this far.
-            (ranks.add)(&mut [0.0])?;
-            changed
-                .into_iter()
-                .try_for_each(|id| weights.exact(id).map(|new| weights.set(id, new)))?;
-            layers::check(&weights.working)?;
+        if weights.ranks.is_some() {
+            for id in changed {
+                weights.set(id, weights.exact(id)?);
+            }
         }
         Ok(Some(norm))
     }

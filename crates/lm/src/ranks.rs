@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use core_compute::layers::{Copies, Matrix};
+use core_compute::layers::{self, Copies, Matrix};
 
 use crate::weights::Master;
 use crate::{Error, Model};
@@ -25,7 +25,13 @@ pub struct Ranks {
 
 impl Ranks {
     pub(crate) fn sum(&self, own: Matrix) -> Result<Matrix, Error> {
-        self.copies.sum(own, self.add)
+        // A GPU leaves out a sum whose matrix has failed, and NCCL would wait for ever for a process that
+        // has gone. So all must be known to be ready before any begins.
+        layers::check(std::slice::from_ref(&own))?;
+        (self.add)(&mut [0.0])?;
+        let sum = self.copies.sum(own, self.add)?;
+        // This hands the sum to the GPU, before this process next waits for the others.
+        Ok(layers::check(std::slice::from_ref(&sum)).map(|()| sum)?)
     }
 
     /// For each of `flags`, whether any process has it set.

@@ -313,10 +313,15 @@ impl<'r> Writer<'r> {
         let (tokenizer, reply) =
             (model.source.tokenizer(), &self.sample.tokens[self.request.sample.tokens.len()..]);
         self.done = tokenizer.is_end(token) || reply.len() >= self.request.max_tokens;
-        if let Some(longest) = self.request.stop.iter().map(String::len).max() {
-            // Every token has at least one byte, and the first may lose a leading space.
-            let tail = tokenizer.decode(&reply[reply.len().saturating_sub(longest + 1)..])?;
+        let Some(longest) = self.request.stop.iter().map(String::len).max() else { return Ok(()) };
+        // Every token has at least one byte, and the first may lose a leading space. A tail that begins
+        // inside a character can spoil the bytes after it, so it is then begun earlier.
+        for tokens in longest + 1..=longest + 4 {
+            let tail = tokenizer.decode(&reply[reply.len().saturating_sub(tokens)..])?;
             self.done |= self.request.stop.iter().any(|stop| tail.contains(stop));
+            if !tail.starts_with(char::REPLACEMENT_CHARACTER) {
+                break;
+            }
         }
         Ok(())
     }

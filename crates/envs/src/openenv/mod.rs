@@ -62,6 +62,7 @@ pub struct Settings {
     pub validation_reset: Row,
     /// Keys of those two that act only after the first observation. Any other key that changes
     /// nothing in it, or in the server's state, is refused as misspelt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchecked_keys: Vec<String>,
     /// What is said before the first observation, unless `prompt.style` is `bare`.
     pub instructions: String,

@@ -60,6 +60,7 @@ pub struct Settings {
     pub command: Vec<String>,
     /// In place of those two, [several rewards](own-tasks.md#several-rewards): a table
     /// `rewards.NAME` for each, with a `match` or a `command`, and a `weight` that is 1 by default.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewards: BTreeMap<String, Reward>,
     /// Copies of the command that may run at once: 1 to 256.
     pub workers: usize,

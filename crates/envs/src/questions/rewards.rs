@@ -85,7 +85,7 @@ impl Rewards {
         self.matches().count() < self.0.len()
     }
 
-    /// An answer succeeds if every reward that judges success says so. `request` is a command's line,
+    /// An answer succeeds if every reward that judges success, and has a weight above 0, says so. `request` is a command's line,
     /// and `misses` counts the earlier answers.
     pub(super) fn grade(
         &self,
@@ -116,8 +116,8 @@ impl Rewards {
                         .extend(metrics.into_iter().map(|(own, x)| (format!("{name}/{own}"), x)));
                 }
             }
-            if *weight != 0.0 {
-                total.reward += weight * reward;
+            total.reward += weight * reward;
+            if *weight > 0.0 {
                 total.success = total.success.into_iter().chain(success).min();
                 total.feedback = total
                     .feedback

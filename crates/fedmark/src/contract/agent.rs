@@ -87,3 +87,20 @@ impl Agent {
         settings.require_within("pipeline.agent.temperature", self.temperature, 1e-6..=100.0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// A card's signature is checked on what its settings are written as. So a new key must be left
+    /// out while it has its default, or stored ledgers would no longer verify.
+    #[test]
+    fn the_tables_of_a_card_gain_no_key_over_format_1() {
+        let keys = |table: Value| table.as_object().unwrap().len();
+        assert_eq!(keys(json!(Prompting::default())), 11);
+        assert_eq!(keys(json!(Spec::Questions(Default::default()))), 12);
+        assert_eq!(keys(json!(Spec::Openenv(Default::default()))), 16);
+    }
+}

@@ -319,7 +319,7 @@ fn flags(section: &mut Section, clients: &[&Statement]) {
     match clients.iter().all(|client| client.evidence.is_empty()) {
         true => section.paragraph("No seller was flagged."),
         false => section
-            .paragraph("A risk runs from 0 to 1, and the larger it is, the more is deducted.")
+            .paragraph("A risk runs from 0 to 1. Where the contract gives risk a weight, a larger one costs more.")
             .listing(&table),
     };
 }

@@ -97,7 +97,8 @@ def train(
         names = None if actions is None else [_text(it, "name each action") for it in actions]
 
         def step(action: str) -> tuple[_Step, list[tuple[str, float]]]:
-            return _checked(episode.step(action)), list(getattr(episode, "metrics", {}).items())
+            found, metrics = _checked(episode.step(action)), getattr(episode, "metrics", None)
+            return found, list(metrics.items()) if isinstance(metrics, Mapping) else []
 
         return step, instructions, observation, names
 

@@ -178,7 +178,7 @@ fn need(
     let thought = if prompt.think || !prompt.constrained { prompt.reply_tokens } else { 0 };
     let reply = thought + 8 * rollout.actions_per_turn;
     let full = prompt.context == Context::Full;
-    let turns = config.most_turns();
+    let turns = config.env.most_turns(rollout).max(config.validation.env.most_turns(rollout));
     let shown = if full { turns } else { prompt.context_turns.min(turns) };
     let context =
         (first + reply + (shown - 1) * (message + reply)).min(prompt.context_tokens) as f64;
@@ -199,9 +199,10 @@ fn need(
     ]
     .map(|n| n as f64);
     // The cache grows by half when it is full. Decoding copies the projections that it stacks, or all
-    // that it merges with an adapter, and keeps a row of f32 logits for each episode.
+    // that it merges with an adapter, unless they are quantised or among experts. It keeps a row of f32 logits for each episode.
     let vocabulary = shape.vocabulary as f64;
     let copied = width * (q + 2.0 * (kv + mlp) + if rank > 0 { q + mlp } else { 0.0 });
+    let copied = if config.base_bits().is_some() || shape.experts.is_some() { 0.0 } else { copied };
     let decoding = if on_cpu { 0.0 } else { layers * copied * bytes + 4.0 * wave * vocabulary };
     let cache = 1.5 * wave * episode * layers * 2.0 * kv * bytes + decoding;
 

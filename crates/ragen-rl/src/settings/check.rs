@@ -102,7 +102,7 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     }
 }
 
-fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 21] {
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 22] {
     let by_turn = c.advantage.turn_rewards
         && matches!(c.advantage.estimator, Estimator::Gae | Estimator::ReinforcePlusPlus)
         || c.advantage.estimator == Estimator::BiLevelGae;
@@ -164,6 +164,11 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 21] {
             "reward.scale",
             c.reward.scale == 0.0 && c.teacher.model.is_some() && c.filter.drops_flat_groups(),
             "at 0 every group's returns are equal, and the filter drops them all; set filter.drop_zero=false and filter.resample=0",
+        ),
+        (
+            "reward.scale",
+            c.reward.scale == 0.0 && c.teacher.model.is_some() && c.critic().is_some(),
+            "at 0 a critic would add only noise to the teacher; set advantage.estimator=dr_grpo",
         ),
         (
             "advantage.normalise",

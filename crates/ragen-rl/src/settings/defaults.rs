@@ -5,7 +5,7 @@ use agent::{Form, Style};
 use envs::{Spec, questions};
 use toml::Value;
 
-use super::{Config, EnvKind, EnvTable, Objective, SCRATCH};
+use super::{Config, EnvKind, EnvTable, Loss, Objective, SCRATCH};
 
 /// Settings by their dotted keys.
 type Defaults = Vec<(&'static str, Value)>;
@@ -35,25 +35,41 @@ pub(super) fn fitting(config: &Config, is_given: &dyn Fn(&str) -> bool, on_cpu: 
     defaults
 }
 
-/// Each objective has the clips that TRL advises for it. A teacher teaches in every group, whatever its
-/// rewards, and dynamic sampling has filtered the groups already.
-fn algorithm(config: &Config, is_given: &dyn Fn(&str) -> bool) -> Defaults {
-    let mut defaults: Defaults = match config.loss.objective {
-        Objective::Gspo => vec![
-            ("loss.clip_low", 3e-4.into()),
-            ("loss.clip_high", 4e-4.into()),
-            ("loss.aggregation", "seq_mean_token_mean".into()),
-        ],
-        Objective::Cispo => vec![("loss.clip_low", 1.0.into()), ("loss.clip_high", 4.0.into())],
-        _ => Vec::new(),
+/// The clips that TRL advises for an objective, and its paper's average.
+pub(super) fn of_objective(objective: Objective) -> Defaults {
+    let ppo = Loss::default();
+    let (low, high, aggregation) = match objective {
+        Objective::Gspo => (3e-4, 4e-4, "seq_mean_token_mean"),
+        Objective::Cispo => (1.0, 4.0, "token_mean"),
+        _ => (ppo.clip_low, ppo.clip_high, "token_mean"),
     };
+    vec![
+        ("loss.clip_low", low.into()),
+        ("loss.clip_high", high.into()),
+        ("loss.aggregation", aggregation.into()),
+    ]
+}
+
+const OF_A_CRITIC: [&str; 5] = [
+    "advantage.critic",
+    "advantage.gamma",
+    "advantage.lambda",
+    "advantage.turn_rewards",
+    "optimiser.critic_learning_rate",
+];
+
+/// A teacher teaches in every group, whatever its rewards, and dynamic sampling has filtered the groups
+/// already.
+fn algorithm(config: &Config, is_given: &dyn Fn(&str) -> bool) -> Defaults {
+    let mut defaults = of_objective(config.loss.objective);
     if config.teacher.model.is_some() {
-        let has_peers = config.rollout.group_size > 1;
+        let estimator =
+            if config.rollout.group_size > 1 { "dr_grpo" } else { "reinforce_plus_plus" };
         defaults.push(("filter.drop_zero", false.into()));
-        defaults.push((
-            "advantage.estimator",
-            if has_peers { "dr_grpo" } else { "reinforce_plus_plus" }.into(),
-        ));
+        defaults.extend(
+            (!OF_A_CRITIC.into_iter().any(is_given))
+                .then(|| ("advantage.estimator", estimator.into())),
+        );
     }
     let is_filtered = config.teacher.model.is_some() || config.filter.resample > 0;
     defaults.extend(
@@ -123,14 +139,7 @@ fn training(config: &Config, is_given: &dyn Fn(&str) -> bool, is_slow: bool) -> 
         |key, given: usize, slow: usize| if is_slow && !is_given(key) { slow } else { given };
     let groups = size("rollout.groups", config.rollout.groups, config.env.0.len().max(4));
     let group_size = size("rollout.group_size", config.rollout.group_size, 8);
-    let of_a_critic = [
-        "advantage.critic",
-        "advantage.gamma",
-        "advantage.lambda",
-        "advantage.turn_rewards",
-        "optimiser.critic_learning_rate",
-    ];
-    let wants_critic = group_size == 1 || of_a_critic.into_iter().any(is_given);
+    let wants_critic = group_size == 1 || OF_A_CRITIC.into_iter().any(is_given);
     let has_critic =
         if is_given("advantage.estimator") { config.critic().is_some() } else { wants_critic };
     // A model from scratch learns far faster from several small steps.

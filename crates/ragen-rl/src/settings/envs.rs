@@ -44,6 +44,11 @@ pub(crate) enum EnvKind {
 }
 
 impl Envs {
+    /// The most turns that an episode of any of these may have.
+    pub(crate) fn most_turns(&self, rollout: &super::Rollout) -> usize {
+        self.0.values().map(|table| table.turns.unwrap_or(rollout.turns)).max().unwrap_or(0)
+    }
+
     pub(super) fn sokoban() -> Self {
         let kind = EnvKind::BuiltIn(Spec::Sokoban(Default::default()).into());
         let table = EnvTable { kind, weight: None, turns: None, actions_per_episode: None };

@@ -87,7 +87,19 @@ impl Settings {
         let before = leaves(source.table());
         overrides.iter().try_for_each(|argument| source.set(argument.as_ref()))?;
         let changed = leaves(source.table()).into_iter().filter(|entry| !before.contains(entry));
-        let overridden = changed.map(|(key, _)| key).collect();
+        let overridden: Vec<_> = changed.map(|(key, _)| key).collect();
+        // The clips of a preset or a run were meant for its own objective.
+        if overridden.iter().any(|key| key == "loss.objective") {
+            for (key, value) in defaults::of_objective(source.parse::<Config>()?.loss.objective) {
+                let mut typed = overrides
+                    .iter()
+                    .map(AsRef::as_ref)
+                    .chain(overridden.iter().map(String::as_str));
+                if !typed.any(|argument| argument.starts_with(key)) {
+                    source.set(&format!("{key}={value}"))?;
+                }
+            }
+        }
         resolve_paths(&mut source, "", "");
         let given = Given { source, overridden };
         Ok(Self(given.completed(false, None)?, given))
@@ -168,12 +180,6 @@ impl Config {
         rules.actions_per_episode = self.rollout.actions_per_episode;
         rules.prompt = self.prompt.clone();
         rules
-    }
-
-    /// The most turns that an episode of any environment may have.
-    pub(crate) fn most_turns(&self) -> usize {
-        let tables = self.env.0.values().chain(self.validation.env.0.values());
-        tables.map(|table| table.turns.unwrap_or(self.rollout.turns)).max().unwrap_or(1)
     }
 
     pub(crate) fn base_bits(&self) -> Option<lm::Bits> {

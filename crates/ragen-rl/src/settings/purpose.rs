@@ -60,6 +60,12 @@ impl Settings {
             limit("turns", rollout.turns)
                 .min(limit("actions_per_episode", rollout.actions_per_episode))
         };
+        let is_unread =
+            |key: &str| match key.strip_prefix("env.").and_then(|rest| rest.split_once('.')) {
+                Some((_, "weight")) => purpose != Purpose::Train,
+                Some((_, "turns" | "actions_per_episode")) => purpose == Purpose::Serve,
+                _ => false,
+            };
         for key in &self.1.overridden {
             let other = match key.as_str() {
                 "rollout.temperature" if purpose == Purpose::Eval => {
@@ -68,7 +74,7 @@ impl Settings {
                 _ => "",
             };
             let problem = match idle(&self.0).find(|(keys, ..)| is_under(key, keys)) {
-                _ if !is_under(key, &read.concat()) => {
+                _ if !is_under(key, &read.concat()) || is_unread(key) => {
                     format!("`ragen {command}` makes no use of it; remove it{other}")
                 }
                 Some((_, _, needs)) => {
@@ -113,7 +119,9 @@ fn idle(c: &Config) -> impl Iterator<Item = (&'static [&'static str], bool, &'st
         ),
         (
             &["prompt.context_turns"],
-            c.prompt.context == Context::Full && c.prompt.context_turns < c.most_turns(),
+            c.prompt.context == Context::Full
+                && c.prompt.context_turns
+                    < c.env.most_turns(&c.rollout).max(c.validation.env.most_turns(&c.rollout)),
             "another prompt.context",
         ),
         (

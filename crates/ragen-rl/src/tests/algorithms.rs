@@ -165,6 +165,17 @@ fn a_sequence_level_ratio_does_not_depend_on_the_micro_batch() {
 }
 
 #[test]
+fn an_override_of_the_objective_brings_its_clips_unless_they_are_given_too() {
+    let clips = |overrides| {
+        load("sokoban-starpo-s", overrides)
+            .map(|s| [s.0.loss.clip_low, s.0.loss.clip_high])
+            .unwrap()
+    };
+    assert_eq!(clips("loss.objective=gspo"), [3e-4, 4e-4]);
+    assert_eq!(clips("loss.objective=cispo loss.clip_high=0.28"), [1.0, 0.28]);
+}
+
+#[test]
 fn rounding_alone_clips_no_episode() {
     let tight = "loss.objective=gspo loss.clip_low=0 loss.clip_high=0 memory.precision=bf16";
     let out = trained(&tiny(&format!("{TALKING} steps=1 optimiser.minibatch=16 {tight}")));

@@ -67,7 +67,7 @@ impl<'a> MiniBatch<'a> {
         tokens: &'a [Token],
     ) -> Self {
         let lengths: Vec<_> = episodes.iter().map(|rollout| rollout.tokens()).collect();
-        let longest = config.most_turns() * config.prompt.reply_tokens;
+        let longest = config.env.most_turns(&config.rollout) * config.prompt.reply_tokens;
         let weights = loss::weights(config.loss.aggregation, &lengths, longest);
         let (mine, share) = (ranks::part(episodes.len()), 1.0 / tokens.len() as f64);
         let [start, end] = [mine.start, mine.end].map(|at| lengths[..at].iter().sum());

@@ -64,8 +64,7 @@ impl Start {
             ranks::from_first(|| find(config, tasks, target))?;
         let step = branch.as_ref().map(|parent| parent.step).or(latest);
         if let Some(step) = step.filter(|&step| step > config.steps) {
-            let problem =
-                format!("this run is already at step {step}; set `steps` to that or more");
+            let problem = format!("this run is already at step {step}; {}", further(config, step));
             return Err(Error::Input(problem));
         }
         job.note(&plan(config));
@@ -103,7 +102,8 @@ impl Start {
                     job.note(&format!("branching from step {step} of {}", parent.path.display()));
                     if step == config.steps {
                         job.note(&format!(
-                            "warning: nothing is left to train; add steps=N, above {step}"
+                            "warning: nothing is left to train; {}",
+                            further(config, step + 1)
                         ));
                     }
                     state = inherited(state, config, parent, &marker)?;
@@ -185,6 +185,14 @@ fn find(config: &Config, tasks: &Tasks, target: Target) -> Result<Found, Error> 
     let latest = run.checkpoints.steps()?.pop();
     let branch = marker.parent.clone().filter(|parent| latest < Some(parent.step));
     Ok(Found { marker, latest, branch })
+}
+
+/// How to make a run last for so many steps.
+fn further(config: &Config, steps: usize) -> String {
+    match config.epochs {
+        0.0 => format!("add steps=N, with N at least {steps}"),
+        _ => format!("raise `epochs`, which count from step 0 and come to {} steps", config.steps),
+    }
 }
 
 /// A line that says what the settings came to.

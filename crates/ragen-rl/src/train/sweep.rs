@@ -122,8 +122,10 @@ pub fn sweep(
 fn check_like(job: &Job, settings: &Settings, run: &Run, has_new: bool) -> Result<(), Error> {
     let config = settings.for_training(job, Some(&run.config()?))?;
     let (own, fresh) = (config.leaves(), settings.for_training(job, None)?.leaves());
-    if let Some((key, value)) =
-        own.iter().find(|(key, value)| has_new && fresh.get(*key) != Some(value))
+    let is_derived = |key: &str| key == "steps" && config.epochs > 0.0;
+    if let Some((key, value)) = own
+        .iter()
+        .find(|(key, value)| has_new && fresh.get(*key) != Some(value) && !is_derived(key))
     {
         let problem = format!(
             "this run began with another default than new runs would get; add `{key} = {value}` \

@@ -175,7 +175,9 @@ impl<'a> Trainer<'a> {
     /// monitor, and validated and saved if that is due. Returns the figures of the last.
     pub fn update(&mut self, advantages: &Advantages) -> Result<StepRecord, Error> {
         if self.is_done() {
-            return Err(Error::Input("this run has ended; resume it with more `steps`".into()));
+            return Err(Error::Input(
+                "this run has ended; resume it with more `steps` or `epochs`".into(),
+            ));
         }
         let summary = metrics::of_rollouts(advantages.rollouts, &self.tasks);
         let rounds = self.config.rollout.reuse.min(self.config.steps - self.state.step);

@@ -20,7 +20,8 @@ fn unpacked<F: Float>(
     #[define(F)] _dtype: ElemType,
 ) {
     if ABSOLUTE_POS < out.shape(0) * out.shape(1) {
-        let (words, i) = (comptime!(BLOCK * bits / 32), ABSOLUTE_POS % BLOCK);
+        let words = comptime!(BLOCK * bits / 32);
+        let i = ABSOLUTE_POS % BLOCK;
         let first = ABSOLUTE_POS / BLOCK * (words + 1);
         let scale = packed[first] >> u32::cast_from(i / (BLOCK / 2) * 16) << 16u32;
         let word = packed[first + 1 + i % words] >> u32::cast_from(bits * (i / words));
