@@ -38,7 +38,9 @@ fn assert_same(desk: &Desk, run: &str, step: usize) {
         |other: Vec<f32>| last.iter().zip(other).map(|(a, b)| (a - b).powi(2)).sum::<f32>().sqrt();
     let apart = from_last(weights(desk, run, step)) / from_last(weights(desk, "one", step - 2));
     println!("{run}: {apart:e} of the last two steps apart");
-    assert!(apart < ROUNDING, "{apart}");
+    // In bf16, each rank's gradient is rounded to 8 bits before the sum.
+    let is_bf16 = String::from_utf8_lossy(&desk.read("one/config.toml")).contains("\"bf16\"");
+    assert!(apart < if is_bf16 { 10.0 * ROUNDING } else { ROUNDING }, "{apart}");
 }
 
 #[test]
