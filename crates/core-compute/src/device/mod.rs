@@ -142,6 +142,7 @@ impl Device {
     }
 
     /// Whether this is a CPU whose matrix products are faster in bf16 than in f32.
+    #[cfg(feature = "tensor")]
     pub fn is_cpu_with_bf16(&self) -> bool {
         self.is_cpu() && kernels::cpu::matmul::has_bf16()
     }
