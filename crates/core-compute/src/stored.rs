@@ -48,6 +48,6 @@ pub(crate) fn tensor(values: Vec<f32>, shape: impl Into<Shape>) -> FlexTensor {
 }
 
 /// The nearest bf16 tensor.
-pub(crate) fn rounded(values: &[f32], shape: Shape) -> FlexTensor {
+fn rounded(values: &[f32], shape: Shape) -> FlexTensor {
     FlexTensor::from_data(TensorData::new(bytemuck::cast_vec::<_, bf16>(to_bf16(values)), shape))
 }

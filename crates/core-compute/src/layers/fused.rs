@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use burn::tensor::Tensor;
+use burn::tensor::{Tensor, TensorData, bf16};
 use burn_flex::{Flex, FlexTensor};
 use kernels::cpu::layers::attention::Attention;
 use kernels::cpu::layers::{adamw, draw, layer_norm, linear, norm, rope, swiglu};
@@ -157,9 +157,19 @@ pub(super) fn adamw(gradient: Matrix, state: [Matrix; 3], step: AdamStep) -> [Ma
     state.map(Tensor::from_primitive::<Flex>)
 }
 
+/// Each weight rounds up past a threshold of its own, and the thresholds are spread evenly. So the
+/// bf16 copies follow their masters on average, even through changes far below bf16's spacing, which
+/// rounding to the nearest would hide until they had added up. What bf16 can hold stays exact.
 pub(super) fn rounded(x: Matrix) -> Matrix {
-    let shape = x.shape();
-    Tensor::from_primitive::<Flex>(stored::rounded(&stored(x).elements().widened(), shape))
+    let (shape, x) = (x.dims(), stored(x));
+    let dithered = |(index, x): (usize, &f32)| {
+        let threshold = (index as u32).wrapping_mul(0x9e37_79b9) >> 16;
+        let bits = if x.is_nan() { f32::NAN.to_bits() } else { x.to_bits() + threshold };
+        bf16::from_bits((bits >> 16) as u16)
+    };
+    let all: Vec<_> =
+        x.elements().widened().par_iter().enumerate().with_min_len(1 << 15).map(dithered).collect();
+    Tensor::from_primitive::<Flex>(FlexTensor::from_data(TensorData::new(all, shape)))
 }
 
 pub(super) fn accumulate(sum: Option<Matrix>, part: Matrix) -> Matrix {

@@ -161,7 +161,7 @@ proptest! {
         let want = stock::adamw(g.clone(), state, step);
         got.into_iter().zip(want).for_each(|(got, want)| assert_close(got, want));
         let short = fused::rounded(g.clone());
-        assert_eq!(short.to_data(), g.clone().cast(DType::BF16).into_data());
+        assert_eq!(short.to_data(), fused::rounded(short.clone().cast(DType::F32)).into_data());
         for (sum, part) in [(None, &g), (None, &short), (Some(&g), &g), (Some(&g), &short)] {
             let want = sum.into_iter().fold(part.clone().cast(DType::F32), |part, sum| part + sum.clone());
             assert_close(fused::accumulate(sum.cloned(), part.clone()), want);
@@ -176,5 +176,16 @@ fn a_view_is_read_as_its_own_elements() {
     let (x, w) = (random([6, 4], rng), random([4, 3], rng).transpose());
     for rows in [x.clone().narrow(0, 0, 2), x.narrow(0, 3, 2)] {
         assert_close(fused::linear(rows.clone(), w.clone()), stock::linear(rows, w.clone()));
+    }
+}
+
+#[test]
+fn bf16_copies_follow_a_change_far_below_their_spacing() {
+    for master in [1.0 + 1e-4, -0.5 - 2e-5] {
+        let copies = fused::rounded(host::matrix(vec![master; 10_000], [100, 100]));
+        let errors =
+            super::fetch(copies.cast(DType::F32)).unwrap().into_iter().map(|copy| copy - master);
+        assert!(errors.clone().all(|error| error.abs() < master.abs() / 128.0));
+        assert!((errors.sum::<f32>() / 10_000.0).abs() < 2e-6);
     }
 }
