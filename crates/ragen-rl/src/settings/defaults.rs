@@ -35,7 +35,7 @@ pub(super) fn fitting(config: &Config, is_given: &dyn Fn(&str) -> bool, on_cpu: 
     defaults
 }
 
-/// The clips that TRL advises for an objective, and its paper's average.
+/// An objective's usual clips and average. CISPO's ratio ends at 5, as TRL advises.
 pub(super) fn of_objective(objective: Objective) -> Defaults {
     let ppo = Loss::default();
     let (low, high, aggregation) = match objective {
