@@ -73,7 +73,10 @@ def write_gguf(model: Any, folder: Path, precision: str) -> None:
     pieces = json.loads((folder / "tokenizer.json").read_text())["model"]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(sorted(pieces["vocab"], key=pieces["vocab"].get))
+    tokens = sorted(pieces["vocab"], key=pieces["vocab"].get)
+    kinds = [gguf.TokenType["CONTROL" if token.startswith("<|") else "NORMAL"] for token in tokens]
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
     writer.add_token_merges([" ".join(pair) for pair in pieces["merges"]])
 
     names = {"token_embd": "embed_tokens", "output_norm": "norm"}

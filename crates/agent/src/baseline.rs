@@ -38,6 +38,9 @@ impl Baseline {
 
     /// Plays one episode. Gives `None` if the environment has no random action, or no solver.
     pub fn play(self, rules: &Rules, start: &Start) -> Result<Option<Outcome>, envs::Error> {
+        if start.task.agent().is_some() {
+            return Ok(None);
+        }
         let (mut env, rules) = (start.env()?, rules.for_task(start.task));
         let able = match self {
             Self::Random => env.random_action(start.choices).is_some(),

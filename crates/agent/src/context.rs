@@ -10,9 +10,6 @@ use crate::reply::{ANSWER, THINK, THINK_END};
 
 pub(crate) type Variables = Map<String, Value>;
 
-/// Stands in for a reply, to find what the template puts after one.
-const MARK: &str = "\u{e000}reply\u{e000}";
-
 /// All that a model sees before it writes a reply.
 #[derive(Clone)]
 pub(crate) struct Prompt {
@@ -30,7 +27,7 @@ impl Prompt {
         variables: &Variables,
         prefill: &'static str,
     ) -> Result<Self, Error> {
-        Self::of(tokenizer, &tokenizer.chat_with(chat, variables)?, prefill)
+        Self::of(tokenizer, &[], &tokenizer.chat_with(chat, variables)?, prefill)
     }
 
     /// `sampled`, which ends in a reply, followed by more messages and the start of the next reply.
@@ -41,24 +38,17 @@ impl Prompt {
         variables: &Variables,
         prefill: &'static str,
     ) -> Result<Self, Error> {
-        let chat = [&[Message::new("user", "-"), Message::new("assistant", MARK)], more].concat();
-        let text = tokenizer.chat_with(&chat, variables)?;
-        let (_, after) = text.split_once(MARK).ok_or_else(|| {
-            Error::Request(
-                "the chat template drops replies; show the model one turn at a time".into(),
-            )
-        })?;
-        let Self { tokens: joint, opening } = Self::of(tokenizer, after, prefill)?;
-        // The template closes the reply, unless the model did so itself.
-        let closed = sampled
-            .last()
-            .is_some_and(|last| tokenizer.is_end(*last) && joint.first() == Some(last));
-        Ok(Self { tokens: [sampled, &joint[usize::from(closed)..]].concat(), opening })
+        Self::of(tokenizer, sampled, &tokenizer.chat_after_reply(more, variables)?, prefill)
     }
 
-    fn of(tokenizer: &Tokenizer, text: &str, prefill: &'static str) -> Result<Self, Error> {
+    fn of(
+        tokenizer: &Tokenizer,
+        sampled: &[u32],
+        text: &str,
+        prefill: &'static str,
+    ) -> Result<Self, Error> {
         let opening = chat::open_thought(text).filter(|_| prefill.is_empty()).unwrap_or(prefill);
-        Ok(Self { tokens: tokenizer.encode(&prefilled(text, prefill))?, opening })
+        Ok(Self { tokens: tokenizer.extended(sampled, &prefilled(text, prefill))?, opening })
     }
 }
 
@@ -78,17 +68,14 @@ pub(crate) fn after_opening<'a>(reply: &'a str, opening: &str) -> &'a str {
     reply.strip_prefix(opening).unwrap_or(reply)
 }
 
-/// Appends a free reply as targets, with the token by which the template closes a reply, if that is
-/// one that ends sampling.
+/// Appends a free reply as targets, with the token that closes it.
 pub(crate) fn push_reply(
     tokenizer: &Tokenizer,
     sample: &mut Sample,
     text: &str,
 ) -> Result<(), Error> {
-    let after =
-        Prompt::extend(tokenizer, &[], &[Message::new("user", "-")], &Map::new(), "")?.tokens;
     sample.push_targets(&tokenizer.encode(text)?);
-    sample.push_targets(after.first().copied().filter(|&token| tokenizer.is_end(token)).as_slice());
+    sample.push_targets(tokenizer.closing_token()?.as_slice());
     Ok(())
 }
 

@@ -25,6 +25,11 @@ impl<'a> Start<'a> {
         Self { task, instance, luck: seed.named("luck"), choices: seed.named("choices") }
     }
 
+    /// Whether the episode waits on something outside the machine's cores.
+    pub(crate) fn waits(&self) -> bool {
+        self.task.concurrency().is_some() || self.task.agent().is_some()
+    }
+
     pub(crate) fn env(&self) -> Result<Box<dyn Env>, envs::Error> {
         self.task.start(self.instance, self.luck)
     }
@@ -43,6 +48,11 @@ pub struct Episode {
 }
 
 impl Episode {
+    /// One that ended before its first turn.
+    pub(crate) fn unplayed(end: End) -> Self {
+        Self { turns: Vec::new(), end, metrics: Vec::new() }
+    }
+
     /// Only the environment's own flag makes a success, whatever the reward.
     pub fn success(&self) -> bool {
         self.end == End::Success

@@ -22,7 +22,7 @@ pub(crate) struct Game<'r> {
     names: Option<Vec<String>>,
     /// What the answer is limited to, if it is constrained.
     choices: Option<Vec<String>>,
-    turns: Vec<Turn>,
+    pub turns: Vec<Turn>,
 }
 
 impl<'r> Game<'r> {

@@ -8,8 +8,8 @@ use crate::End;
 use crate::context::Prompt;
 use crate::prompt::Chat;
 
-/// Writes the replies of a batch of episodes, turn after turn. Every [`Policy`](crate::Policy) makes
-/// one, and [`play_with`](crate::play_with) takes your own.
+/// Writes the replies of the episodes that wait for one, again and again.
+/// [`play_with`](crate::play_with) takes your own.
 ///
 /// ```
 /// use agent::envs::{Instance, Seed, Spec};
@@ -34,6 +34,12 @@ pub trait Generator {
     /// An answer for each of `asks`, in order. An error ends the whole batch. Long work should call
     /// `watch` now and then, and return its error.
     fn reply(&mut self, asks: &[Ask], watch: &Watch) -> Result<Vec<Answer>, Error>;
+}
+
+impl<G: Generator + ?Sized> Generator for &mut G {
+    fn reply(&mut self, asks: &[Ask], watch: &Watch) -> Result<Vec<Answer>, Error> {
+        (**self).reply(asks, watch)
+    }
 }
 
 /// A request for one reply.

@@ -29,6 +29,7 @@ mod episode;
 mod game;
 mod generator;
 mod local;
+mod own;
 mod person;
 mod policy;
 mod prompt;
@@ -49,6 +50,6 @@ pub use policy::{Policy, Script};
 pub use reply::{TAGS, write_reply};
 #[doc(hidden)]
 pub use rollout::opening_tokens;
-pub use rollout::{play, play_watched, play_with};
+pub use rollout::{Batching, play, play_batched, play_with};
 pub use rules::{Context, Form, Prompting, Rules, Style};
 pub use {endpoint, envs, lm};

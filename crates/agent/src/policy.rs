@@ -28,6 +28,13 @@ pub(crate) enum Kind<'a> {
     Person(Person<'a>),
 }
 
+pub(crate) enum Author<'a> {
+    /// Takes requests as they come, and answers each when it is done.
+    Model(&'a Model, Box<Local<'a>>),
+    /// Answers all that are waiting at once.
+    Other(Box<dyn Generator + 'a>),
+}
+
 impl<'a> Policy<'a> {
     /// A local model, which samples at the temperature of `passes` and computes prompts as they say.
     pub fn model(model: &'a Model, passes: Passes) -> Self {
@@ -57,13 +64,19 @@ impl<'a> Policy<'a> {
         Self(Kind::Person(Person { tokenizer: Some(tokenizer), sees_template: false, console }))
     }
 
-    /// The generator for one batch of episodes.
-    pub(crate) fn generator(
+    /// What writes the replies of one batch of episodes. `batch` is for [`Local::new`].
+    pub(crate) fn author(
         &self,
         prompt: &'a Prompting,
-    ) -> Result<Box<dyn Generator + 'a>, Error> {
-        Ok(match self.0 {
-            Kind::Model { model, passes } => Box::new(Local::new(model, passes, prompt)?),
+        batch: (usize, bool),
+    ) -> Result<Author<'a>, Error> {
+        Ok(Author::Other(match self.0 {
+            Kind::Model { model, passes } => {
+                return Ok(Author::Model(
+                    model,
+                    Box::new(Local::new(model, passes, prompt, batch)?),
+                ));
+            }
             Kind::Endpoint { client, temperature } => {
                 Box::new(Served { client, temperature, prompt })
             }
@@ -72,7 +85,7 @@ impl<'a> Policy<'a> {
                 Box::new(OneByOne(move |ask: &Ask| record(tokenizer, &mut answers, ask, prompt)))
             }
             Kind::Person(person) => Box::new(OneByOne(move |ask: &Ask| person.reply(ask, prompt))),
-        })
+        }))
     }
 }
 

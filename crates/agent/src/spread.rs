@@ -1,4 +1,4 @@
-//! Works on episodes side by side.
+//! Works on whole episodes side by side.
 
 use std::sync::Mutex;
 use std::thread;
@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use crate::Start;
 
-const MOST_THREADS: usize = 1024;
+pub(crate) const MOST_THREADS: usize = 1024;
 
 /// How the episodes of a batch share the machine.
 #[derive(Clone, Copy)]
@@ -20,8 +20,7 @@ pub(crate) enum Spread {
 
 impl Spread {
     pub(crate) fn of(starts: &[Start]) -> Self {
-        let waits = starts.iter().any(|start| start.task.concurrency().is_some());
-        if waits { Self::Threads } else { Self::Cores }
+        if starts.iter().any(Start::waits) { Self::Threads } else { Self::Cores }
     }
 
     /// Results keep the order of `items`.

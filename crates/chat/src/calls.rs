@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-const CALL: &str = "<tool_call>";
-const CALL_END: &str = "</tool_call>";
+/// What most models open a call with.
+pub const CALL: &str = "<tool_call>";
+/// What they close it with.
+pub const CALL_END: &str = "</tool_call>";
 /// Llama 3 may open a call with this.
-const LLAMA_CALL: &str = "<|python_tag|>";
+pub const LLAMA_CALL: &str = "<|python_tag|>";
 
 /// The calls in a reply, each as `{"name": …, "arguments": {…}}`, or as written if it cannot be read.
 ///

@@ -17,4 +17,6 @@ mod message;
 mod reply;
 
 pub use message::Message;
-pub use reply::{Reply, THINK, THINK_END, open_thought, thought_closing};
+pub use reply::{
+    Reply, THINK, THINK_END, leading_thought, open_thought, thought_closing, thought_marks,
+};

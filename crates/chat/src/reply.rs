@@ -63,6 +63,21 @@ impl Reply {
     }
 }
 
+/// The thought that a reply begins with, if it does, and the rest. Unlike [`Reply::read`], this never
+/// changes its mind as the text grows by whole marks, so a reply can be passed on while it is written.
+pub fn leading_thought(text: &str) -> (Option<&str>, &str) {
+    let split = THOUGHTS.into_iter().find_map(|(opening, closing)| {
+        let rest = text.trim_start().strip_prefix(opening)?;
+        Some(rest.split_once(closing).unwrap_or((rest, "")))
+    });
+    split.map_or((None, text), |(thought, rest)| (Some(thought.trim()), rest.trim_start()))
+}
+
+/// All that opens or closes a thought.
+pub fn thought_marks() -> impl Iterator<Item = &'static str> {
+    THOUGHTS.into_iter().flat_map(|(opening, closing)| [opening, closing])
+}
+
 /// The mark with which a prompt ends, if its template has opened the model's thought.
 pub fn open_thought(prompt: &str) -> Option<&'static str> {
     opened(prompt).map(|(opening, _)| opening)

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use rand::seq::IndexedRandom;
 use serde_json::Value;
 
+use crate::agent::Agent;
 use crate::{Error, Message, Seed};
 
 /// Which problem an episode poses. The members of a group share one.
@@ -58,8 +59,13 @@ pub trait Task: Send + Sync {
     }
 
     /// For a task whose episodes wait on another process: how many may be open at once. Each then
-    /// gets a thread of its own, however few cores there are.
+    /// gets a thread of its own, however few cores there are, and holds up no other.
     fn concurrency(&self) -> Option<usize> {
+        None
+    }
+
+    /// The agent that plays this task's episodes by itself, in place of an [`Env`].
+    fn agent(&self) -> Option<&dyn Agent> {
         None
     }
 }

@@ -47,7 +47,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn remote(reason: &'static str, detail: impl Into<String>) -> Self {
+    /// A failure that is counted under `reason`.
+    pub fn remote(reason: &'static str, detail: impl Into<String>) -> Self {
         Self::Remote { reason, detail: detail.into() }
     }
 

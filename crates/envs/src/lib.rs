@@ -18,8 +18,10 @@
 //! # Ok::<(), envs::Error>(())
 //! ```
 
+pub mod agent;
 mod bandit;
 mod claims;
+mod command;
 mod countdown;
 mod env;
 mod error;

@@ -9,7 +9,7 @@ use crate::frozenlake::{FrozenLake, FrozenLakeSettings};
 use crate::sokoban::{Sokoban, SokobanSettings};
 use crate::sudoku::{Sudoku, SudokuSettings};
 use crate::webshop::{WebShop, WebShopSettings};
-use crate::{Error, Task, openenv, questions};
+use crate::{Error, Task, agent, openenv, questions};
 
 /// A built-in environment and its settings: one table, whose `kind` key picks the variant.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -36,6 +36,8 @@ pub enum Spec {
     Questions(questions::Settings),
     /// Play on an OpenEnv server.
     Openenv(openenv::Settings),
+    /// Train [your own agent](agents.md), which calls the policy through an OpenAI-compatible gateway.
+    Agent(agent::Settings),
 }
 
 impl Spec {
@@ -50,6 +52,7 @@ impl Spec {
         "math",
         "questions",
         "openenv",
+        "agent",
     ];
 
     /// The keys, in any kind's table, whose values are paths.
@@ -69,6 +72,7 @@ impl Spec {
             Self::Math(settings) => questions::build_math(settings)?,
             Self::Questions(settings) => questions::build(settings)?,
             Self::Openenv(settings) => openenv::build(settings)?,
+            Self::Agent(settings) => agent::build(settings)?,
         })
     }
 }
@@ -88,6 +92,7 @@ impl<'de> Deserialize<'de> for Spec {
             Some("math") => table.try_into().map(Self::Math),
             Some("questions") => table.try_into().map(Self::Questions),
             Some("openenv") => table.try_into().map(Self::Openenv),
+            Some("agent") => table.try_into().map(Self::Agent),
             Some(other) => return Err(D::Error::unknown_variant(other, Self::KINDS)),
             None => return Err(D::Error::unknown_variant(&kind.to_string(), Self::KINDS)),
         };

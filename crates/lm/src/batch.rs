@@ -10,6 +10,8 @@ pub(crate) struct MicroBatch<'s> {
     pub nodes: Vec<Node>,
     pub tokens: Vec<u32>,
     pub allowed: Vec<Option<&'s [u32]>>,
+    /// Its sample's own temperature.
+    pub temperatures: Vec<Option<f32>>,
     /// The number of the episode that it belongs to.
     pub episodes: Vec<usize>,
 }
@@ -35,6 +37,7 @@ impl<'s> MicroBatch<'s> {
                 self.nodes.push(path[target.position - 1]);
                 self.tokens.push(sample.tokens[target.position]);
                 self.allowed.push(target.allowed.as_deref());
+                self.temperatures.push(sample.temperature.filter(|&own| own > 0.0));
                 self.episodes.push(*episode);
             }
         }

@@ -1,6 +1,6 @@
 //! The keys and values of a prefix tree's nodes, kept between passes.
 
-use core_compute::layers::{Matrix, write_rows};
+use core_compute::layers::{Matrix, rows, write_rows};
 
 /// One layer's keys and values. Row `i` belongs to node `i`; rows past the last node are spare.
 #[derive(Default)]
@@ -17,6 +17,12 @@ impl LayerCache {
             (None, new) => new,
         };
         self.0.insert(buffers).clone()
+    }
+
+    /// Keeps only the rows of `nodes`, in that order.
+    pub(crate) fn keep(&mut self, nodes: &[u32]) {
+        let buffers = self.0.take().filter(|_| !nodes.is_empty());
+        self.0 = buffers.map(|buffers| buffers.map(|buffer| rows(buffer, nodes)));
     }
 
     /// Makes room for so many nodes in all, and returns the buffers, if a pass has made them.

@@ -41,6 +41,9 @@ pub enum Error {
     /// The processes that share a model could not exchange its weights.
     #[error("{0}")]
     Exchange(String),
+    /// The system refused what a server needs, such as a socket or a thread.
+    #[error("cannot serve the model: {0}")]
+    Serve(String),
     /// The device failed.
     #[error("the device failed: {0}")]
     Device(String),

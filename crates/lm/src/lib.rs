@@ -76,7 +76,7 @@ pub use optimiser::{AdamW, Gradients};
 pub use ranks::Ranks;
 pub use reader::{Question, Reader};
 pub use sample::{Sample, Target};
-pub use sampler::{Request, Sampler};
+pub use sampler::{Request, Sampler, Sampling, Ticket};
 pub use score::{Passes, Score};
 pub use scratch::Scratch;
 pub use source::{Pin, Source};

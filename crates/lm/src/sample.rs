@@ -12,6 +12,9 @@ pub struct Sample {
     pub tokens: Vec<u32>,
     /// In order of position.
     pub targets: Vec<Target>,
+    /// Above 0, it is sampled and scored at this temperature, in place of its batch's. At 0 it is
+    /// sampled greedily, and scored at its batch's.
+    pub temperature: Option<f32>,
 }
 
 /// A token that the model chose, or should choose.
@@ -26,20 +29,28 @@ pub struct Target {
     pub log_prob: Option<f32>,
     /// The value head's output when it was sampled.
     pub value: Option<f32>,
+    /// If its request asked for [`alternatives`](crate::Sampling::alternatives): this token and then the
+    /// likeliest ones, with their log-probabilities at a temperature of 1.
+    pub alternatives: Vec<(u32, f32)>,
+}
+
+impl Target {
+    pub(crate) fn new(position: usize, allowed: Option<Arc<[u32]>>) -> Self {
+        Self { position, allowed, log_prob: None, value: None, alternatives: Vec::new() }
+    }
 }
 
 impl Sample {
     /// A context with no targets.
     pub fn new(tokens: Vec<u32>) -> Self {
-        Self { tokens, targets: Vec::new() }
+        Self { tokens, ..Self::default() }
     }
 
     /// Appends `tokens`, each as a target among the whole vocabulary. A sample's very first token
     /// has nothing to predict it, and is not one.
     pub fn push_targets(&mut self, tokens: &[u32]) {
         let positions = self.tokens.len().max(1)..self.tokens.len() + tokens.len();
-        let target = |position| Target { position, allowed: None, log_prob: None, value: None };
-        self.targets.extend(positions.map(target));
+        self.targets.extend(positions.map(|position| Target::new(position, None)));
         self.tokens.extend(tokens);
     }
 
@@ -50,8 +61,7 @@ impl Sample {
         for (position, token) in (self.tokens.len()..).zip(tokens) {
             let Ok(choice) = state.tokens.binary_search(token) else { return false };
             if state.tokens.len() > 1 {
-                let allowed = Some(Arc::clone(&state.tokens));
-                targets.push(Target { position, allowed, log_prob: None, value: None });
+                targets.push(Target::new(position, Some(Arc::clone(&state.tokens))));
             }
             state = constraint.after(state, choice);
         }

@@ -219,11 +219,23 @@ impl Model {
             return Ok(layers::concatenated(vec![zeros(), zeros(), values], 1)?);
         }
         let (output, MicroBatch { tokens, allowed, .. }) = (&w[self.decoder.lm_head], batch);
+        let hidden = at_own_temperatures(hidden, &batch.temperatures, passes.temperature);
         let chosen = chosen(hidden, output, tokens, allowed, passes.temperature)?;
         let [log_prob, entropy] =
             [chosen.log_prob, chosen.entropy].map(|x| x.reshape([rows.len(), 1]));
         Ok(layers::concatenated(vec![log_prob, entropy, values], 1)?)
     }
+}
+
+/// Logits are linear in the final state, so scaling a row gives it a temperature of its own.
+fn at_own_temperatures(hidden: Matrix, own: &[Option<f32>], usual: f32) -> Matrix {
+    let scales = Vec::from_iter(own.iter().map(|own| usual / own.unwrap_or(usual)));
+    if scales.iter().all(|&scale| scale == 1.0) {
+        return hidden;
+    }
+    let (scales, dtype) = (TensorData::new(scales, [own.len(), 1]), hidden.dtype());
+    let scales = Matrix::from_data(scales, (&hidden.device(), DType::F32));
+    (hidden.cast(DType::F32) * scales).cast(dtype)
 }
 
 /// Scores a token for each row of `hidden`. If all rows are constrained, only the allowed rows of

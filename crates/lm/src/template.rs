@@ -52,6 +52,10 @@ impl Templates {
         self.jinja.get_template(DEFAULT).is_ok()
     }
 
+    pub(crate) fn mention(&self, text: &str) -> bool {
+        self.jinja.templates().any(|(_, template)| template.source().contains(text))
+    }
+
     /// A variable that the template never mentions is an error.
     pub(crate) fn render(
         &self,

@@ -341,6 +341,71 @@ fn samples_as_it_scores(mut model: Model) {
     }
 }
 
+/// Replies that are free, constrained and at a temperature of their own, to prompts that share a start.
+fn varied_requests() -> Vec<Request> {
+    let constraint =
+        Arc::new(Constraint::list(&[vec![7], vec![8, 9]], &[vec![3]], &[6], 3).unwrap());
+    let request = |index: u32| {
+        let own = (0..index * 37 % 150).map(|at| 20 + (at * at + index) % 200);
+        let prompt = (10..15 + index % 4).chain(own).collect();
+        let mut request = Request::new(prompt, 3 + index as usize % 9, Seed::new(index.into()));
+        request.constraint = index.is_multiple_of(3).then(|| Arc::clone(&constraint));
+        request.goes_on = index.is_multiple_of(2);
+        request.sample.temperature = index.is_multiple_of(5).then_some(1.3);
+        request
+    };
+    (0..100).map(request).collect()
+}
+
+#[test]
+fn a_reply_has_the_same_bits_whenever_it_joins_and_whatever_was_evicted() {
+    let (requests, families) = (varied_requests(), ["qwen3", "gemma3_text", "qwen3_moe"]);
+    for (name, precision) in
+        families.into_iter().flat_map(|name| [(name, Precision::F32), (name, Precision::Bf16)])
+    {
+        let mut model = load(&fixture(name), precision).unwrap();
+        model.add_value_head(Seed::new(0));
+        let sampler = || Sampler::new(&model, 0.8, 300).unwrap().batch_invariant(true);
+        let mut whole = sampler();
+        let together = whole.generate(&requests).unwrap();
+        for open in [1, 7] {
+            let (mut sampler, mut waiting) = (sampler().keep_contexts(open), requests.iter());
+            let (mut finished, mut most_cached) = (Vec::new(), 0);
+            while finished.len() < requests.len() {
+                if sampler.unfinished().count() < open {
+                    waiting.next().map(|request| sampler.add(request.clone()).unwrap());
+                }
+                finished.extend(sampler.step(&|_| Ok(())).unwrap());
+                most_cached = most_cached.max(sampler.cached_tokens());
+            }
+            finished.sort_by_key(|&(ticket, _)| ticket);
+            let differing =
+                finished.iter().zip(&together).filter(|((_, one), other)| one != *other);
+            assert_eq!(differing.count(), 0, "{name} in {precision:?}, {open} at a time");
+            assert!(3 * most_cached < whole.cached_tokens(), "{most_cached}");
+        }
+    }
+}
+
+#[test]
+fn a_sample_is_scored_at_its_own_temperature() {
+    let model = model("qwen3");
+    let mut samples =
+        Sampler::new(&model, 0.8, 300).unwrap().generate(&varied_requests()[..12]).unwrap();
+    let gap = |samples: &[Sample]| {
+        let scores = model
+            .score(&Vec::from_iter(samples), &Passes { temperature: 0.8, ..Passes::default() });
+        let sampled = samples
+            .iter()
+            .flat_map(|sample| &sample.targets)
+            .map(|target| target.log_prob.unwrap());
+        largest_gap(sampled, scores.unwrap().iter().map(|score| score.log_prob))
+    };
+    assert!(gap(&samples) < 1e-4);
+    samples[5].temperature = None;
+    assert!(gap(&samples) > 1e-2);
+}
+
 #[test]
 fn a_non_finite_gradient_changes_neither_the_weights_nor_the_optimiser() {
     let train = |slopes: &[f32]| {

@@ -71,6 +71,18 @@ impl Tokenizer {
         self.inner.decode(tokens, false).map_err(failed)
     }
 
+    /// A decoder for one token after another. It gives the text that each completes, which is none
+    /// inside a character.
+    pub fn decode_stream(&self) -> impl FnMut(u32) -> Result<String, Error> + Send {
+        let mut stream = self.inner.decode_stream(false);
+        move |token| Ok(stream.step(token).map_err(failed)?.unwrap_or_default())
+    }
+
+    /// Whether the chat template's source has `text`, such as the name of a variable.
+    pub fn template_mentions(&self, text: &str) -> bool {
+        self.templates.mention(text)
+    }
+
     /// Whether `token` ends a reply.
     pub fn is_end(&self, token: u32) -> bool {
         self.end_tokens.contains(&token)
@@ -105,6 +117,35 @@ impl Tokenizer {
         self.templates.render(self.defused_within(&json!(messages)), variables.collect())
     }
 
+    /// What the template puts after a reply: its closing, `more` messages, and the start of the next.
+    pub fn chat_after_reply(
+        &self,
+        more: &[Message],
+        variables: &Map<String, Value>,
+    ) -> Result<String, Error> {
+        const REPLY: &str = "\u{e000}reply\u{e000}";
+        let chat = [&[Message::new("user", "-"), Message::new("assistant", REPLY)], more].concat();
+        let text = self.chat_with(&chat, variables)?;
+        let problem = "the chat template drops replies; show the model one turn at a time";
+        Ok(text.split_once(REPLY).ok_or_else(|| Error::Request(problem.into()))?.1.into())
+    }
+
+    /// `sampled`, which ends in a reply, followed by the ids of such a text. The reply is closed once,
+    /// whether or not the model gave its end token.
+    pub fn extended(&self, sampled: &[u32], after_reply: &str) -> Result<Vec<u32>, Error> {
+        let joint = self.encode(after_reply)?;
+        let is_closed =
+            sampled.last().is_some_and(|last| self.is_end(*last) && joint.first() == Some(last));
+        Ok([sampled, &joint[usize::from(is_closed)..]].concat())
+    }
+
+    /// The token by which the template closes a reply, if that is one that ends sampling.
+    pub fn closing_token(&self) -> Result<Option<u32>, Error> {
+        let after =
+            self.encode(&self.chat_after_reply(&[Message::new("user", "-")], &Map::new())?)?;
+        Ok(after.first().copied().filter(|&token| self.is_end(token)))
+    }
+
     fn defused_within(&self, value: &Value) -> Value {
         match value {
             Value::String(text) => self.defused(text).into(),
@@ -117,7 +158,7 @@ impl Tokenizer {
     }
 
     /// `text` with each special token's name broken, so that it stays text.
-    pub(crate) fn defused(&self, text: &str) -> String {
+    pub fn defused(&self, text: &str) -> String {
         let present = self.delimiters.iter().filter(|delimiter| text.contains(*delimiter));
         present.fold(text.to_owned(), |text, delimiter| {
             let (first, rest) = delimiter.split_at(delimiter.ceil_char_boundary(1));

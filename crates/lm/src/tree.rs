@@ -63,13 +63,38 @@ impl Tree {
         self.path(node).all(|node| token(node) == Some(&self.tokens[node as usize]))
     }
 
-    /// How many nodes `tokens` would add.
-    pub(crate) fn missing(&self, tokens: &[u32]) -> usize {
-        let known = tokens.iter().scan(None, |node, &token| {
+    /// The nodes of the longest start of `tokens` that the tree has.
+    pub(crate) fn known(&self, tokens: &[u32]) -> impl Iterator<Item = Node> {
+        tokens.iter().scan(None, |node, &token| {
             *node = self.child(*node, token);
             *node
-        });
-        tokens.len() - known.count()
+        })
+    }
+
+    /// How many nodes `tokens` would add.
+    pub(crate) fn missing(&self, tokens: &[u32]) -> usize {
+        tokens.len() - self.known(tokens).count()
+    }
+
+    /// `ends` and their ancestors, in order.
+    pub(crate) fn leading_to(&self, ends: impl Iterator<Item = Node>) -> Vec<Node> {
+        let mut is_on_a_path = vec![false; self.len()];
+        let mut is_new = |node: &Node| !std::mem::replace(&mut is_on_a_path[*node as usize], true);
+        let mut nodes = Vec::new();
+        ends.for_each(|end| nodes.extend(self.path(end).take_while(&mut is_new)));
+        nodes.sort_unstable();
+        nodes
+    }
+
+    /// The tree of those `nodes` alone. Each gets its place among them as its number.
+    pub(crate) fn pruned(&self, nodes: &[Node]) -> Self {
+        let (mut tree, place) =
+            (Self::default(), |node| nodes.partition_point(|&other| other < node));
+        for &node in nodes {
+            let parent = self.parents[node as usize].map(|parent| place(parent) as Node);
+            tree.push(parent, self.tokens[node as usize]);
+        }
+        tree
     }
 
     /// Whether most of `nodes` are children of the one before, as in a prompt and not in decoding.
@@ -101,35 +126,29 @@ impl Tree {
     }
 
     /// `places` has each node's place among the tile's keys, counted from 1, and is left as zeros.
+    ///
+    /// A key comes after its parent. So a query meets its own keys in one order, whichever others
+    /// share its tile.
     fn tile(&self, run: &[Node], start: usize, places: &mut Vec<u32>) -> Tile {
-        let (queries, mut keys) = (start..start + run.len(), Vec::from_iter(self.path(run[0])));
-        let mut seen_by = vec![1; keys.len()];
-        if run.len() > 1 {
-            places.resize(self.len(), 0);
-            keys.iter().zip(1..).for_each(|(&node, place)| places[node as usize] = place);
-            // Each query adds the part of its path that is new, so that no node is visited twice.
-            let mut ends = vec![keys.len()];
-            for (bit, &query) in run.iter().enumerate().skip(1) {
-                for node in self.path(query) {
-                    if places[node as usize] != 0 {
-                        break;
-                    }
-                    keys.push(node);
-                    places[node as usize] = keys.len() as u32;
-                }
-                seen_by.resize(keys.len(), 0);
-                seen_by[places[query as usize] as usize - 1] |= 1 << bit;
-                ends.push(keys.len());
-            }
-            // Whoever sees a node sees its parent, which is later in its part or in an earlier one.
-            let parts = ends.array_windows().rev().map(|&[start, end]| start..end);
-            for place in parts.flatten().chain(0..ends[0]) {
-                if let Some(parent) = self.parents[keys[place] as usize] {
-                    seen_by[places[parent as usize] as usize - 1] |= seen_by[place];
-                }
-            }
-            keys.iter().for_each(|&node| places[node as usize] = 0);
+        places.resize(self.len(), 0);
+        let mut keys = Vec::new();
+        // Each query adds the part of its path that is new, so that no node is visited twice.
+        for &query in run {
+            let known = keys.len();
+            keys.extend(self.path(query).take_while(|&node| places[node as usize] == 0));
+            keys[known..].reverse();
+            (known..keys.len()).for_each(|place| places[keys[place] as usize] = place as u32 + 1);
         }
-        Tile { queries, keys, seen_by }
+        let (mut seen_by, place) =
+            (vec![0; keys.len()], |node: Node| places[node as usize] as usize - 1);
+        run.iter().zip(0..).for_each(|(&query, bit)| seen_by[place(query)] |= 1 << bit);
+        // Whoever sees a node sees its parent.
+        for (at, &key) in keys.iter().enumerate().rev() {
+            if let Some(parent) = self.parents[key as usize] {
+                seen_by[place(parent)] |= seen_by[at];
+            }
+        }
+        keys.iter().for_each(|&node| places[node as usize] = 0);
+        Tile { queries: start..start + run.len(), keys, seen_by }
     }
 }

@@ -4,6 +4,7 @@
 //! Python handles signals on its main thread alone. So each job runs on another, and the caller's
 //! thread stays free to notice Ctrl-C.
 
+mod agent;
 mod market;
 mod parts;
 mod train;

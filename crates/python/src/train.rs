@@ -10,12 +10,20 @@ use ragen_rl::advantage::{Batch, Estimates};
 use ragen_rl::{AdvantageEstimator, Error, Event, Job, Settings};
 use serde_json::json;
 
+use crate::agent::Function;
 use crate::{exception, interruptible, open_device};
 
 /// The environment's name in the settings and the results.
 const NAME: &str = "python";
 /// Validation's seeds count from 0. Training's lie from here to 2³², which every library takes.
 const FIRST_TRAINING_SEED: u64 = 1 << 31;
+
+pub(crate) fn seed(instance: Instance) -> u64 {
+    match instance {
+        Instance::Train(seed) => FIRST_TRAINING_SEED + seed.bits() % FIRST_TRAINING_SEED,
+        Instance::Validation(index) => index as u64,
+    }
+}
 
 /// An exception in the user's code is a bug to show, not a fault to count: the first ends the job.
 #[derive(Default)]
@@ -38,6 +46,7 @@ struct Factory {
     /// From a seed to an episode's `step`, instructions, first observation and actions.
     start: Py<PyAny>,
     rows: Option<usize>,
+    threads: usize,
     alarm: Arc<Alarm>,
 }
 
@@ -52,12 +61,8 @@ struct Episode {
 
 impl Task for Factory {
     fn start(&self, instance: Instance, _luck: Seed) -> Result<Box<dyn Env>, envs::Error> {
-        let seed = match instance {
-            Instance::Train(seed) => FIRST_TRAINING_SEED + seed.bits() % FIRST_TRAINING_SEED,
-            Instance::Validation(index) => index as u64,
-        };
         let (step, instructions, observation, actions) =
-            self.alarm.call(|py| self.start.bind(py).call1((seed,))?.extract())?;
+            self.alarm.call(|py| self.start.bind(py).call1((seed(instance),))?.extract())?;
         Ok(Box::new(Episode {
             step,
             instructions,
@@ -70,6 +75,11 @@ impl Task for Factory {
 
     fn rows(&self) -> Option<usize> {
         self.rows
+    }
+
+    /// Any step may wait on a tool, unless the user asked for one thread.
+    fn concurrency(&self) -> Option<usize> {
+        (self.threads != 1).then_some(usize::MAX)
     }
 }
 
@@ -115,7 +125,7 @@ impl AdvantageEstimator for Estimator {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct Options {
-    preset: String,
+    preset: Option<String>,
     overrides: Vec<String>,
     out: PathBuf,
     resume: bool,
@@ -127,20 +137,26 @@ pub(crate) struct Options {
     on_step: Option<Py<PyAny>>,
 }
 
-/// `start` makes episodes, in place of the preset's environments, and `say` is told each note.
+#[derive(FromPyObject)]
+pub(crate) enum Own {
+    Agent(Function),
+    /// See [`Factory::start`].
+    Env(Py<PyAny>),
+}
+
+/// `own` makes episodes, in place of the preset's environments, and `say` is told each note.
 #[pyfunction]
-pub(crate) fn train(
-    py: Python,
-    start: Py<PyAny>,
-    say: Py<PyAny>,
-    options: Options,
-) -> PyResult<String> {
+pub(crate) fn train(py: Python, own: Own, say: Py<PyAny>, options: Options) -> PyResult<String> {
     let Options { preset, mut overrides, out, resume, device, threads, rows, estimator, on_step } =
         options;
     let raised = |error: Error| exception(matches!(error, Error::Input(_)), error);
-    overrides.insert(0, format!("env={{ {NAME} = {{ kind = 'rust' }} }}"));
-    let (settings, device) =
-        (Settings::load(&preset, &overrides).map_err(raised)?, open_device(&device)?);
+    let kind = if matches!(own, Own::Agent(_)) { "agent" } else { "rust" };
+    overrides.insert(0, format!("env={{ {NAME} = {{ kind = '{kind}' }} }}"));
+    let settings = preset.map_or_else(
+        || Settings::from_toml("", &overrides),
+        |preset| Settings::load(&preset, &overrides),
+    );
+    let (settings, device) = (settings.map_err(raised)?, open_device(&device)?);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
     let (pool, alarm) = (pool.map_err(|error| exception(false, error))?, Arc::<Alarm>::default());
     let run = || {
@@ -152,8 +168,11 @@ pub(crate) fn train(
             };
             let _ = alarm.call(|py| hear.call1(py, (line,)));
         };
-        let mut job =
-            Job::new(device).with_task(NAME, Factory { start, rows, alarm: alarm.clone() });
+        let mut job = match own {
+            Own::Agent(function) => Job::new(device).with_task(NAME, function),
+            Own::Env(start) => Job::new(device)
+                .with_task(NAME, Factory { start, rows, threads, alarm: alarm.clone() }),
+        };
         if let Some(estimator) = estimator {
             job = job.with_estimator(Estimator(estimator, alarm.clone()));
         }

@@ -1,11 +1,14 @@
 """The installed package, as its users meet it."""
 
+import asyncio
 import json
 import os
 import runpy
 import signal
+import socket
 import threading
 import time
+import urllib.request
 from decimal import Decimal
 from pathlib import Path
 
@@ -276,3 +279,65 @@ def test_rows_are_valued_as_enumeration_values_them_and_summed_by_owner():
     )
     with pytest.raises(ValueError, match="give each a label"):
         starmark.value_rows(x[:6], y[:5], x[6:], y[6:])
+
+
+def say(base_url, api_key, text):
+    """One chat completion, which must be `odd` or `even`."""
+    body = {
+        "messages": [{"role": "user", "content": text}],
+        "structured_outputs": {"choice": ["odd", "even"]},
+    }
+    headers = {"Authorization": f"Bearer {api_key}"}
+    request = urllib.request.Request(
+        f"{base_url}/chat/completions", json.dumps(body).encode(), headers
+    )
+    with urllib.request.build_opener().open(request) as response:
+        return json.load(response)["choices"][0]["message"]["content"]
+
+
+def plain_agent(row, base_url, api_key):
+    return say(base_url, api_key, row["prompt"]) == row["answer"]
+
+
+async def async_agent(row, base_url, api_key):
+    right = await asyncio.to_thread(plain_agent, row, base_url, api_key)
+    return {"reward": np.float32(right), "metrics": {"right": np.bool_(right)}}
+
+
+PARITY = [{"prompt": str(n), "answer": ["even", "odd"][n % 2]} for n in range(400)]
+SMALL_AGENT = {"model": "scratch", "validation.episodes": 32, "rollout.group_size": 4}
+
+
+def test_a_plain_and_an_async_agent_learn_alike(tmp_path, monkeypatch):
+    unanswered = socket.socket()
+    unanswered.bind(("127.0.0.1", 0))
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("NO_PROXY", "")
+    settings = SMALL_AGENT | {"steps": 40}
+    plain, other = (
+        starmark.train(starmark.agent(function, PARITY), tmp_path / function.__name__, settings)
+        for function in [plain_agent, async_agent]
+    )
+    assert plain.before < 0.75 and plain.success > 0.9
+    assert [step["reward"] for step in plain.metrics()] == [
+        step["reward"] for step in other.metrics()
+    ]
+    assert other.metrics()[-1]["envs"]["python"]["metrics"]["right"] > 0.75
+
+
+def test_an_agent_that_fails_loses_only_its_episode(tmp_path):
+    def erratic(row, base_url, api_key):
+        say(base_url, api_key, row)
+        return {"raise": lambda: 1 / 0, "hang": lambda: time.sleep(600), "text": str}.get(
+            row, float
+        )()
+
+    rows = ["raise", "hang", "text", "a", "b", "c", "d", "e"]
+    agent = starmark.agent(erratic, rows, validation=["f"], timeout=3)
+    [step] = starmark.train(agent, tmp_path, SMALL_AGENT | {"epochs": 1}).metrics()
+    assert step["faults"] == {
+        "agent answered nonsense": 4,
+        "agent crashed": 4,
+        "agent timed out": 4,
+    }

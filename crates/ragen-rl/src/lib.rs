@@ -36,9 +36,13 @@ pub use error::Error;
 pub use eval::play::{Played, play, task};
 pub use eval::validate::Validations;
 pub use eval::{Player, evaluate, evaluate_with_replies};
+#[doc(hidden)]
+pub use job::memory::contexts_that_fit;
 pub use job::{Event, Job};
 pub use loss::PolicyLoss;
 pub use rollout::{Rollout, Rollouts};
+#[doc(hidden)]
+pub use run::folder::hosted;
 pub use run::folder::{export, export_merged, report};
 pub use run::records::{EnvRecord, Information, StepRecord, UpdateRecord, Validation};
 #[doc(hidden)]

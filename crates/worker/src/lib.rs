@@ -21,6 +21,8 @@ const GRACE: Duration = Duration::from_secs(5);
 /// The wait for a second line after the first answer. A command that answers everything twice would
 /// otherwise race the next request, and could have its spare line taken for the answer.
 const SECOND_LINE: Duration = Duration::from_millis(50);
+/// How often a wait looks at its clock.
+const POLL: Duration = Duration::from_millis(100);
 /// An answer left over may still be in the making, so it is awaited for this many slowest requests.
 const LEFTOVER_PATIENCE: u32 = 3;
 
@@ -95,13 +97,32 @@ impl Worker {
 
     /// Sends one line, and reads one. After an error, the worker must not be asked again.
     pub fn ask(&mut self, request: &Value) -> Result<String, Error> {
+        self.ask_while(request, &|waited| waited)
+    }
+
+    /// [`ask`](Self::ask), for a command that may itself be waiting for us. `counted` says how much of
+    /// the time so far counts towards the time-out.
+    pub fn ask_while(
+        &mut self,
+        request: &Value,
+        counted: &dyn Fn(Duration) -> Duration,
+    ) -> Result<String, Error> {
         self.expect_silence(Duration::ZERO)?;
         let sent = Instant::now();
         self.requests.iter().for_each(|requests| _ = requests.send(format!("{request}\n")));
-        let answer = self.replies.recv_timeout(self.timeout).map_err(|error| match error {
-            RecvTimeoutError::Timeout => Error::Silent(self.timeout),
-            RecvTimeoutError::Disconnected => Error::Ended(self.exit_by(Instant::now() + GRACE)),
-        })?;
+        let answer = loop {
+            let left = self.timeout.saturating_sub(counted(sent.elapsed()));
+            match self.replies.recv_timeout(left.min(POLL)) {
+                Ok(answer) => break answer,
+                Err(RecvTimeoutError::Timeout) if left.is_zero() => {
+                    return Err(Error::Silent(self.timeout));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::Ended(self.exit_by(Instant::now() + GRACE)));
+                }
+            }
+        };
         let before = self.slowest.replace(sent.elapsed().max(self.slowest.unwrap_or_default()));
         // A line that is no answer at all is the caller's to explain.
         if before.is_none() && serde_json::from_str::<Value>(&answer).is_ok() {

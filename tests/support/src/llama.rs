@@ -14,22 +14,24 @@ const TEMPLATE: &str = "{% for message in messages %}<|im_start|>{{ message.role
     {{ message.content }}<|im_end|>\n{% endfor %}\
     {% if add_generation_prompt %}<|im_start|>assistant\n";
 
-/// Made once, and kept in the user's cache.
-static MODEL: LazyLock<PathBuf> = LazyLock::new(|| {
+static MODEL: LazyLock<PathBuf> = LazyLock::new(|| gguf("q8_0"));
+
+/// SmolLM2-135M-Instruct for llama.cpp. It is made once, and kept in the user's cache.
+pub fn gguf(precision: &str) -> PathBuf {
     let home = || env::home_dir().expect("set HOME or XDG_CACHE_HOME").join(".cache");
     let cache = env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
-    let file = cache.join("starmark/SmolLM2-135M-Instruct-q8_0.gguf");
+    let file = cache.join(format!("starmark/SmolLM2-135M-Instruct-{precision}.gguf"));
     if !file.exists() {
         let python = env::var("STARMARK_PYTHON").expect("set STARMARK_PYTHON to the peers' Python");
         let here = Path::new(env!("CARGO_MANIFEST_DIR"));
         let mut command = Command::new(python);
-        command.arg("-B").arg(here.join("src/write_gguf.py")).arg(&file);
+        command.arg("-B").arg(here.join("src/write_gguf.py")).arg(&file).arg(precision);
         let output =
             command.env("PYTHONPATH", here.join("../../benchmarks/peers")).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
     file
-});
+}
 
 /// Where a server puts the model's thought.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

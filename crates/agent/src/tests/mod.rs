@@ -1,6 +1,8 @@
 //! The turn loop, with scripts and with small random models.
 
 mod forms;
+mod own;
+mod timing;
 
 use core_compute::{Device, Seed};
 use envs::{Env, Instance, Spec, Step, Task};

@@ -28,6 +28,8 @@ pub use kernels::batch::{Choice, Tile};
 pub use kernels::cpu::layers::activation::Activation;
 pub use kernels::cpu::layers::adamw::Step as AdamStep;
 pub use kernels::cpu::layers::attention::BLOCK as HEAD_MULTIPLE;
+pub use kernels::cpu::layers::draw::draw as draw_one;
+pub use kernels::cpu::matmul::batch_invariant;
 pub use kernels::decoder;
 pub use kernels::quantised::Bits;
 pub use quantised::Quantised;

@@ -46,8 +46,7 @@ const FIRST_TRAINING_SEED: u64 = 1 << 20;
 pub struct Settings {
     /// The server's root, by `http`, `https`, `ws` or `wss`, such as `http://127.0.0.1:8000`.
     pub url: String,
-    /// Episodes open at once: 1 to 1,024. The server must allow as many sessions. No wave is
-    /// larger.
+    /// Episodes open at once: 1 to 1,024. The server must allow as many sessions.
     pub connections: usize,
     /// Seconds to wait for one answer.
     pub timeout: f64,

@@ -8,7 +8,7 @@ use super::rows::{names, text};
 use super::{Match, Question, Rewards, Settings, maths};
 
 /// verl's, GSM8K's, MetaMathQA's and MATH's, in that order.
-const PROMPTS: [&str; 4] = ["prompt", "question", "query", "problem"];
+pub(crate) const PROMPTS: [&str; 4] = ["prompt", "question", "query", "problem"];
 const ANSWERS: [&str; 4] = ["reward_model.ground_truth", "answer", "response", "solution"];
 /// MetaMathQA rephrases each question many times. They are one problem, and stay on one side.
 const ORIGINAL: &str = "original_question";

@@ -1,8 +1,7 @@
 //! Files of prompts, whose answers are scored by a built-in match or by the user's command.
 
 mod answer;
-mod command;
-mod layout;
+pub(crate) mod layout;
 mod maths;
 mod rewards;
 pub(crate) mod rows;
@@ -19,11 +18,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 pub use self::answer::Match;
-use self::command::Verdict;
 use self::layout::Layout;
 pub use self::rewards::Reward;
 use self::rewards::Rewards;
 use self::rows::Split;
+use crate::command::Verdict;
 use crate::error::check_range;
 use crate::split::joined;
 use crate::{Env, Error, Instance, Message, Problems, Seed, Step, Task};

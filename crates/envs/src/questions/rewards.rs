@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::command::{Scorer, Verdict};
 use super::{Match, Question, Settings};
 use crate::Error;
+use crate::command::{REWARD, Scorer, Verdict};
 use crate::error::check_range;
 
 /// One of several rewards for an answer.
@@ -58,6 +58,7 @@ impl Rewards {
             let grader = match (reward.matching, &reward.command[..]) {
                 (matching, []) => Grader::Match(matching.unwrap_or(usual)),
                 (None, command) => Grader::Command(Scorer::new(
+                    REWARD,
                     command,
                     workers,
                     Duration::from_secs_f64(timeout),
@@ -97,7 +98,7 @@ impl Rewards {
         let mut total = Verdict::default();
         for (name, weight, grader) in &self.0 {
             let Verdict { reward, success, feedback, metrics } = match grader {
-                Grader::Command(scorer) => scorer.score(&request())?,
+                Grader::Command(scorer) => scorer.score(&request(), None)?,
                 Grader::Match(matching) => {
                     let right = question
                         .answers

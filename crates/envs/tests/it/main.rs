@@ -28,7 +28,7 @@ fn build(settings: &str) -> Result<Box<dyn Task>, Error> {
 
 /// The kinds that need nothing from the user.
 fn kinds_with_defaults() -> impl Iterator<Item = &'static str> {
-    Spec::KINDS.iter().copied().filter(|kind| !["questions", "openenv"].contains(kind))
+    Spec::KINDS.iter().copied().filter(|kind| !["questions", "openenv", "agent"].contains(kind))
 }
 
 fn data(file: &str) -> PathBuf {

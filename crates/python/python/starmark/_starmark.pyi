@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ._agent import Agent
 from ._parts import Parts
 from ._settings import StrPath
 
@@ -23,7 +24,7 @@ def verify(
     round: int | None,
 ) -> str: ...
 def train(
-    start: Callable[[int], tuple[Any, str, str, list[str] | None]],
+    own: Agent | Callable[[int], tuple[Any, str, str, list[str] | None]],
     say: Callable[[str], None],
     options: dict[str, Any],
 ) -> str: ...

@@ -4,22 +4,19 @@ import json
 import math
 import os
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, SupportsFloat, TypeVar
 
 from . import _starmark
+from ._agent import Agent
 from ._estimator import Estimator, on_lists
 from ._settings import Settings, StrPath, overrides
+from ._split import Split
 
 Row = TypeVar("Row", bound=str | Mapping[str, Any])
 _Step = tuple[str, float, bool, bool]
-
-_FIRST_TRAINING_SEED = 2**31
-# Without validation rows, one prompt in this many is held out.
-_HELD_OUT = 8
 
 
 class Env(Protocol):
@@ -60,11 +57,11 @@ class Training:
 
 
 def train(
-    env: Callable[[], Env],
+    env: Callable[[], Env] | Agent,
     out: StrPath,
     settings: Settings | None = None,
     *,
-    preset: StrPath = "sokoban-tiny",
+    preset: StrPath | None = None,
     resume: bool = False,
     device: str = "auto",
     threads: int | None = None,
@@ -75,11 +72,12 @@ def train(
     """Trains a policy, and leaves an ordinary run folder in `out`.
 
     Args:
-        env: A class, or any function that makes one `Env` for each episode.
+        env: A class, or any function that makes one `Env` for each episode; or an `agent`.
         out: A new folder, unless `resume` is set.
         settings: What to change in `preset`, such as `{"steps": 100, "rollout.turns": 3}`.
-        preset: A built-in preset or a settings file, whose environments `env` replaces. The
-            default trains a small model from scratch, and needs `actions`.
+        preset: A built-in preset or a settings file, whose environments `env` replaces. For an
+            `Env` the default is `sokoban-tiny`, which trains a small model from scratch, and needs
+            `actions`. For an agent it is the defaults of `kind = "agent"`.
         resume: Go on from the last checkpoint. Ctrl-C leaves one.
         device: As `ragen --device`.
         threads: By default, one for each core.
@@ -89,8 +87,9 @@ def train(
         on_step: Is given each step's metrics, as in `Training.metrics`.
     """
 
-    def start(seed: int) -> tuple[Callable[[str], object], str, str, list[str] | None]:
-        episode = env()
+    def start(
+        episode: Env, seed: int
+    ) -> tuple[Callable[[str], object], str, str, list[str] | None]:
         observation = _text(episode.reset(seed), "`reset` must give the first observation")
         instructions = _text(getattr(episode, "instructions", ""), "`instructions` are the rules")
         actions = getattr(episode, "actions", None)
@@ -106,18 +105,20 @@ def train(
         if not quiet:
             print(line, file=sys.stderr)
 
+    usual = None if isinstance(env, Agent) else "sokoban-tiny"
     options = {
-        "preset": os.fspath(preset),
+        "preset": usual if preset is None else os.fspath(preset),
         "overrides": overrides(settings),
         "out": out,
         "resume": resume,
         "device": device,
         "threads": threads or 0,
-        "rows": len(env.training) if isinstance(env, _Questions) else None,
+        "rows": len(env.split.training) if isinstance(env, _Questions) else None,
         "estimator": None if estimator is None else on_lists(estimator),
         "on_step": None if on_step is None else lambda line: on_step(json.loads(line)),
     }
-    found = json.loads(_starmark.train(start, say, options))
+    own = env if isinstance(env, Agent) else lambda seed: start(env(), seed)
+    found = json.loads(_starmark.train(own, say, options))
     names = ["success", "before", "random", "episodes", "reward"]
     shares = {it: found["validation"].get(it) for it in names}
     return Training(**shares, collapsed_at=found["collapsed_at"], out=Path(out))
@@ -144,23 +145,14 @@ def questions(
     if not rewards or set(weights or ()) - set(rewards):
         raise ValueError("`reward` must name at least one function, and all that `weights` names")
     weighted = [(name, (weights or {}).get(name, 1.0), grade) for name, grade in rewards.items()]
-    training = list(rows)
-    if validation is None:
-        validation = [it for it in training if zlib.crc32(_prompt(it).encode()) % _HELD_OUT == 0]
-    held_out = list(validation)
-    unseen = {_prompt(row) for row in held_out}
-    training = [row for row in training if _prompt(row) not in unseen]
-    if not training or not held_out:
-        raise ValueError("there are too few distinct prompts to hold some out; pass `validation`")
-    return _Questions(training, held_out, weighted, instructions, actions)
+    return _Questions(Split(rows, validation, _prompt), weighted, instructions, actions)
 
 
 @dataclass
 class _Questions:
     """Makes episodes, each of which is a copy of it."""
 
-    training: list[Any]
-    held_out: list[Any]
+    split: Split[Any]
     rewards: list[tuple[str, float, Callable[[Any, str], float]]]
     instructions: str
     actions: Sequence[str] | None
@@ -171,8 +163,7 @@ class _Questions:
         return replace(self, metrics={})
 
     def reset(self, seed: int) -> str:
-        rows = self.training if seed >= _FIRST_TRAINING_SEED else self.held_out
-        self.row = rows[seed % len(rows)]
+        self.row = self.split.row(seed)
         return _prompt(self.row)
 
     def step(self, action: str) -> tuple[str, float, bool]:

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agent::Episode;
+use agent::{End, Episode};
 use envs::Claims;
 
 use crate::settings::Config;
@@ -32,13 +32,15 @@ pub(crate) fn turn_rewards(episode: &Episode, verdict: f64, config: &Config) -> 
 
 /// A reward function is not asked about a reply that has no answer. Where it gives penalties, the 0
 /// of such an episode would be the best reward, and the model would learn silence. So an episode
-/// with no action earns the lowest reward among these, if that is below 0.
-pub(crate) fn charge_silence<'a>(episodes: impl Iterator<Item = &'a mut Episode>) {
+/// with no action earns the lowest reward among these, if that is below 0. So does an agent's episode
+/// that a limit ended before its verdict.
+pub(crate) fn charge_silence<'a>(episodes: impl Iterator<Item = &'a mut Episode>, is_agent: bool) {
     let scored = Vec::from_iter(episodes.filter(|episode| !episode.end.is_fault()));
     let lowest = scored.iter().map(|episode| episode.reward()).fold(0.0, f64::min);
-    let silent = scored
-        .into_iter()
-        .filter(|episode| episode.turns.iter().all(|turn| turn.actions.is_empty()));
+    let silent = scored.into_iter().filter(|episode| match is_agent {
+        true => matches!(episode.end, End::Budget | End::TooLong),
+        false => episode.turns.iter().all(|turn| turn.actions.is_empty()),
+    });
     silent.filter_map(|episode| episode.turns.last_mut()).for_each(|turn| turn.reward = lowest);
 }
 

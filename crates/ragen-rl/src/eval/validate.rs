@@ -110,7 +110,7 @@ impl Validator {
             let mut episodes = shared::map(&starts, 1, play)?;
             tasks::check_faults(&episodes)?;
             if config.has_own_reward(name) {
-                reward::charge_silence(episodes.iter_mut());
+                reward::charge_silence(episodes.iter_mut(), task.agent().is_some());
             }
             note_troubles(job, name, "validation", episodes.iter().map(|episode| &episode.end));
             if let Some(warning) = task.warning() {

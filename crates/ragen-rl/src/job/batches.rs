@@ -60,7 +60,7 @@ impl Job<'_> {
         Ok(gradients)
     }
 
-    /// Runs `work`, which samples a wave of up to `episodes`, with a wave and passes that fit.
+    /// Runs `work`, which samples `episodes`, with a wave and passes that fit.
     pub(crate) fn in_waves<T>(
         &self,
         config: &Config,

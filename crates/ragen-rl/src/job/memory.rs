@@ -18,6 +18,9 @@ const LARGEST: Batches = Batches { wave: 1024, tokens: 1 << 15 };
 /// The share of a GPU's spare memory that batches are sized for. The rest is lost between buffers.
 const FILLED: f64 = 0.7;
 
+/// A cache is pruned when it has grown by a quarter, and its buffers grow by half.
+const CACHE_SLACK: f64 = 1.25 * 1.5;
+
 /// The most that a run can need, in bytes: every reply is taken to reach its cap.
 #[derive(Debug)]
 struct Need {
@@ -125,7 +128,29 @@ fn estimator(
     }
     let (bytes, on_cpu) =
         (config.memory.precision.bytes(&job.device, source.shape()), job.device.is_cpu());
-    Ok(move |batches| need(config, batches, source.shape(), opening, bytes, on_cpu))
+    let open = tasks
+        .all
+        .iter()
+        .map(|(_, task)| task.concurrency().unwrap_or(usize::MAX))
+        .max()
+        .unwrap_or(1);
+    Ok(move |batches: Batches| {
+        need(
+            config,
+            Batches { wave: batches.wave.min(open), ..batches },
+            source.shape(),
+            opening,
+            bytes,
+            on_cpu,
+        )
+    })
+}
+
+/// How many contexts of so many tokens the memory that is free now can cache, if that is known.
+pub fn contexts_that_fit(job: &Job, shape: Shape, tokens: usize) -> Option<usize> {
+    let numbers = tokens.min(shape.positions) * shape.layers * 2 * shape.kv_heads * shape.head;
+    let bytes = if job.device.supports_bf16() && !job.device.is_cpu() { 2.0 } else { 4.0 };
+    Some((FILLED * free_memory(job)? / (CACHE_SLACK * bytes * numbers as f64)) as usize)
 }
 
 fn free_memory(job: &Job) -> Option<f64> {
@@ -164,6 +189,8 @@ fn need(
     let state = copy + 8.0 * own;
     let models = if config.critic() == Some(Critic::Separate) { 2.0 } else { 1.0 };
     let reference = if config.kl.coefficient > 0.0 { copy } else { 0.0 };
+    // Overlapping rollouts keep two earlier policies, and run beside each other or an update.
+    let (stale, together) = if rollout.overlap { (2.0 * copy, 2.0) } else { (0.0, 1.0) };
     let tables = shape.table_weights() as f64;
     let frozen = match config.base_bits() {
         Some(bits) => {
@@ -172,13 +199,13 @@ fn need(
         }
         None => frozen * bytes,
     };
-    let weights = frozen + trained * (models * state + 4.0 + bytes + reference);
+    let weights = frozen + trained * (models * state + 4.0 + bytes + reference + stale);
     let bytes = if on_cpu { 4.0 } else { bytes };
 
     let thought = if prompt.think || !prompt.constrained { prompt.reply_tokens } else { 0 };
     let reply = thought + 8 * rollout.actions_per_turn;
     let full = prompt.context == Context::Full;
-    let turns = config.env.most_turns(rollout).max(config.validation.env.most_turns(rollout));
+    let turns = config.most_turns();
     let shown = if full { turns } else { prompt.context_turns.min(turns) };
     let context =
         (first + reply + (shown - 1) * (message + reply)).min(prompt.context_tokens) as f64;
@@ -198,13 +225,13 @@ fn need(
             .max(shape.mlp),
     ]
     .map(|n| n as f64);
-    // The cache grows by half when it is full. Decoding copies the projections that it stacks, or all
+    // Decoding copies the projections that it stacks, or all
     // that it merges with an adapter, unless they are quantised or among experts. It keeps a row of f32 logits for each episode.
     let vocabulary = shape.vocabulary as f64;
     let copied = width * (q + 2.0 * (kv + mlp) + if rank > 0 { q + mlp } else { 0.0 });
     let copied = if config.base_bits().is_some() || shape.experts.is_some() { 0.0 } else { copied };
     let decoding = if on_cpu { 0.0 } else { layers * copied * bytes + 4.0 * wave * vocabulary };
-    let cache = 1.5 * wave * episode * layers * 2.0 * kv * bytes + decoding;
+    let cache = CACHE_SLACK * wave * episode * layers * 2.0 * kv * bytes + decoding;
 
     let minibatch = config.optimiser.minibatch.max(config.warm_start.batch) as f64;
     let is_tokenwise = matches!(config.loss.objective, Objective::Ppo | Objective::Cispo);
@@ -217,8 +244,9 @@ fn need(
     let output = if rank > 0 { 0.0 } else { 4.0 * vocabulary * width };
     Need {
         weights,
-        cache,
-        activations: tokens * (kept + layer) + if on_cpu { 0.0 } else { logits + output },
+        cache: together * cache,
+        activations: together
+            * (tokens * (kept + layer) + if on_cpu { 0.0 } else { logits + output }),
     }
 }
 

@@ -99,7 +99,8 @@ impl Job<'_> {
     }
 
     /// Supplies the environment that settings name with `[env.NAME]` or `[validation.env.NAME]`
-    /// and `kind = "rust"`.
+    /// and `kind = "rust"`. A task that has an [`Agent`](envs::agent::Agent) may stand in a table of
+    /// `kind = "agent"` with no keys of its own, and then gets the defaults of that kind.
     #[must_use]
     pub fn with_task(mut self, name: &str, task: impl Task + 'static) -> Self {
         self.tasks.insert(name.into(), Arc::new(task));
@@ -130,6 +131,11 @@ impl Job<'_> {
     pub(crate) fn begin(&self, name: impl Into<String>) {
         let mut phase = self.phase.borrow_mut();
         (phase.name, phase.tokens) = (name.into(), 0);
+    }
+
+    /// Unlike [`begin`](Self::begin), this goes on counting the phase's tokens.
+    pub(crate) fn rename(&self, name: String) {
+        self.phase.borrow_mut().name = name;
     }
 
     /// The job as an [`lm::Watch`].

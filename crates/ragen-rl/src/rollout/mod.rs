@@ -3,6 +3,7 @@
 pub(crate) mod judge;
 pub(crate) mod metrics;
 mod order;
+pub(crate) mod overlap;
 mod table;
 pub(crate) mod tasks;
 
@@ -17,7 +18,7 @@ use crate::algorithm::{self, filter, reward};
 use crate::job::shared;
 use crate::rollout::judge::Judge;
 use crate::rollout::tasks::{Group, Tasks};
-use crate::settings::Config;
+use crate::settings::{Config, Estimator};
 use crate::{Error, Job};
 
 /// An episode with its place in the step and what each turn earned.
@@ -31,11 +32,22 @@ pub struct Rollout {
     pub episode: Episode,
     /// What is trained on, for each turn: the environment's reward with the run's bonuses and penalties.
     pub rewards: Vec<f64>,
+    /// Whether its samples are trained in the order of their tokens. An agent's parallel calls arrive in
+    /// any order, which would otherwise change how the gradient is rounded.
+    pub(crate) is_sorted: bool,
 }
 
 impl Rollout {
-    pub(crate) fn samples(&self) -> impl Iterator<Item = &Sample> {
-        self.episode.turns.iter().map(|turn| &turn.sample)
+    /// Its turns' samples, in the order in which they are trained. That is the turns' own, except for an
+    /// agent's under an estimator that gives all of them one advantage.
+    pub fn samples(&self) -> impl Iterator<Item = &Sample> {
+        let mut samples = Vec::from_iter(self.episode.turns.iter().map(|turn| &turn.sample));
+        if self.is_sorted {
+            let key =
+                |sample: &&Sample| (sample.targets.len(), sample.temperature.map(f32::to_bits));
+            samples.sort_by(|a, b| a.tokens.cmp(&b.tokens).then(key(a).cmp(&key(b))));
+        }
+        samples.into_iter()
     }
 
     /// Trained tokens.
@@ -66,7 +78,7 @@ pub struct Rollouts {
     pub stds: Vec<f64>,
     /// The groups that pass the filter.
     pub kept_groups: BTreeSet<usize>,
-    /// The steps that the policy had taken.
+    /// The steps that the run had taken.
     pub(crate) step: usize,
 }
 
@@ -118,17 +130,22 @@ impl Rollouts {
         let (size, first) = (config.rollout.group_size, self.stds.len());
         for env in (0..tasks.trained).filter(|&env| config.has_own_reward(&tasks.all[env].0)) {
             let own = episodes.chunks_mut(size).zip(groups).filter(|(_, group)| group.env == env);
-            reward::charge_silence(own.flat_map(|(episodes, _)| episodes));
+            reward::charge_silence(
+                own.flat_map(|(episodes, _)| episodes),
+                tasks.all[env].1.agent().is_some(),
+            );
         }
+        // These give all of an episode's tokens one advantage.
+        let is_even = matches!(
+            config.advantage.estimator,
+            Estimator::Grpo | Estimator::DrGrpo | Estimator::Rloo
+        );
         self.all.extend(episodes.into_iter().zip(verdicts).enumerate().map(
             |(index, (episode, verdict))| {
                 let rewards = reward::turn_rewards(&episode, verdict, config);
-                Rollout {
-                    env: groups[index / size].env,
-                    group: first + index / size,
-                    episode,
-                    rewards,
-                }
+                let (env, group) = (groups[index / size].env, first + index / size);
+                let is_sorted = is_even && tasks.all[env].1.agent().is_some();
+                Rollout { env, group, episode, rewards, is_sorted }
             },
         ));
         let spread = |group: &[Rollout]| {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use envs::{Env, Instance, Limits, Problems, Seed, Task};
+use envs::agent::Agent;
+use envs::{Env, Instance, Limits, Problems, Seed, Spec, Task};
 
 use crate::settings::{Config, EnvKind};
 use crate::{Error, Job};
@@ -17,6 +18,9 @@ pub(crate) fn build(job: &Job, config: &Config, name: &str) -> Result<Arc<dyn Ta
         refusal(&format!("the settings have none of that name; choose among {names}"))
     })?;
     let task = match &table.kind {
+        EnvKind::BuiltIn(spec)
+            if let (Spec::Agent(settings), Some(own)) = (&**spec, job.tasks.get(name))
+                && *settings == Default::default() => Arc::clone(own),
         EnvKind::BuiltIn(spec) => spec.build().map_err(|error| refusal(&error))?.into(),
         EnvKind::Rust { .. } => job.tasks.get(name).cloned().ok_or_else(|| {
             refusal(&"its kind is `rust`, so only a program that gives it to `Job::with_task` can play it")
@@ -63,5 +67,9 @@ impl Task for Limited {
 
     fn concurrency(&self) -> Option<usize> {
         self.0.concurrency()
+    }
+
+    fn agent(&self) -> Option<&dyn Agent> {
+        self.0.agent()
     }
 }

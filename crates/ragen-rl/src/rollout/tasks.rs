@@ -1,9 +1,10 @@
 //! The environments of a run, and the seeds of their episodes.
 
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use agent::{End, Episode, Policy, Start};
+use agent::{Batching, End, Episode, Policy, Start};
 use core_compute::Seed;
 use envs::{Instance, Task};
 use lm::Passes;
@@ -157,28 +158,32 @@ pub(crate) fn metrics<'a>(episodes: impl Iterator<Item = &'a Episode>) -> BTreeM
     named.into_iter().filter_map(mean).filter(|(_, mean)| mean.is_finite()).collect()
 }
 
-/// Plays `starts`, which are some of a batch of `all`, in waves. Each wave has a cache of its own,
-/// so that memory follows `memory.wave`.
+/// Plays `starts`, which are some of a batch of `all`. At most `memory.wave` are open at once.
 pub(crate) fn play<'a>(
     job: &Job,
     config: &Config,
     (phase, policy): (&str, &dyn Fn(Passes) -> Policy<'a>),
     (starts, all): (&[Start], usize),
 ) -> Result<Vec<Episode>, Error> {
-    let (rules, mut episodes) = (config.rules(), Vec::new());
-    let most = wave(usize::MAX, starts);
-    while let rest @ [_, ..] = &starts[episodes.len()..] {
-        let play = |wave, passes| {
-            let (first, last) = (episodes.len() + 1, episodes.len() + wave);
-            job.begin(format!("{phase}, episodes {first} to {last} of {}", starts.len()));
-            agent::play_watched(&policy(passes), &rules, &rest[..wave], &|tokens| job.watch(tokens))
+    let faults = RefCell::new(Vec::new());
+    let played = job.in_waves(config, starts.len(), |wave, passes| {
+        let ended = Cell::new(0);
+        let name = || format!("{phase}, {} of {} episodes done", ended.get(), starts.len());
+        let on_end = |episode: &Episode| {
+            ended.update(|ended| ended + 1);
+            job.rename(name());
+            faults.borrow_mut().extend(episode.end.is_fault().then(|| episode.end.clone()));
+            // Each further episode might wait out a whole time-out.
+            if 2 * faults.borrow().len() > all { Err(lm::Error::Stopped) } else { Ok(()) }
         };
-        let played = job.in_waves(config, rest.len().min(most), play)?;
-        episodes.extend(played);
-        // Each further wave might wait out a whole time-out.
-        check_ends(episodes.iter().map(|episode| &episode.end), all)?;
-    }
-    Ok(episodes)
+        let (mut batching, watch) = (Batching::default(), |tokens| job.watch(tokens));
+        (batching.batch, batching.watch, batching.on_end) = (wave, &watch, &on_end);
+        batching.calls = if config.rollout.overlap { 2 } else { 1 };
+        faults.take();
+        job.begin(name());
+        agent::play_batched(&policy(passes), &config.rules(), starts, &batching)
+    });
+    check_ends(faults.take().iter(), all).and(played)
 }
 
 /// Fails, with the first cause, if more than half of `all` episodes are known to have failed.
@@ -186,7 +191,7 @@ pub(crate) fn check_ends<'a>(ends: impl Iterator<Item = &'a End>, all: usize) ->
     let faults: Vec<_> = ends.filter(|end| end.is_fault()).collect();
     match (faults.len(), faults.first()) {
         (count, Some(End::Fault { reason, detail })) if 2 * count > all => Err(Error::Failed(
-            format!("{count} of {all} episodes failed; the first, {reason}: {detail}"),
+            format!("at least {count} of {all} episodes failed; the first, {reason}: {detail}"),
         )),
         _ => Ok(()),
     }
@@ -198,6 +203,13 @@ pub(crate) fn check_faults(episodes: &[Episode]) -> Result<(), Error> {
     if episodes.iter().all(|episode| episode.turns.is_empty()) {
         let problem = "no episode's first prompt fits the context; raise prompt.context_tokens, or a \
                        server's own limit";
+        return Err(Error::Input(problem.into()));
+    }
+    let is_unasked = |turn: &agent::Turn| {
+        turn.sample.tokens.is_empty() && turn.observation.is_empty() && turn.reply.is_empty()
+    };
+    if episodes.iter().flat_map(|episode| &episode.turns).all(is_unasked) {
+        let problem = "the agent never called the policy; give its client each episode's `base_url` and `api_key`";
         return Err(Error::Input(problem.into()));
     }
     Ok(())

@@ -185,6 +185,21 @@ fn exported(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<Mod
     run.policy(job, &config, run.step(step)?)
 }
 
+/// If `path` is a run folder: its policy at `step`, by default its latest checkpoint, and how it was prompted.
+pub fn hosted(
+    job: &Job,
+    path: &Path,
+    step: Option<usize>,
+    precision: Option<lm::Precision>,
+) -> Option<Result<(Model, agent::Prompting), Error>> {
+    path.join(MARKER).exists().then(|| {
+        let run = Run::open(path)?;
+        let mut config = run.config()?;
+        config.memory.precision = precision.unwrap_or(config.memory.precision);
+        Ok((run.policy(job, &config, run.step(step)?)?, config.prompt))
+    })
+}
+
 /// One self-contained HTML page for these runs, overlaid.
 pub fn report(runs: &[impl AsRef<Path>]) -> Result<String, Error> {
     let page = |path: &Path| Run::open(path)?.page(path.display().to_string(), None);

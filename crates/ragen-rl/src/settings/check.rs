@@ -102,7 +102,7 @@ fn numbers(c: &Config) -> Result<(), (&'static str, String)> {
     }
 }
 
-fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 22] {
+fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 23] {
     let by_turn = c.advantage.turn_rewards
         && matches!(c.advantage.estimator, Estimator::Gae | Estimator::ReinforcePlusPlus)
         || c.advantage.estimator == Estimator::BiLevelGae;
@@ -213,6 +213,11 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 22] {
             "reward.judge",
             (c.reward.judge > 0.0) != c.judge.is_some(),
             "needs both a weight above 0 and a [judge] table with `url` and `model`",
+        ),
+        (
+            "rollout.overlap",
+            c.rollout.overlap && c.rollout.reuse > 1,
+            "episodes would be more than one step stale; set rollout.reuse=1",
         ),
         (
             "checkpoint.every",

@@ -25,8 +25,19 @@ pub(super) fn fitting(config: &Config, is_given: &dyn Fn(&str) -> bool, on_cpu: 
     ];
     let is_slow = on_cpu && config.model != SCRATCH;
     let tables = config.env.0.values().chain(config.validation.env.0.values());
-    if let Some(files) = tables.map(questions).collect::<Option<Vec<_>>>() {
-        defaults.extend(prompt(config, is_given, &files, is_slow));
+    let others = tables.filter(|table| !table.is_agent());
+    if let Some(files) = others.map(questions).collect::<Option<Vec<_>>>() {
+        // An agent writes its own prompts, so only their limits apply to it.
+        let of_agents = [
+            ("prompt.reply", "text".into()),
+            ("prompt.think", false.into()),
+            ("rollout.turns", 32.into()),
+        ];
+        defaults.extend(if files.is_empty() {
+            of_agents.into()
+        } else {
+            prompt(config, is_given, &files, is_slow)
+        });
         defaults.extend(training(config, is_given, is_slow));
     }
     // Of two defaults for a key, the later holds.

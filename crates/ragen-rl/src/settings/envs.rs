@@ -26,6 +26,10 @@ pub(crate) struct EnvTable {
 }
 
 impl EnvTable {
+    pub(crate) fn is_agent(&self) -> bool {
+        matches!(&self.kind, EnvKind::BuiltIn(spec) if matches!(**spec, Spec::Agent(_)))
+    }
+
     pub(crate) fn limits(&self) -> Limits {
         let mut limits = Limits::default();
         (limits.turns, limits.actions_per_episode) = (self.turns, self.actions_per_episode);

@@ -202,8 +202,15 @@ impl Config {
     /// Whether the environment `name` may be scored by the user's own reward function.
     pub(crate) fn has_own_reward(&self, name: &str) -> bool {
         self.env.0.get(name).or(self.validation.env.0.get(name)).is_some_and(|table| {
-            matches!(table.kind, EnvKind::Rust { .. }) || defaults::questions(table).is_some()
+            matches!(table.kind, EnvKind::Rust { .. })
+                || table.is_agent()
+                || defaults::questions(table).is_some()
         })
+    }
+
+    /// The most turns that any episode may have, in training or in validation.
+    pub(crate) fn most_turns(&self) -> usize {
+        self.env.most_turns(&self.rollout).max(self.validation.env.most_turns(&self.rollout))
     }
 
     pub(crate) fn is_adapted(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use agent::{Context, Form};
 
-use super::{Config, Critic, Estimator, Objective, SCRATCH, Settings, is_under};
+use super::{Config, Critic, EnvTable, Estimator, Objective, SCRATCH, Settings, is_under};
 use crate::Error;
 use crate::algorithm::filter::Method;
 
@@ -28,6 +28,21 @@ const OF_EPISODES: &[&str] = &[
     "rollout.turns",
     "rollout.actions_per_turn",
     "rollout.actions_per_episode",
+];
+/// An agent of the user's writes its own prompts, and reads the replies itself.
+const OF_OUR_PROMPTS: &[&str] = &[
+    "prompt.style",
+    "prompt.system",
+    "prompt.reply",
+    "prompt.think",
+    "prompt.claims",
+    "prompt.constrained",
+    "prompt.context",
+    "prompt.context_turns",
+    "prompt.stop",
+    "rollout.actions_per_turn",
+    "rollout.actions_per_episode",
+    "reward.format_penalty",
 ];
 const OF_EVALUATION: &[&str] = &[
     "adapter",
@@ -98,7 +113,12 @@ impl Settings {
 
 /// The settings that others have left without effect, and what they would need.
 fn idle(c: &Config) -> impl Iterator<Item = (&'static [&'static str], bool, &'static str)> {
-    let settings: [(&[&str], _, _); 15] = [
+    let settings: [(&[&str], _, _); 16] = [
+        (
+            OF_OUR_PROMPTS,
+            c.env.0.values().chain(c.validation.env.0.values()).all(EnvTable::is_agent),
+            "an environment that is not an agent",
+        ),
         (&["steps"], c.epochs > 0.0, "epochs=0"),
         (&["reward.overlong_share"], c.reward.overlong == 0.0, "reward.overlong"),
         (&["teacher.weight"], c.teacher.model.is_none(), "teacher.model"),
@@ -119,9 +139,7 @@ fn idle(c: &Config) -> impl Iterator<Item = (&'static [&'static str], bool, &'st
         ),
         (
             &["prompt.context_turns"],
-            c.prompt.context == Context::Full
-                && c.prompt.context_turns
-                    < c.env.most_turns(&c.rollout).max(c.validation.env.most_turns(&c.rollout)),
+            c.prompt.context == Context::Full && c.prompt.context_turns < c.most_turns(),
             "another prompt.context",
         ),
         (

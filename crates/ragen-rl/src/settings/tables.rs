@@ -108,7 +108,7 @@ tables! {
         groups: usize = 8,
         /// Episodes on each.
         group_size: usize = 16,
-        /// Replies in an episode.
+        /// Replies in an episode. For an agent of your own, the default is 32.
         turns: usize = 5,
         /// Actions taken from one reply.
         actions_per_turn: usize = 5,
@@ -119,6 +119,9 @@ tables! {
         temperature: f64 = 1.0,
         /// Steps taken on one rollout.
         reuse: usize = 1,
+        /// Plays the next step's episodes [during this step](training.md#overlap), with weights that are one
+        /// update old.
+        overlap: bool = false,
         /// Gives a group's members the same chance events, as RAGEN does.
         shared_luck: bool = false,
     }
@@ -241,7 +244,7 @@ tables! {
         learning_rate: f64 = 1e-4,
     }
     Memory {
-        /// Episodes sampled together, with one KV cache, and at most a server's `connections`.
+        /// Episodes that are open at once, and at most a server's `connections` or an agent's `workers`.
         /// 0 is 32 on the CPU, and on a GPU what its free memory holds.
         wave: usize = 0,
         /// Distinct tokens in one pass. 0 is 2,048 on the CPU, and on a GPU what its free memory

@@ -131,7 +131,8 @@ fn empty_and_repeated_thoughts_earn_nothing_and_show_in_the_metrics() {
                 .unwrap()
                 .remove(0);
         let rewards = turn_rewards(&episode, 0.0, &config);
-        let all = vec![Rollout { env: 0, group: 0, episode, rewards: rewards.clone() }];
+        let all =
+            vec![Rollout { env: 0, group: 0, episode, rewards: rewards.clone(), is_sorted: false }];
         let record = metrics::of_rollouts(
             &Rollouts { all, stds: vec![0.0], kept_groups: [].into(), step: 0 },
             &tasks,

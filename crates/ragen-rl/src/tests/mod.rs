@@ -1,5 +1,6 @@
 //! The trainer as a whole, on small models and scripted environments.
 
+mod agents;
 mod algorithms;
 mod data;
 mod learning;

@@ -14,6 +14,7 @@ fn untimed(run: &Path) -> Vec<StepRecord> {
 fn a_resumed_run_equals_an_unbroken_one_whatever_it_carries() {
     for overrides in [
         "",
+        "rollout.overlap=true",
         "advantage.critic=separate advantage.estimator=bi_level_gae kl.coefficient=0.1 kl.target=1e-9",
         "advantage.estimator=gigpo kl.coefficient=0.1 kl.place=loss warm_start.steps=2 warm_start.episodes=8",
         "FIXTURE lora.rank=2 rollout.reuse=3 checkpoint.every=3 memory.recompute=true rollout.turns=2",

@@ -67,7 +67,7 @@ fn a_nan_reward_or_a_flood_of_text_is_counted_and_the_step_completes() {
         );
     }
     let error = train_scripted("", |_, _| f64::NAN, usize::MAX).0.unwrap_err().to_string();
-    assert!(error.contains("16 of 16 episodes failed") && error.contains("NaN"), "{error}");
+    assert!(error.contains("at least 9 of 16 episodes failed") && error.contains("NaN"), "{error}");
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn a_baseline_s_failures_are_counted_and_most_stop_it() {
         assert_eq!((result.episodes, result.optimal), (3, Some(1.0)));
         for failing in [3, 4] {
             let Err(Error::Failed(message)) = play(failing, player) else { panic!("{failing}") };
-            let count = format!("flaky, random play: {failing} of 4 episodes failed");
+            let count = format!("flaky, random play: at least {failing} of 4 episodes failed");
             assert!(message.starts_with(&count) && message.ends_with("0 is down"), "{message}");
         }
     }

@@ -19,7 +19,8 @@ pub struct Advantages<'r> {
 }
 
 impl Advantages<'_> {
-    /// Each episode that is kept, with its trained tokens, whose advantages may be changed.
+    /// Each episode that is kept, with its trained tokens, whose advantages may be changed. They follow
+    /// [`Rollout::samples`].
     pub fn episodes_mut(&mut self) -> impl Iterator<Item = (&Rollout, &mut [Token])> {
         let mut rest = &mut self.tokens[..];
         let kept = self.rollouts.kept().into_iter();
@@ -52,10 +53,14 @@ pub(crate) fn tokens(
         shared::map(&samples, 1, work)
     };
     let log_probs_under = |model| score(model, |passes| passes, |score| score.log_prob);
+    let sampled = Vec::from_iter(targets().filter_map(|target| target.log_prob));
     // A greedy sampler is sure of every token, which the policy in the loss is not.
-    let log_probs = match config.rollout.temperature {
-        0.0 => log_probs_under(&learner.policy.model)?,
-        _ => targets().filter_map(|target| target.log_prob).collect(),
+    let is_greedy = config.rollout.temperature == 0.0;
+    let is_stale = learner.behaviour.is_some() && !is_greedy;
+    let log_probs = if is_greedy || is_stale {
+        log_probs_under(&learner.policy.model)?
+    } else {
+        sampled.clone()
     };
     let values = match &learner.critic {
         Some(critic) => score(&critic.model, critic_passes, |score| score.value)?,
@@ -79,10 +84,12 @@ pub(crate) fn tokens(
         let (log_prob, teacher) = (batch.log_probs[index].into(), at(&teacher, index));
         let taught =
             |own, teacher| advantage::distilled(own, log_prob, teacher, config.teacher.weight);
+        let weight =
+            if is_stale { loss::importance(log_prob - f64::from(sampled[index])) } else { 1.0 };
         Token {
             log_prob,
             old_log_prob: log_prob,
-            advantage: teacher.into_iter().fold(advantages[index].into(), taught),
+            advantage: weight * teacher.into_iter().fold(advantages[index].into(), taught),
             reference: at(&reference, index),
             teacher,
             old_value: batch.values[index].into(),

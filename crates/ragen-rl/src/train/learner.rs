@@ -29,6 +29,8 @@ pub(crate) struct Learner {
     /// The policy as reinforcement learning found it, if a KL term needs that.
     pub reference: Option<Model>,
     pub teacher: Option<Model>,
+    /// Under `rollout.overlap`: the policy before the last update, which samples this step's episodes.
+    pub behaviour: Option<Model>,
 }
 
 /// The file of a checkpoint that holds the policy's trained weights.
@@ -44,7 +46,7 @@ impl Learner {
             Trained::new(critic, config)
         });
         let reference = (config.kl.coefficient > 0.0).then(|| policy.clone());
-        Self { policy: Trained::new(policy, config), critic, reference, teacher }
+        Self { policy: Trained::new(policy, config), critic, reference, teacher, behaviour: None }
     }
 
     pub(crate) fn save(&self, folder: &Path) -> Result<(), Error> {
@@ -54,11 +56,14 @@ impl Learner {
             trained.model.save_trained(&folder.join(weights))?;
             trained.optimiser.save(&trained.model, &folder.join(moments))?;
         }
-        Ok(())
+        Ok(self
+            .behaviour
+            .iter()
+            .try_for_each(|model| model.save_trained(&folder.join(BEHAVIOUR)))?)
     }
 
     /// A branch may have a critic that the checkpoint lacks, which then starts untrained.
-    pub(crate) fn load(&mut self, folder: &Path) -> Result<(), Error> {
+    pub(crate) fn load(&mut self, folder: &Path, config: &Config) -> Result<(), Error> {
         let critic = self.critic.as_mut().filter(|_| folder.join(FILES[1][0]).exists());
         for (trained, [weights, moments]) in
             [Some(&mut self.policy), critic].into_iter().flatten().zip(FILES)
@@ -66,10 +71,14 @@ impl Learner {
             trained.model.load_trained(&folder.join(weights))?;
             trained.optimiser.load(&trained.model, &folder.join(moments))?;
         }
-        Ok(())
+        let file = folder.join(BEHAVIOUR);
+        self.behaviour =
+            (config.rollout.overlap && file.exists()).then(|| self.policy.model.clone());
+        Ok(self.behaviour.iter_mut().try_for_each(|model| model.load_trained(&file))?)
     }
 }
 
+const BEHAVIOUR: &str = "behaviour.safetensors";
 const FILES: [[&str; 2]; 2] = [
     [POLICY, "policy-optimiser.safetensors"],
     ["critic.safetensors", "critic-optimiser.safetensors"],

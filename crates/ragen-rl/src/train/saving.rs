@@ -63,7 +63,8 @@ impl Trainer<'_> {
         self.state.collapsed_at = stops.then_some(self.state.step);
         let Some(good) = good else { return Ok(()) };
         let (folder, then) = self.run.checkpoints.open(good)?;
-        self.learner.load(&folder)?;
+        self.overlap.iter_mut().for_each(|overlap| overlap.clear());
+        self.learner.load(&folder, &self.config)?;
         self.state.kl_coefficient = then.kl_coefficient;
         self.state.rollbacks.push(self.state.step);
         let monitor = self.monitor();

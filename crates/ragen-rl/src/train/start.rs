@@ -252,7 +252,7 @@ fn restore(
     }
     let (mut learner, (folder, state)) =
         (Learner::new(policy, teacher, config), run.checkpoints.open(step)?);
-    learner.load(&folder)?;
+    learner.load(&folder, config)?;
     Ok((learner, state))
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::advantages::{self, Advantages};
@@ -17,6 +18,7 @@ use crate::job::shared;
 use crate::monitor::OnCollapse;
 use crate::rollout::judge::Judge;
 use crate::rollout::metrics;
+use crate::rollout::overlap::Overlap;
 use crate::rollout::tasks::Tasks;
 use crate::run::checkpoint::State;
 use crate::run::folder::Run;
@@ -47,8 +49,9 @@ const INFORMATION_EVERY: usize = 5;
 pub struct Trainer<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) config: Config,
-    tasks: Tasks,
-    judge: Option<Judge>,
+    pub(super) overlap: Option<Overlap>,
+    tasks: Arc<Tasks>,
+    judge: Option<Arc<Judge>>,
     pub(super) validator: Validator,
     pub(super) run: Run,
     /// Only the first rank has one. It alone writes, and tells the others what its monitor sees.
@@ -82,9 +85,10 @@ impl<'a> Trainer<'a> {
         let earlier = [target.resume.then_some(target.out), target.parent.map(|(path, _)| path)];
         let stored = earlier.into_iter().flatten().find_map(|path| Run::at(path).config().ok());
         let mut config = settings.for_training(job, stored.as_ref())?;
-        let tasks = Tasks::build(job, &config)?;
+        let tasks = Arc::new(Tasks::build(job, &config)?);
         config.steps = tasks.steps(&config)?;
-        let judge = config.judge.as_ref().map(Judge::new).transpose()?;
+        let judge = config.judge.as_ref().map(Judge::new).transpose()?.map(Arc::new);
+        let overlap = config.rollout.overlap.then(|| Overlap::new(&tasks)).transpose()?;
         let Start { run, lock, parent, validator, learner, state } =
             Start::new(job, &config, &tasks, target)?;
         let (journal, validation, trouble, inherited) = Default::default();
@@ -92,6 +96,7 @@ impl<'a> Trainer<'a> {
         let mut trainer = Self {
             job,
             config,
+            overlap,
             tasks,
             judge,
             validator,
@@ -135,13 +140,30 @@ impl<'a> Trainer<'a> {
     }
 
     /// Plays this step's episodes, rewards them and filters their groups. They follow from the seed
-    /// and the step, so they are the same until the next [`update`](Self::update).
+    /// and the step, so they are the same until the next [`update`](Self::update). With
+    /// `rollout.overlap`, the next step's begin now, and go on in the background.
     pub fn collect(&mut self) -> Result<Rollouts, Error> {
         self.job.must_go_on.set(false);
         self.clock = Clock::start();
-        let at = (self.policy(), self.state.step);
-        let rollouts =
-            Rollouts::collect(self.job, &self.config, &self.tasks, self.judge.as_ref(), at);
+        let (job, config, step) = (self.job, &self.config, self.state.step);
+        let (policy, parts) = (&self.learner.policy.model, (&self.tasks, &self.judge));
+        let rollouts = match &mut self.overlap {
+            None => {
+                Rollouts::collect(job, config, &self.tasks, self.judge.as_deref(), (policy, step))
+            }
+            Some(overlap) => {
+                overlap.begin(
+                    job,
+                    config,
+                    parts,
+                    (self.learner.behaviour.as_ref().unwrap_or(policy), step),
+                );
+                if step + 1 < config.steps {
+                    overlap.begin(job, config, parts, (policy, step + 1));
+                }
+                overlap.finish(job, step)
+            }
+        };
         self.clock.lap("rollout");
         rollouts.map_err(|error| self.save_before(error))
     }
@@ -187,12 +209,13 @@ impl<'a> Trainer<'a> {
                 information: advantages.information.filter(|_| round == 0),
                 ..summary.clone()
             };
+            let behaviour = self.overlap.as_ref().map(|_| self.policy().clone());
             match self.descend(advantages, &mut record) {
                 // A stop is heeded only while the weights are as the last step left them.
                 Err(Error::Interrupted) => return Err(self.save_before(Error::Interrupted)),
                 other => other?,
             }
-            self.state.step += 1;
+            (self.state.step, self.learner.behaviour) = (self.state.step + 1, behaviour);
             self.clock.lap("update");
             // Rollouts are not saved, and a monitor that acts must have seen every validation.
             self.job

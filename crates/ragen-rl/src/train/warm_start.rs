@@ -93,25 +93,23 @@ fn from_solver(
             "no solver wins here within the budget of actions; set warm_start.transcripts";
         return Err(Error::Input(problem.into()));
     }
-    let mut lessons = Vec::new();
-    for wave in solved.chunks(tasks::wave(job.batches(config).wave, &starts)) {
-        let script = |episode: usize, turn: usize, env: &dyn Env| {
-            let thought = rules.prompt.thinks().then(|| env.describe().unwrap_or_default());
-            let actions = wave[episode].1.chunks(rules.per_turn()).nth(turn).unwrap_or_default();
-            match rules.prompt.reply {
-                Form::Text => actions.concat(),
-                _ => agent::write_reply(thought.as_deref(), actions),
-            }
-        };
-        let starts: Vec<_> = wave.iter().map(|(start, _)| *start).collect();
-        let policy = |_| Policy::script(tokenizer, &script);
-        let episodes =
-            tasks::play(job, config, ("the solver's play", &policy), (&starts, starts.len()))?;
-        tasks::check_faults(&episodes)?;
-        lessons
-            .extend(episodes.into_iter().map(|e| e.turns.into_iter().map(|t| t.sample).collect()));
-    }
-    Ok(lessons)
+    let script = |episode: usize, turn: usize, env: &dyn Env| {
+        let thought = rules.prompt.thinks().then(|| env.describe().unwrap_or_default());
+        let actions = solved[episode].1.chunks(rules.per_turn()).nth(turn).unwrap_or_default();
+        match rules.prompt.reply {
+            Form::Text => actions.concat(),
+            _ => agent::write_reply(thought.as_deref(), actions),
+        }
+    };
+    let starts: Vec<_> = solved.iter().map(|(start, _)| *start).collect();
+    let policy = |_| Policy::script(tokenizer, &script);
+    let episodes =
+        tasks::play(job, config, ("the solver's play", &policy), (&starts, starts.len()))?;
+    tasks::check_faults(&episodes)?;
+    Ok(episodes
+        .into_iter()
+        .map(|episode| episode.turns.into_iter().map(|turn| turn.sample).collect())
+        .collect())
 }
 
 fn from_file(

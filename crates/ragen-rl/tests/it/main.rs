@@ -1,5 +1,7 @@
 //! The `ragen` program, as a user meets it.
 
+#[cfg(target_os = "linux")]
+mod agents;
 mod branches;
 mod commands;
 mod devices;

@@ -119,14 +119,20 @@ fn a_few_refusals_are_counted_and_most_stop_the_run() {
     );
     desk.write("run.toml", settings);
     let result = desk.json("train run.toml env.openenv.connections=8 --device cpu --out some");
-    assert_eq!(result["validation"]["openenv"]["episodes"], 12);
+    // Two of each eight are refused, unless sessions have ended by then.
+    let is_most = |episodes: &Value| (12..=14).contains(&episodes.as_u64().unwrap());
+    assert!(is_most(&result["validation"]["openenv"]["episodes"]), "{result}");
     for step in desk.metrics("some") {
-        assert!(step["faults"]["server full"] == 4 && step["envs"]["openenv"]["episodes"] == 12);
+        let played = &step["envs"]["openenv"]["episodes"];
+        assert!(
+            is_most(played) && step["faults"]["server full"] == 16 - played.as_u64().unwrap(),
+            "{step}"
+        );
     }
     // With no actions listed there is no random play, which might fail first.
     let crowd = "train run.toml env.openenv.connections=16 env.openenv.actions=[] --device cpu";
     let errors = desk.refusal(crowd, 1);
-    assert!(errors.contains("10 of 16 episodes failed"), "{errors}");
+    assert!(errors.contains("9 of 16 episodes failed"), "{errors}");
     assert!(errors.contains("lower `connections` to 6"), "{errors}");
 }
 

@@ -14,6 +14,7 @@ mod tests;
 pub(super) mod transpose;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::ops::Range;
 
 use blocks::Output;
@@ -110,6 +111,19 @@ impl<'a> Matrix<'a> {
     }
 }
 
+thread_local! {
+    static BATCH_INVARIANT: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`. In each product that it starts on this thread, a row has the same bits whatever other
+/// rows there are. That forgoes the faster form for a few rows, which sums in another order.
+pub fn batch_invariant<T>(work: impl FnOnce() -> T) -> T {
+    let before = BATCH_INVARIANT.replace(true);
+    let result = work();
+    BATCH_INVARIANT.set(before);
+    result
+}
+
 /// Returns `a · b`.
 pub fn product(a: Matrix, b: Matrix, factors: Factors) -> Vec<f32> {
     product_on(Unit::best(factors), a, b)
@@ -147,7 +161,9 @@ unsafe fn multiply(unit: Unit, start: *mut f32, adds: bool, a: Matrix, b: Matrix
     // SAFETY: the caller's promise.
     let out = unsafe { Output::new(start, [rows, width], adds) };
     match (a.transposed, b.transposed) {
-        (false, true) if rows <= blocks::FEW_ROWS => blocks::by_dots(unit, &left, &right, out),
+        (false, true) if rows <= blocks::FEW_ROWS && !BATCH_INVARIANT.get() => {
+            blocks::by_dots(unit, &left, &right, out)
+        }
         (_, true) => blocks::by_tiles(unit, &right, &left, out.transposed()),
         (_, false) => blocks::by_tiles(unit, &left, &right, out),
     }

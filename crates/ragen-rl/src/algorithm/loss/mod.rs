@@ -30,6 +30,8 @@ pub struct Token {
     pub log_prob: f64,
     /// From the sampler. These are the probabilities that the token was really drawn with, so the
     /// ratio also corrects for any rounding between sampling and training, and a pass is saved.
+    /// Under `rollout.overlap` it is from the weights at the start of the step, and `advantage` carries
+    /// the ratio of those to the sampler's.
     pub old_log_prob: f64,
     /// From the estimator, and the teacher if there is one.
     pub advantage: f64,

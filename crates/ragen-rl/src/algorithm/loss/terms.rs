@@ -40,6 +40,12 @@ pub(crate) fn kl(form: KlForm, d: f64) -> Term {
     Term::new(loss, slope)
 }
 
+/// The weight of a token that an earlier policy sampled, for `d = logp − logp_sampled`: the importance
+/// ratio, cut off at 2 so that no one token swamps a step.
+pub(crate) fn importance(d: f64) -> f64 {
+    d.exp().min(2.0)
+}
+
 /// The next KL coefficient, moved towards holding the divergence at `target` (Ziegler et al., 2019).
 pub(crate) fn adapted_kl_coefficient(
     coefficient: f64,

@@ -133,6 +133,11 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
         connections: u16,
     },
+    /// Serve a model or a trained run through an OpenAI-compatible API
+    #[command(
+        after_help = "Example:\n  ragen host HuggingFaceTB/SmolLM2-135M-Instruct --port 8000\n  RAGEN_API_KEY=secret ragen host runs/mine --host 0.0.0.0"
+    )]
+    Host(crate::host::Host),
     /// Check that a device computes what the CPU does, and time it
     #[command(after_help = "Example:\n  ragen check-device --device cuda")]
     CheckDevice {

@@ -2,6 +2,7 @@
 
 mod args;
 mod check;
+mod host;
 mod one_env;
 mod output;
 mod score;
@@ -43,8 +44,10 @@ fn main() -> ExitCode {
         let listener = |event: ragen_rl::Event| screen.show(event);
         let mut job = Job::new(choice.open_for(ranks::place().on_machine).map_err(Failure::input)?);
         (job.listener, job.stop) = (&listener, &STOP);
-        use Command::{Eval, Export, Score, Sweep, Train};
-        if let Train { .. } | Eval { .. } | Score { .. } | Export { .. } | Sweep { .. } = command {
+        use Command::{Eval, Export, Host, Score, Sweep, Train};
+        if let Train { .. } | Eval { .. } | Score { .. } | Export { .. } | Sweep { .. } | Host(_) =
+            command
+        {
             let others = match ranks::place().count {
                 1 => String::new(),
                 count => format!(", on the first of {count} ranks"),
@@ -143,6 +146,7 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
         Command::Serve { env, port, host, connections } => {
             one_env::serve(job, &env, (host, port).into(), connections, json)?
         }
+        Command::Host(host) => return Err(host.run(job, json)),
         Command::CheckDevice { .. } => unreachable!("it runs without a job"),
         Command::Presets { name } => presets(name.as_deref())?,
         Command::Completions { shell } => {

@@ -54,6 +54,14 @@ fn printable(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
 }
 
+pub(crate) fn listen(address: SocketAddr) -> Result<TcpListener, Error> {
+    TcpListener::bind(address).map_err(|error| {
+        Error::Input(format!(
+            "cannot listen on {address}: {error}; choose another --port or --host"
+        ))
+    })
+}
+
 /// Prints the address once it is listening, and serves until the process is ended.
 pub(crate) fn serve(
     job: &Job,
@@ -64,11 +72,7 @@ pub(crate) fn serve(
 ) -> Result<Output, Error> {
     let (settings, name) = env.load(Purpose::Serve)?;
     let server = Server::new(&name, ragen_rl::task(job, &settings, &name)?, connections);
-    let listener = TcpListener::bind(address).map_err(|error| {
-        Error::Input(format!(
-            "cannot listen on {address}: {error}; choose another --port or --host"
-        ))
-    })?;
+    let listener = listen(address)?;
     let failed = |error: &dyn std::error::Error| Error::Failed(format!("cannot serve: {error}"));
     let url = format!("http://{}", listener.local_addr().map_err(|error| failed(&error))?);
     if !address.ip().is_loopback() {

@@ -1,8 +1,8 @@
 //! Attention whose products have bf16 factors. The softmax and all sums stay in f32.
 //!
 //! Each tile and key head is a few small matrix products, whose columns are the tile's (query, head)
-//! pairs. A word holds two factors that are summed over. They are taken from the two halves of the
-//! sum's range, and not from neighbours, so packing never moves a number between lanes.
+//! pairs. A word holds two factors that are summed over. They come from two rows, or from the two halves
+//! of one, so packing never moves a number between lanes.
 
 use std::f32::consts::LOG2_E;
 
@@ -152,6 +152,9 @@ impl<I: Instruction> Part<'_, I> {
     }
 
     /// Leaves in `room.turned` a head for each pair: the keys' heads in `keys`, under its `weights`.
+    ///
+    /// A word's high factor is added first, so the keys are summed in order. Those that a query cannot
+    /// see then add zeros, and change no bit of its result.
     #[inline(always)]
     fn mix(self, keys: &[f32], weights: &[f32], room: &mut Room) {
         let ([rows, columns], head) = (self.shape(), self.layer.head);
@@ -160,10 +163,10 @@ impl<I: Instruction> Part<'_, I> {
             &mut room.left,
             [rows / 2, head],
             #[inline(always)]
-            |key| self.of_key(keys, key),
+            |row| [self.of_key(keys, 2 * row + 1), self.of_key(keys, 2 * row)],
         );
-        pair_rows(self.instruction.simd(), &mut room.right, [rows / 2, columns], |key| {
-            Some(&weights[key * columns..][..columns])
+        pair_rows(self.instruction.simd(), &mut room.right, [rows / 2, columns], |row| {
+            [2 * row + 1, 2 * row].map(|key| Some(&weights[key * columns..][..columns]))
         });
         multiply(
             self.instruction,
@@ -189,7 +192,7 @@ impl<I: Instruction> Part<'_, I> {
             &mut room.right,
             [half, padded],
             #[inline(always)]
-            |pair| self.of_pair(queries, pair),
+            |pair| [self.of_pair(queries, pair), self.of_pair(queries, half + pair)],
         );
         multiply(
             self.instruction,
@@ -290,21 +293,24 @@ fn pair_columns<'a>(
     }
 }
 
-/// Makes `[rows, width]` words, each row from `row(i)` and `row(rows + i)`. Where those are shorter
-/// than `width`, the rest is left as it was, and so is never of use.
+/// Makes `[rows, width]` words, each row from the low and the high factors that `halves` gives for it.
+/// Where those are shorter than `width`, the rest is left as it was, and so is never of use.
 #[inline(always)]
 fn pair_rows<'a>(
     simd: impl Simd,
     words: &mut Vec<f32>,
     [rows, width]: [usize; 2],
-    row: impl Fn(usize) -> Option<&'a [f32]>,
+    halves: impl Fn(usize) -> [Option<&'a [f32]>; 2],
 ) {
     words.resize(rows * width, 0.0);
     for (index, words) in words.chunks_exact_mut(width).enumerate() {
-        match (row(index), row(rows + index)) {
-            (Some(low), Some(high)) => pair(simd, &mut words[..low.len()], low, high),
-            (Some(low), None) => pair(simd, &mut words[..low.len()], low, &vec![0.0; low.len()]),
-            (None, _) => words.fill(0.0),
+        match halves(index) {
+            [Some(low), Some(high)] => pair(simd, &mut words[..low.len()], low, high),
+            [Some(low), None] => pair(simd, &mut words[..low.len()], low, &vec![0.0; low.len()]),
+            [None, Some(high)] => {
+                pair(simd, &mut words[..high.len()], &vec![0.0; high.len()], high)
+            }
+            [None, None] => words.fill(0.0),
         }
     }
 }
