@@ -123,7 +123,8 @@ pub(crate) fn table(rounds: u64) -> Result<()> {
         native["reward"] = json!({"format_penalty": 0});
         native["env"] = json!({"task": native["env"]});
         let mut runs = [Vec::new(), Vec::new()];
-        for seed in 1..=rounds {
+        // Bandit is quick, and some of its runs stall, so it gets more seeds.
+        for seed in 1..=rounds * if name == "Bandit" { 2 } else { 1 } {
             for (settings, runs) in [&native, &own].into_iter().zip(&mut runs) {
                 runs.push(train(settings, seed, folder.path())?);
             }

@@ -12,7 +12,7 @@ use crate::{MODEL, Result, ragen, ratios, spread};
 
 const CLIENTS: u64 = 16;
 /// Each client sends these, one after another. Their lengths differ, so that they do not stay in step.
-const REQUESTS: u64 = 3;
+const REQUESTS: u64 = 2;
 const WORDS: [&str; 8] =
     [" river", " market", " green", " under", " music", " paper", " seven", " walk"];
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use envs::agent::Agent;
 use gateway::{Gateway, Order, Session, Terms};
@@ -18,6 +18,9 @@ use crate::{Answer, Ask, Episode, Generator, Policy, Rules, Script, Start, own, 
 
 /// How often the watch is called while every episode waits on its environment.
 const IDLE: Duration = Duration::from_millis(50);
+
+/// A burst of requests has ended once none has come for this long.
+const LULL: Duration = Duration::from_millis(2);
 
 /// How the episodes of one call share the model, and who follows them.
 #[derive(Clone, Copy)]
@@ -169,7 +172,13 @@ impl<'a> Rollout<'a> {
                 let is_busy = !moved.is_empty()
                     || matches!(&author, Author::Model(_, local) if !local.is_idle());
                 let awaited = (!is_busy).then(|| events.recv_timeout(IDLE).ok()).flatten();
-                for event in awaited.into_iter().chain(events.try_iter()) {
+                // Agents' requests come in bursts, and a pass costs little more for all than for the first.
+                let (is_burst, since) = (matches!(awaited, Some(Event::Orders(_))), Instant::now());
+                let further = std::iter::from_fn(|| match is_burst && since.elapsed() < IDLE {
+                    true => events.recv_timeout(LULL).ok(),
+                    false => events.try_recv().ok(),
+                });
+                for event in awaited.into_iter().chain(further) {
                     match (event, &mut author) {
                         (Event::Moved(index), _) => {
                             let result = threads.remove(&index).map(|thread| thread.join());
