@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::bandit::{Bandit, BanditSettings};
 use crate::countdown::{Countdown, CountdownSettings};
+use crate::cube::{Cube, CubeSettings};
 use crate::frozenlake::{FrozenLake, FrozenLakeSettings};
+use crate::game2048::{Game2048, Game2048Settings};
+use crate::questions::search::{Search, SearchSettings};
 use crate::sokoban::{Sokoban, SokobanSettings};
 use crate::sudoku::{Sudoku, SudokuSettings};
 use crate::webshop::{WebShop, WebShopSettings};
@@ -30,6 +33,12 @@ pub enum Spec {
     Countdown(CountdownSettings),
     /// Fill a grid so that no row, column or block repeats a digit.
     Sudoku(SudokuSettings),
+    /// Slide and merge tiles.
+    Game2048(Game2048Settings),
+    /// Solve a scrambled 2 × 2 Rubik's cube.
+    Cube(CubeSettings),
+    /// Answer questions by searching your corpus.
+    Search(SearchSettings),
     /// Answer maths questions, with retries.
     Math(questions::Settings),
     /// Answer the prompts of your own file, scored by a match or by your command.
@@ -49,6 +58,9 @@ impl Spec {
         "webshop",
         "countdown",
         "sudoku",
+        "game2048",
+        "cube",
+        "search",
         "math",
         "questions",
         "openenv",
@@ -58,7 +70,7 @@ impl Spec {
     /// The keys, in any kind's table, whose values are paths.
     #[doc(hidden)]
     pub const PATH_KEYS: &[&str] =
-        &["levels", "validation_levels", "data", "validation_data", "goals"];
+        &["levels", "validation_levels", "data", "validation_data", "goals", "corpus"];
 
     /// Checks the settings and reads any files that they name.
     pub fn build(&self) -> Result<Box<dyn Task>, Error> {
@@ -69,6 +81,9 @@ impl Spec {
             Self::WebShop(settings) => Box::new(WebShop::new(settings)?),
             Self::Countdown(settings) => Box::new(Countdown::new(settings)?),
             Self::Sudoku(settings) => Box::new(Sudoku::new(settings)?),
+            Self::Game2048(settings) => Box::new(Game2048::new(settings)?),
+            Self::Cube(settings) => Box::new(Cube::new(settings)?),
+            Self::Search(settings) => Box::new(Search::new(settings)?),
             Self::Math(settings) => questions::build_math(settings)?,
             Self::Questions(settings) => questions::build(settings)?,
             Self::Openenv(settings) => openenv::build(settings)?,
@@ -89,6 +104,9 @@ impl<'de> Deserialize<'de> for Spec {
             Some("webshop") => table.try_into().map(Self::WebShop),
             Some("countdown") => table.try_into().map(Self::Countdown),
             Some("sudoku") => table.try_into().map(Self::Sudoku),
+            Some("game2048") => table.try_into().map(Self::Game2048),
+            Some("cube") => table.try_into().map(Self::Cube),
+            Some("search") => table.try_into().map(Self::Search),
             Some("math") => table.try_into().map(Self::Math),
             Some("questions") => table.try_into().map(Self::Questions),
             Some("openenv") => table.try_into().map(Self::Openenv),

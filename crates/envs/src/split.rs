@@ -41,6 +41,17 @@ pub(crate) trait Problem: Clone + Eq + Hash + Send + Sync {
 /// Draws a problem of a family that is wanted, or gives up.
 type Draw<T> = dyn Fn(&mut Stream, &dyn Fn(u64) -> bool) -> Result<T, Error> + Send + Sync;
 
+/// A [`Draw`] that tries `any` until it gives a problem of a family that is wanted.
+pub(crate) fn drawn_until<T: Problem>(
+    any: impl Fn(&mut Stream) -> Option<T> + Clone,
+) -> impl Fn(&mut Stream, &dyn Fn(u64) -> bool) -> Result<T, Error> + Clone {
+    move |stream, wanted| {
+        let found =
+            (0..PATIENCE).find_map(|_| any(stream).filter(|problem| wanted(problem.family())));
+        found.ok_or_else(|| Error::new(format!("these settings allow too few {}s", T::NOUN)))
+    }
+}
+
 pub(crate) struct Split<T> {
     training: Side<T>,
     validation: Side<T>,

@@ -5,6 +5,7 @@ use files::{Row, field, literal};
 use serde_json::Value;
 
 use super::rows::{names, text};
+use super::search::SearchSettings;
 use super::{Match, Question, Rewards, Settings, maths};
 
 /// verl's, GSM8K's, MetaMathQA's and MATH's, in that order.
@@ -26,15 +27,26 @@ pub(super) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub(super) fn new(settings: &'a Settings, rewards: &Rewards, is_math: bool) -> Self {
-        let fields = |chosen: &'a Option<String>, usual: [&'a str; 4]| {
-            chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
-        };
         Self {
-            prompts: fields(&settings.prompt_field, PROMPTS),
-            answers: fields(&settings.answer_field, ANSWERS),
+            prompts: fields(&settings.prompt_field, &PROMPTS),
+            answers: fields(&settings.answer_field, &ANSWERS),
             commanded: rewards.has_command(),
             matched: rewards.matches().next().is_some(),
             solutions: is_math || rewards.matches().any(|matching| matching == Match::Math),
+        }
+    }
+
+    pub(super) fn for_search(settings: &'a SearchSettings) -> Self {
+        let answers = fields(
+            &settings.answer_field,
+            &[&["ground_truth", "golden_answers"][..], &ANSWERS].concat(),
+        );
+        Self {
+            prompts: fields(&settings.prompt_field, &PROMPTS),
+            answers,
+            commanded: false,
+            matched: true,
+            solutions: false,
         }
     }
 
@@ -81,6 +93,10 @@ impl<'a> Layout<'a> {
         };
         plain.map(short).filter(|answer| !answer.is_empty()).collect()
     }
+}
+
+fn fields<'a>(chosen: &'a Option<String>, usual: &[&'a str]) -> Vec<&'a str> {
+    chosen.as_deref().map_or(usual.to_vec(), |name| vec![name])
 }
 
 /// The value at a path, which may lead into a record that was saved as text.

@@ -6,6 +6,7 @@ mod maths;
 mod rewards;
 pub(crate) mod rows;
 mod sample;
+pub(crate) mod search;
 #[cfg(test)]
 mod tests;
 

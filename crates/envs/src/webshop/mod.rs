@@ -5,7 +5,7 @@ mod fuzzy;
 mod goal;
 mod reward;
 mod sample;
-mod search;
+pub(crate) mod search;
 mod visit;
 
 use std::collections::HashSet;

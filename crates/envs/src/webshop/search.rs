@@ -18,7 +18,7 @@ const STOP_WORDS: [&str; 33] = [
 ];
 
 /// The words of a text in lower case, without stop words and possessive endings.
-pub(super) fn words(text: &str) -> Vec<String> {
+pub(crate) fn words(text: &str) -> Vec<String> {
     let text = tidy(text).replace('’', "'");
     let words = text.split(|c: char| !c.is_alphanumeric() && c != '\'');
     let words = words.map(|word| word.strip_suffix("'s").unwrap_or(word).trim_matches('\''));
@@ -34,13 +34,13 @@ fn terms(text: &str) -> BTreeMap<String, f64> {
     counts
 }
 
-pub(super) struct Index {
+pub(crate) struct Index {
     /// For each term, the documents that have it and what it adds to their scores.
     postings: HashMap<String, Vec<(usize, f64)>>,
 }
 
 impl Index {
-    pub(super) fn new(documents: impl Iterator<Item = String>) -> Self {
+    pub(crate) fn new(documents: impl Iterator<Item = String>) -> Self {
         let (mut postings, mut lengths) = (HashMap::<_, Vec<_>>::new(), Vec::<f64>::new());
         for (document, terms) in documents.map(|text| terms(&text)).enumerate() {
             lengths.push(terms.values().sum());
@@ -62,7 +62,7 @@ impl Index {
     }
 
     /// The best documents that share a term with the query. Ties go to the earlier.
-    pub(super) fn search(&self, query: &str, most: usize) -> Vec<usize> {
+    pub(crate) fn search(&self, query: &str, most: usize) -> Vec<usize> {
         let mut scores = HashMap::<usize, f64>::new();
         for (term, count) in terms(query) {
             for &(document, score) in self.postings.get(&term).into_iter().flatten() {

@@ -28,7 +28,10 @@ fn build(settings: &str) -> Result<Box<dyn Task>, Error> {
 
 /// The kinds that need nothing from the user.
 fn kinds_with_defaults() -> impl Iterator<Item = &'static str> {
-    Spec::KINDS.iter().copied().filter(|kind| !["questions", "openenv", "agent"].contains(kind))
+    Spec::KINDS
+        .iter()
+        .copied()
+        .filter(|kind| !["questions", "openenv", "agent", "search"].contains(kind))
 }
 
 fn data(file: &str) -> PathBuf {

@@ -132,13 +132,14 @@ fn a_huge_action_is_read_in_passing() {
 fn endless_play_neither_grows_nor_pays_without_end() {
     for (table, [task, _]) in &*TASKS {
         let mut env = task.start(Instance::Validation(0), Seed::new(0)).unwrap();
-        let mut earned = 0.0;
+        // A whole game of 2048 has hundreds of moves that pay.
+        let (mut earned, most) = (0.0, if table.contains("game2048") { 100.0 } else { 25.0 });
         for turn in 0..5000 {
             // Buying would end a visit to the shop too soon.
             let action =
                 env.random_action(Seed::new(turn)).filter(|action| !action.contains("buy"));
             earned += env.step(&action.unwrap_or_default()).unwrap().reward;
-            assert!(env.observation().len() < LONGEST_OBSERVATION && earned < 25.0, "{table}");
+            assert!(env.observation().len() < LONGEST_OBSERVATION && earned < most, "{table}");
         }
     }
 }

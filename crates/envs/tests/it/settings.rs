@@ -7,7 +7,7 @@ fn every_kind_builds_from_its_defaults_and_survives_a_round_trip() {
     for kind in kinds_with_defaults() {
         let spec: Spec = toml::from_str(&format!("kind = '{kind}'")).unwrap();
         assert_eq!(toml::from_str::<Spec>(&toml::to_string(&spec).unwrap()).unwrap(), spec);
-        assert!(train(&*spec.build().unwrap(), 0).has_solver());
+        assert_eq!(train(&*spec.build().unwrap(), 0).has_solver(), kind != "game2048");
     }
 }
 

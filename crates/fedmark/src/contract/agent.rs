@@ -61,7 +61,15 @@ impl Agent {
         let env = &self.env;
         matches!(
             env,
-            Bandit(_) | Countdown(_) | FrozenLake(_) | Sokoban(_) | Sudoku(_) | WebShop(_)
+            Bandit(_)
+                | Countdown(_)
+                | Cube(_)
+                | FrozenLake(_)
+                | Game2048(_)
+                | Search(_)
+                | Sokoban(_)
+                | Sudoku(_)
+                | WebShop(_)
         )
     }
 

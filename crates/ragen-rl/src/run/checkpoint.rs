@@ -103,10 +103,7 @@ impl Checkpoints {
 
     /// The checkpoint's folder and state, once its files are known to be sound.
     pub(crate) fn open(&self, step: usize) -> Result<(PathBuf, State), Error> {
-        let folder = self.path(step);
-        let remedy =
-            format!("restore {}, or remove it to use the checkpoint before", folder.display());
-        let manifest: Manifest = read_versioned(&folder.join(MANIFEST), &remedy)?;
+        let (folder, (manifest, remedy)) = (self.path(step), self.manifest(step)?);
         for (name, sum) in manifest.files {
             let path = folder.join(name);
             if checksum(&path).ok() != Some(sum) {
@@ -116,6 +113,19 @@ impl Checkpoints {
             }
         }
         Ok((folder, manifest.state))
+    }
+
+    /// A checkpoint's state, without a look at its weights.
+    pub(crate) fn state(&self, step: usize) -> Result<State, Error> {
+        Ok(self.manifest(step)?.0.state)
+    }
+
+    /// With the remedy for any damage to that checkpoint.
+    fn manifest(&self, step: usize) -> Result<(Manifest, String), Error> {
+        let folder = self.path(step);
+        let remedy =
+            format!("restore {}, or remove it to use the checkpoint before", folder.display());
+        Ok((read_versioned(&folder.join(MANIFEST), &remedy)?, remedy))
     }
 
     /// Removes all but the latest `keep` and those that are `pinned`.

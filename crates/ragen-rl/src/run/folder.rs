@@ -163,7 +163,7 @@ impl Run {
     }
 }
 
-/// Writes a run's policy at `step`, by default its latest checkpoint, to the new folder `to`: a model
+/// Writes a run's policy at `step`, by default its best checkpoint, to the new folder `to`: a model
 /// that transformers loads or, if the run trained an adapter, one that peft loads.
 pub fn export(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<(), Error> {
     Ok(exported(job, run, step, to)?.export(to)?)
@@ -182,10 +182,10 @@ fn exported(job: &Job, run: &Path, step: Option<usize>, to: &Path) -> Result<Mod
     let mut config = run.config()?;
     // A frozen model is then read as exactly as it is stored.
     config.memory.precision = lm::Precision::F32;
-    run.policy(job, &config, run.step(step)?)
+    run.policy(job, &config, run.step_or_best(step)?)
 }
 
-/// If `path` is a run folder: its policy at `step`, by default its latest checkpoint, and how it was prompted.
+/// If `path` is a run folder: its policy at `step`, by default its best checkpoint, and how it was prompted.
 pub fn hosted(
     job: &Job,
     path: &Path,
@@ -196,7 +196,7 @@ pub fn hosted(
         let run = Run::open(path)?;
         let mut config = run.config()?;
         config.memory.precision = precision.unwrap_or(config.memory.precision);
-        Ok((run.policy(job, &config, run.step(step)?)?, config.prompt))
+        Ok((run.policy(job, &config, run.step_or_best(step)?)?, config.prompt))
     })
 }
 

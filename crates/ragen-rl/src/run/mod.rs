@@ -1,5 +1,6 @@
 //! What a run keeps on disk.
 
+pub(crate) mod best;
 pub(crate) mod checkpoint;
 pub(crate) mod continuity;
 pub(crate) mod folder;

@@ -20,6 +20,8 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "sokoban-coordinates",
     "frozenlake-tiny",
     "frozenlake",
+    "cube-tiny",
+    "game2048-tiny",
     "webshop",
     "countdown",
     "sudoku",

@@ -276,9 +276,9 @@ tables! {
         env: Envs = Envs::default(),
     }
     Checkpointing {
-        /// Steps between checkpoints; 0 for the last only.
+        /// Steps between checkpoints; 0 for the last and the best only.
         every: usize = 10,
-        /// The latest ones kept.
+        /// The latest ones kept, beside the best.
         keep: usize = 2,
     }
 }

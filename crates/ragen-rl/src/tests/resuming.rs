@@ -120,3 +120,32 @@ fn the_report_is_not_rewritten_at_every_checkpoint_of_a_quick_run() {
     assert!(versions.borrow().len() < 200);
     assert_eq!(report(), crate::report(&[out.path()]).unwrap());
 }
+
+#[test]
+fn the_best_checkpoint_is_kept_through_a_resume_and_is_the_one_exported() {
+    // At this rate the policy wanders.
+    let settings = |steps| {
+        tiny(&format!(
+            "steps={steps} validation.every=1 validation.episodes=64 checkpoint.every=0 checkpoint.keep=1 optimiser.warmup=0 optimiser.schedule=constant optimiser.learning_rate=0.03"
+        ))
+    };
+    let out = trained(&settings(8));
+    train(&job(), &settings(16), out.path(), true).unwrap();
+    let score = |record: &StepRecord| {
+        (record.validation["sokoban"].success, record.validation["sokoban"].reward)
+    };
+    let best = records(out.path())
+        .into_iter()
+        .max_by(|a, b| score(a).partial_cmp(&score(b)).unwrap())
+        .unwrap()
+        .step as usize;
+    assert!(best < 16, "the last step was the best, so this shows nothing");
+    assert!(Run::at(out.path()).checkpoints.steps().unwrap().contains(&best));
+
+    let [default, at_best, last] = [None, Some(best), Some(16)].map(|step| {
+        let to = tempdir().unwrap();
+        export(&job(), out.path(), step, to.path()).unwrap();
+        std::fs::read(to.path().join("model.safetensors")).unwrap()
+    });
+    assert!(default == at_best && default != last);
+}

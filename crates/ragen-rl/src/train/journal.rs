@@ -4,6 +4,7 @@
 use std::fs::File;
 
 use crate::monitor::Monitor;
+use crate::run::best::Standing;
 use crate::run::checkpoint::State;
 use crate::run::folder::Run;
 use crate::run::log::{Log, Past};
@@ -14,6 +15,8 @@ use crate::{Error, Event, Job};
 pub(crate) struct Journal {
     pub log: Log,
     pub monitor: Monitor,
+    /// Of the checkpoint that has validated best.
+    pub best: Option<Standing>,
     _lock: File,
 }
 
@@ -28,7 +31,12 @@ impl Journal {
         for record in past.records.iter().filter(|record| record.step > since) {
             monitor.observe(record);
         }
-        Ok(Self { log: Log::open(&run.path, past)?, monitor, _lock: lock })
+        Ok(Self {
+            log: Log::open(&run.path, past)?,
+            monitor,
+            best: run.best_among(&past.records, state)?,
+            _lock: lock,
+        })
     }
 
     /// Returns whether the monitor saw a collapse.

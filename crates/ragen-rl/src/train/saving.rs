@@ -7,10 +7,11 @@ use std::time::Instant;
 use super::Trainer;
 use super::journal::Journal;
 use super::trainer::is_due;
-use crate::Error;
 use crate::monitor::{Expected, Monitor, OnCollapse};
+use crate::run::best::Standing;
 use crate::run::folder::{REPORT, Run};
 use crate::run::log::Past;
+use crate::{Error, StepRecord};
 
 /// After this many returns to a good checkpoint, the next collapse stops the run.
 const MOST_ROLLBACKS: usize = 3;
@@ -84,13 +85,21 @@ impl Trainer<'_> {
         if matches!(error, Error::Diverged) { error } else { self.save().err().unwrap_or(error) }
     }
 
+    /// Whether this step has validated better than any checkpoint so far, whose place it then takes.
+    pub(super) fn is_best(&mut self, record: &StepRecord) -> Result<bool, Error> {
+        let standing =
+            Standing::of(record).filter(|_| self.state.rollbacks.last() != Some(&self.state.step));
+        let beaten = self.journal.as_mut().filter(|journal| standing > journal.best);
+        ranks::from_first(|| Ok(beaten.map(|journal| journal.best = standing).is_some()))
+    }
+
     /// Takes a checkpoint, unless this step has one, and brings the report up to date if that is due.
     pub(super) fn save(&mut self) -> Result<(), Error> {
         let (config, checkpoints) = (&self.config, &self.run.checkpoints);
         let is_new = ranks::from_first(|| {
             checkpoints.steps().map(|steps| !steps.contains(&self.state.step))
         })?;
-        let Some(Journal { log, monitor, .. }) = &self.journal else {
+        let Some(Journal { log, monitor, best, .. }) = &self.journal else {
             // This rank hands its part of the weights to the first, and writes nothing.
             return if is_new { self.learner.save(Path::new("")) } else { Ok(()) };
         };
@@ -106,7 +115,11 @@ impl Trainer<'_> {
 
             checkpoints.prune(
                 config.checkpoint.keep,
-                &[self.state.last_good, (config.warm_start.steps > 0).then_some(0)],
+                &[
+                    self.state.last_good,
+                    best.map(|best| best.step),
+                    (config.warm_start.steps > 0).then_some(0),
+                ],
             )?;
         }
         let began = Instant::now();

@@ -229,7 +229,9 @@ impl<'a> Trainer<'a> {
         if let Some(error) = self.trouble.take() {
             return Err(self.save_before(error));
         }
-        if is_due(self.state.step, self.config.checkpoint.every) {
+        if self.is_milestone() && self.is_best(&record)?
+            || is_due(self.state.step, self.config.checkpoint.every)
+        {
             self.save()?;
         }
         Ok(record)

@@ -83,7 +83,7 @@ pub(crate) enum Command {
         /// Add the adapter to its model's weights, and write a whole model
         #[arg(long)]
         merge: bool,
-        /// The run's checkpoint to use [default: the latest]
+        /// The run's checkpoint to use [default: the one that validated best]
         #[arg(long, value_name = "N")]
         step: Option<usize>,
     },

@@ -24,7 +24,7 @@ pub(crate) struct Host {
     /// The address to listen on. Beyond loopback, set the clients' key in RAGEN_API_KEY
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
-    /// The run's checkpoint to use [default: the latest]
+    /// The run's checkpoint to use [default: the one that validated best]
     #[arg(long, value_name = "N")]
     step: Option<usize>,
     /// A peft folder for the model
