@@ -228,7 +228,7 @@ def test_an_estimator_on_arrays_learns_named_rewards_over_epochs():
     assert result.success > 0.95 and steps == result.metrics()
     last = steps[-1]["envs"]["python"]["metrics"]
     assert steps[-1]["reward"] == pytest.approx(last["rewards/right"] + 0.01 * last["rewards/odd"])
-    assert {seen.count(row["prompt"]) for row in env.training} <= {28, 30}
+    assert {seen.count(row["prompt"]) for row in env.split.training} <= {28, 30}
     with pytest.raises(ValueError, match="the shape"):
         starmark.train(env, "other", QUICK, estimator=lambda _: [1.0])
 

@@ -72,8 +72,10 @@ impl Worker {
                 command.env_remove(name);
             }
         }
-        // Python would otherwise hold its answers back until its buffer filled.
-        command.env("PYTHONUNBUFFERED", "1").stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Python would otherwise hold its answers back until its buffer filled, and read our lines in
+        // the locale's encoding.
+        command.envs([("PYTHONUNBUFFERED", "1"), ("PYTHONIOENCODING", "utf-8")]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let _guard = Guard::over(&mut command)?;
         let mut child = command.spawn()?;
         let mut input = child.stdin.take().expect("it is piped");
