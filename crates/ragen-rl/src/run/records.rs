@@ -24,6 +24,9 @@ pub struct StepRecord {
     pub reward_std: f64,
     /// The largest.
     pub reward_std_max: f64,
+    /// The share of groups whose returns are all equal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flat_groups: Option<f64>,
     /// The mean in-group std of the groups that the filter kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_reward_std: Option<f64>,

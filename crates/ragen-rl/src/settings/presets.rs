@@ -19,6 +19,7 @@ pub const PRESETS: &[(&str, &str)] = presets![
     "sokoban-transfer",
     "sokoban-coordinates",
     "frozenlake-tiny",
+    "frozenlake-smollm2",
     "frozenlake",
     "cube-tiny",
     "game2048-tiny",
