@@ -1,4 +1,6 @@
 //! The keys and values of a prefix tree's nodes, kept between passes.
+//!
+//! Every token is kept, so a sliding window saves arithmetic but no memory.
 
 use core_compute::layers::{Matrix, rows, write_rows};
 

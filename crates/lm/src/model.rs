@@ -70,7 +70,8 @@ impl Model {
     }
 
     /// Loads frozen weights, with the matrices of attention and of the MLPs rounded to so many bits.
-    /// Each is unpacked again for every product, so this saves memory and costs time.
+    /// Each is unpacked again for every product, so this saves memory and costs time. The embedding
+    /// and the output matrix stay in bf16, or in f32 on a GPU that computes in f32.
     pub fn load_quantised(
         source: &Source,
         device: &Device,

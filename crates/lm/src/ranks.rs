@@ -3,6 +3,10 @@
 //! Each has all the working weights, and a part of the master weights and of the optimiser's state
 //! (ZeRO's first stage; Rajbhandari et al., 2020, arXiv 1910.02054). They must all sum gradients,
 //! take steps and save in the same order.
+//!
+//! Gradients are summed in f32: by NCCL if every rank is on CUDA and has it, and otherwise through
+//! main memory. Each rank then updates its own matrices, and sends them to the others by a second sum.
+//! A checkpoint is gathered into the same files that one rank would write.
 
 use std::sync::Arc;
 

@@ -1,4 +1,6 @@
 //! Chat templates, rendered as transformers renders them.
+//!
+//! A template that prints today's date gives a different prompt on each day.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;

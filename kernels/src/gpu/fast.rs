@@ -1,5 +1,8 @@
 //! Which fast paths a device may take. Each is compared with its portable twin on that device before
 //! its first use. One that differs is not used again, and a warning says so.
+//!
+//! The comparison uses a small problem. cuBLASLt picks a kernel for each shape, so that cannot cover
+//! them all, and `ragen check-device` also tries the shapes of real models.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

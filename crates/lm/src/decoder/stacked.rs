@@ -24,7 +24,8 @@ impl Decoder {
     }
 
     /// The weights of such a decoder, with any adapter merged in, and with the projections that share
-    /// an input stacked. Those are copies.
+    /// an input stacked. Those are copies. In bf16 a merged adapter rounds a little differently from
+    /// training, which keeps it apart; the loss's ratio corrects for that.
     pub(crate) fn stacked(&self, w: &[Matrix], value_head: Option<Id>) -> decoder::Decoder<Matrix> {
         let (own, dtype) = (|id: Id| w[id].clone(), w[self.norm].dtype());
         let stack = |parts: &[Projection]| Linear {

@@ -98,8 +98,8 @@ impl Weights {
 
 impl Model {
     /// Freezes the model and adds a new adapter to the matrices of attention and of the MLPs, but not
-    /// to experts. As in peft, `A` is uniform within `±1/√inputs` and `B` is zero, so the model's
-    /// output does not change.
+    /// to experts, because transformers fuses their matrices. As in peft, `A` is uniform within
+    /// `±1/√inputs` and `B` is zero, so the model's output does not change.
     pub fn add_adapter(&mut self, rank: usize, alpha: f64, seed: Seed) -> Result<(), Error> {
         self.add_adapter_to(&[], rank, alpha, seed)
     }

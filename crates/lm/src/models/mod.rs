@@ -1,5 +1,7 @@
 //! The families of decoders. Each has a file that reads its Hugging Face `config.json` into one
 //! [`Config`]. Whatever would change the computation and is not implemented is refused by name.
+//!
+//! To add a family, write a file like the others and list it here.
 
 mod gemma3;
 mod llama;

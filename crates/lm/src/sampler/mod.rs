@@ -1,6 +1,7 @@
 //! Batched, seeded sampling. Requests join and leave the batch as they come. A sampler keeps the
 //! prefixes that it has seen, so a later turn computes only its new tokens, and equal replies are
-//! computed once.
+//! computed once. On the CPU, a token is computed to the same bits whatever else is in the batch, so
+//! the timing of requests does not change a run.
 
 mod replay;
 mod request;

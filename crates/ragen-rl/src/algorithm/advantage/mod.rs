@@ -1,7 +1,8 @@
 //! From rewards to an advantage for each trained token.
 //!
 //! Everything here runs over trained tokens alone, through all the turns of an episode. Observations
-//! are not in these lists, so they cannot discount a return.
+//! are not in these lists, so they cannot discount a return. At γ = λ = 1, GAE then gives every turn the
+//! episode's return, as RAGEN does.
 
 mod estimators;
 #[cfg(test)]
