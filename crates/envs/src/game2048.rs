@@ -1,4 +1,7 @@
 //! 2048, with RAGEN-2's rewards.
+//!
+//! An episode ends when a tile reaches the goal, whereas RAGEN-2 plays on until the board is stuck.
+//! The prompt is our own.
 
 use core_compute::Stream;
 use rand::RngExt;

@@ -2,6 +2,11 @@
 //!
 //! The split is by family, not by problem. Play moves a level's boxes, say, so two levels in one
 //! room can reach the same position, and the room is what must be held out.
+//!
+//! The other families are a lake's holes and goal, the starting position of 2048 or the cube, a
+//! Countdown puzzle's numbers and target, a Sudoku's solved grid, a WebShop instruction's wording,
+//! and a question. Each table splits on its own. One with both a training and a validation file
+//! holds out only that file, so it may train on what another table holds out by the hash.
 
 use std::collections::HashSet;
 use std::hash::Hash;

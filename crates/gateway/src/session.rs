@@ -1,4 +1,9 @@
 //! One episode's dealings with a gateway: its key, its seeds, and the record of its replies.
+//!
+//! A request extends an earlier one if it has the same tools and messages, followed by the reply
+//! that the agent was given. It then continues from that reply's sampled ids. Any other request is
+//! rendered afresh by the chat template: for example when the history was edited, when a reply comes
+//! back without its `reasoning_content`, or when a stop string was cut from the reply.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};

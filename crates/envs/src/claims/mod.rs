@@ -5,6 +5,10 @@
 //!   hedging and contradiction only lose.
 //! - True answers to one question count once, however they are worded.
 //! - What nearly always holds ("the box is not at (1, 1)", "(0, 0) is a wall") earns nothing.
+//!
+//! Claims are checked against the grid at the start of the turn. "Left of" means in any column to
+//! the left; "directly" adds the same row, and "immediately" the next cell. A fixed guess such as
+//! "up is free" is right on many levels, so a reward must charge for wrong claims.
 
 mod grammar;
 mod words;

@@ -1,4 +1,7 @@
 //! Questions that are answered by searching the user's corpus, with RAGEN-2's rewards.
+//!
+//! An action that is neither `search[…]` nor `finish[…]` is taken whole as the answer, whereas
+//! RAGEN-2 tries to pick one out of it. RAGEN-2 also searches through a retrieval server.
 
 use std::path::PathBuf;
 use std::sync::Arc;

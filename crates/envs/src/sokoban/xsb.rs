@@ -1,5 +1,9 @@
 //! Level files in the XSB format, which Boxoban also uses. Whatever is not a row of a grid, such
 //! as a title, a comment or a blank line, separates levels.
+//!
+//! A level is refused if it has no player or two, unequal numbers of boxes and targets, a gap in its
+//! wall, a loose box or empty target that is walled off, or nothing left to do. A level that is
+//! merely unsolvable is played.
 
 use std::path::Path;
 

@@ -1,4 +1,10 @@
 //! WebShop (arXiv 2207.01206) as text: search a catalogue, read its pages, choose options and buy.
+//!
+//! Scores differ a little from the paper's. Titles are compared by all their words and not by their
+//! nouns, the stemmer is Snowball's and not Porter's, and the shuffle of goals and the price caps
+//! are our own. One goal in eight validates, in place of 500 test and 1,000 validation goals. Hints
+//! on strategy are given once, not on every page. Human-written instructions, ratings and reviews
+//! in WebShop's files are not read.
 
 mod catalogue;
 mod fuzzy;

@@ -1,4 +1,8 @@
 //! WebShop's reward (arXiv 2207.01206).
+//!
+//! `type × (attributes matched + options matched + [price ≤ cap]) / (attributes + options + 1)`
+//!
+//! A match is a token-set ratio above 85, so `large` passes for `x-large`.
 
 use std::collections::HashSet;
 

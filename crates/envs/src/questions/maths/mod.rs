@@ -2,6 +2,12 @@
 //!
 //! [`marks`] finds the answer in the text, and [`prose`] within a sentence. [`tokens`] makes one
 //! spelling of many, [`parse`] and [`arithmetic`] read that, and [`value`] compares the results.
+//!
+//! Whole numbers and fractions are compared exactly, other constants to one part in 10¹², and
+//! expressions in variables at 18 fixed points. A decimal with six or more places and significant
+//! digits also matches a value that rounds to it. What cannot be read, or is too large to evaluate,
+//! is compared as it is spelt. `i` and `e` are always the constants, and `3:30` is a time. Only some
+//! English words are understood, so "I doubt that it is 18" is right for 18.
 
 mod arithmetic;
 mod fraction;
