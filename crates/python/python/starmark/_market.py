@@ -67,11 +67,13 @@ def run_market(
     """Settles a market's file, or "sample", and signs the round into the ledger in `out`.
 
     `settings` override the file's. Without a `key`, the first round makes one and keeps it beside
-    `out`, for later rounds.
+    `out`, for later rounds. Ctrl-C ends the round before its next request or coalition, but a
+    closed form runs to its end, and is recorded.
 
     Three parts of the round can be your own. `utility(coalition)` says what a set of sellers is
     worth. `retriever(query, passages)` gives the indexes of those that it finds, best first.
-    `detector(passage)` gives the reason why a text must not be served, or `None`.
+    `detector(passage)` gives the reason why a text must not be served, or `None`. All three
+    are called on your thread.
     """
     data = _run((market, overrides(settings), parts(utility, retriever, detector)), out, key, round)
     payments = {client["id"]: Decimal(client["payment"]) for client in data["clients"]}

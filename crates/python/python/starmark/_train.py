@@ -80,7 +80,7 @@ def train(
             `actions`. For an agent it is the defaults of `kind = "agent"`.
         resume: Go on from the last checkpoint. Ctrl-C leaves one.
         device: As `ragen --device`.
-        threads: By default, one for each core.
+        threads: By default, one for each core. Episodes step side by side, unless it is 1.
         quiet: Print no validations or warnings.
         estimator: From a `Batch` to an advantage for each episode, or for each token. It replaces
             `advantage.estimator`.

@@ -103,7 +103,8 @@ def value(
 
     Args:
         fn: The utility of a list of players, which are in their given order. No set is asked for
-            twice. With `batch`, it takes a list of such lists and gives a utility for each.
+            twice. With `batch`, it takes a list of such lists and gives a utility for each. It
+            runs on your thread.
         players: Distinct labels, or how many there are.
         calls: The cap on sets evaluated. By default 100 a player, or all for up to 15 players.
         method: "auto", "exact", "s3val", "permutation", "leave-one-out", "shapley-ucb",
