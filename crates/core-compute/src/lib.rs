@@ -8,6 +8,7 @@
 //!
 //! Each checks its input, runs on the CPU or a GPU, and gives the same result on any number of
 //! threads. `log_prob` and burn come with the default feature `tensor`; `cuda` and `wgpu` add GPUs.
+//! Neither program calls [`marginals::BestScore`]: it is for users of this crate, and the benchmarks.
 //!
 //! ```
 //! use core_compute::DeviceChoice;

@@ -84,6 +84,21 @@
 //! `models` adds `[pipeline]` and the benchmark, and with them burn. `service` adds rounds among
 //! strangers. `cli`, the default, adds both and the program. All that is shown above needs none.
 
+// One function settles every market, in `round/settle.rs`. Around it:
+//
+// - `types`: errors, money, hashes, keys and passages.
+// - `system`: files, databases, the operator's commands and served models.
+// - `log`, `payment`, `privacy`, `retrieval`: the Merkle log, the rule that buys or pays royalties,
+//   differential privacy, and ranking with the reading of logs.
+// - `contract`: the settings that a round's card signs.
+// - `artifact`, `settlement`: what sellers offer, and what a round decides.
+// - `page`, `round`: the report, and the round itself.
+// - `utility`: top-k recall, graded answers, the support of logged answers, commands and pipelines.
+// - `protocol`: the ledger's entries, and the rule that each must obey.
+// - `market`: reading and checking a market.
+// - `ledger`: writing, publishing and verifying a ledger.
+// - `bench`, `service`: the benchmark, and the HTTP service with its client.
+
 #![cfg_attr(not(feature = "cli"), allow(unused, unreachable_pub, reason = "the program uses all"))]
 
 // A module imports only from the groups listed before its own. A test holds it to that.

@@ -27,6 +27,25 @@
 //! A [`Reader`] asks any of these models a multiple-choice [`Question`], and trains a [`Lora`] on
 //! the answers. An [`Embedder`] turns texts into vectors.
 
+// Each family of decoders has a file in `models` that reads its `config.json`, and one forward pass
+// in `decoder` serves them all. The design's reasons:
+//
+// - Attention follows the prefix tree (`tree`). Queries go in tiles, and a tile lists the keys that
+//   any of its queries sees. One operation thus serves prompts, decoding and training, and the KV
+//   cache is the rows of the tree's nodes, pruned to the open contexts.
+// - The last layer runs its attention and MLP only where a token is chosen. Only those rows meet the
+//   output matrix, and under a constraint only its allowed rows. A forced token costs no step.
+// - Linear, RMSNorm, RoPE, SwiGLU and attention are each one operation under burn's autodiff, and sum
+//   in f32. burn's fusion would only add to the cost of each launch. On a GPU, what only BERT and T5
+//   need is composed of burn's own operations.
+// - A model's weights are one list (`weights`), and layers hold places in it. The same layers then
+//   run on master weights, bf16 copies or tracked ones, and clones share storage until trained.
+//   burn's optimiser and store are not used: they keep no master weights, and clip each tensor alone.
+// - Random numbers come from the host, so a sample does not depend on its batch. A GPU turns them
+//   into tokens, so its logits never leave it.
+// - `hub` uses `hf-hub` 1, although it adds about 90 crates, because earlier versions do not trust
+//   the platform's certificates.
+
 mod awake;
 mod batch;
 mod bert;

@@ -16,6 +16,16 @@
 //! To change the algorithm, give a job an [`AdvantageEstimator`] or a [`PolicyLoss`], or write the
 //! loop yourself with a [`Trainer`].
 
+// The modules follow the training loop, which is `to_the_end` in `train/mod.rs`:
+//
+// - `algorithm`: the formulas for rewards, the filter, advantages, losses and schedules.
+// - `rollout`: choosing a step's problems, and playing them.
+// - `train`: the `Trainer`, and sweeps.
+// - `eval`: validation and its intervals.
+// - `run`: the run folder, its checkpoints and its report.
+// - `job`: the device, memory and ranks. A lone process is the only rank, so there is one trainer.
+// - `monitor`: the watch for collapse.
+
 mod algorithm;
 mod error;
 mod eval;
