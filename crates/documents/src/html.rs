@@ -1,4 +1,7 @@
 //! HTML, as a stream of tags. No tree is built, so time and memory grow only with the text.
+//!
+//! Navigation, scripts and hidden elements are left out. No script or style sheet is applied, so
+//! text that only a style sheet hides is read like the rest.
 
 use encoding_rs::{Encoding, UTF_8};
 use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer, naive_next_state};

@@ -1,4 +1,6 @@
 //! Markdown. The HTML within it goes to that format's reader.
+//!
+//! Text, tables and code are kept. Markup and front matter are not.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 

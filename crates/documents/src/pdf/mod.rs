@@ -1,4 +1,7 @@
 //! PDF. A page is a program that draws glyphs, so lines, paragraphs and headings are found from where they fall.
+//!
+//! A PDF does not record its reading order. Columns are read as they were drawn, and a sentence
+//! that runs past a footnote to the next page is not joined. There is no OCR.
 
 mod glyphs;
 mod layout;

@@ -1,4 +1,7 @@
 //! Reading one retrieval artifact.
+//!
+//! A file gives the same passages alone as in a folder. The later passages of a document's section
+//! carry its heading as their title, so that the heading is searched with each.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! BM25 with Lucene's IDF. Its statistics are taken once, so no score depends on the coalition.
+//!
+//! There is no stemming or stop list. Near-copies count in the statistics, so they can shift other
+//! passages' ranks slightly.
 
 use std::collections::HashMap;
 use std::sync::Arc;

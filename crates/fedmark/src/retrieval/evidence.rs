@@ -1,4 +1,8 @@
 //! Finds the passages that hold each piece of evidence, by whole tokens.
+//!
+//! Quotes, ligatures, inline markup and wrapped lines do not matter. A piece may run over a cut
+//! between passages, and either of them then answers the query. A private corpus's passages are
+//! matched only one by one.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::Range;

@@ -2,6 +2,10 @@
 //!
 //! It is read once, row by row. `layout`, `spans` and `flat` turn rows into requests, and `intake` hands
 //! each to `support` if the logged answers are credited, and otherwise to `sample`.
+//!
+//! A coalition is served its own best results from one fixed ranking, so that ranking must not
+//! depend on who is present. With evidence, values are exact if the results reach down to each
+//! piece. Otherwise gold at rank r would have earned up to k / r of its query.
 
 mod candidates;
 mod flat;

@@ -1,4 +1,7 @@
 //! The requests of a log that are kept: all while few differ, and otherwise a random sample.
+//!
+//! Uses are still counted in the whole log. A publisher that the sample misses earns nothing, and
+//! its interval has no width.
 
 use std::collections::{BTreeMap, HashMap};
 

@@ -2,6 +2,9 @@
 //!
 //! An answer's claims are its content words that the query lacks, and their pairs as they follow one another.
 //! Each claim is shared among the passages that hold it, and most goes to those that hold most of its sentence.
+//!
+//! Every logged answer is credited, so there is no sampling error, and no breakdown by slice.
+//! Shared words are not truth: a passage cannot be told from its denial.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};

@@ -1,6 +1,8 @@
 //! Screening: copies are dropped, and passages that are unsafe to serve are withheld.
 //!
 //! Every check has false alarms, so one costs a seller no more than that passage.
+//!
+//! Passages are exact copies if they match after NFKC, lower-casing and collapsing white space.
 
 mod artifacts;
 mod conflicts;

@@ -1,4 +1,9 @@
 //! Requests to a paid API: each is made once, counted before it is sent, and held to the caps.
+//!
+//! Every try counts, a 429 too. A kill can thus make the count too high, by at most
+//! `answers.workers`, but never too low. Until the server gives its count, a request holds back a
+//! token for each byte of its prompt, and its longest reply. So `answers.tokens` is never passed,
+//! and may stop a run a little early.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

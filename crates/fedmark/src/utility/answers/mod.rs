@@ -2,6 +2,10 @@
 //! so each query is valued as a small game of its own.
 //!
 //! Every context is listed before any is paid for, which is what makes a forecast possible.
+//!
+//! Values sum to the mean grade with all sellers less that with none, for a system that looks no
+//! deeper than `answers.depth`. A query that gets no answer is left out for all sellers. The round
+//! stops if that happens to several queries and to more than one in twenty, or if none is left.
 
 mod api;
 mod graded;

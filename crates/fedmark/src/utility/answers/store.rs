@@ -1,4 +1,7 @@
 //! Every reply that was paid for, and every request that was sent, in one SQLite file.
+//!
+//! Its `application_id` is `FMAN`, and its `user_version` is its format. It holds replies, each
+//! with a checksum, and only the hashes of prompts.
 
 use std::path::Path;
 

@@ -1,4 +1,8 @@
 //! The reader, which runs at most once for each set of adapters, prompt and choices.
+//!
+//! With `logit_sum` or `route` that is once for each adapter, and with `merge` once for each
+//! coalition of them. A classifier gives the class with the choice's number, so its adapters must
+//! bring a head. Without one, the first choice wins.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -1,4 +1,7 @@
 //! Puts questions through the pipeline, with whatever part of the offers is present.
+//!
+//! Every stage works with no seller: it uses the contract's template, the base model and the first
+//! draft, and refuses nothing.
 
 use std::collections::HashMap;
 use std::ops::Range;
