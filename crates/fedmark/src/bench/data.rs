@@ -53,7 +53,7 @@ impl<T> Deck<T> {
 pub(super) fn data_file(data: &Path, set: &str, names: &[&str]) -> Result<PathBuf> {
     let spellings = names.iter().flat_map(|name| [name.to_string(), format!("{name}.gz")]);
     let mut places = spellings.flat_map(|name| [data.join(set).join(&name), data.join(name)]);
-    let message = "it is missing; docs/bench.md says where to get it";
+    let message = "it is missing; docs/reference/bench.md says where to get it";
     let missing = || Error::at(data.join(set).join(names[0]), None, message);
     places.find(|path| path.exists()).ok_or_else(missing)
 }

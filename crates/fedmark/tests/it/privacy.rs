@@ -299,7 +299,7 @@ fn a_release_has_fresh_noise_around_the_clipped_mean_unless_the_card_waives_it()
     assert_eq!(desk.json("verify l --market sample")["rounds"][0]["releases"], 3);
 }
 
-/// Prints the figures in docs/privacy.md.
+/// Prints the figures in docs/evidence/markets.md.
 #[test]
 #[ignore = "needs the FEVER data"]
 fn fever_sellers_who_keep_their_corpora_are_paid_nearly_as_in_the_open() {
