@@ -15,6 +15,44 @@
 //! println!("{:.3}", board.rows[0].measures["accuracy"].mean);
 //! # Ok::<(), fedmark::Error>(())
 //! ```
+//!
+//! # Methods
+//!
+//! Utility is priced at twenty times all costs, so that the budget decides who is bought. FedMark has no hidden
+//! probes, and no dispute is filed. It serves what its screening leaves; the others serve all that they buy.
+//!
+//! | Method | Scores a seller by |
+//! |---|---|
+//! | FedMark | The whole round. With no reserve, a seller may be paid less than its cost |
+//! | Equal, volume | 1, and its number of records |
+//! | Similarity | The BM25 scores of its texts that are among a pricing query's five best |
+//! | Leave-one-out, FL-Shapley, Shapley-UCB | Those estimators of the `shapley` crate |
+//! | VCG | Nothing: with up to ten sellers, it tries every coalition within the budget |
+//! | Greedy oracle | Nothing: with no cap, it keeps adding the best gain per cost on the pricing queries |
+//!
+//! A baseline buys by score or by score per cost, with or without zeros, whichever does best on the pricing
+//! queries. Those four calls, and the choice among templates, are free to it. Ties fall at random. A seller
+//! with a negative score is not bought.
+//!
+//! # Sellers
+//!
+//! In `fever` and `rag`, evidence sentences are dealt out by domain. Science is the rare domain, and has a
+//! tenth of the queries. A passage costs from 0.50 to 1.50, by seller. Sellers commit in random order, except
+//! that those who copy come last.
+//!
+//! | Share | Kind | Holds |
+//! |---|---|---|
+//! | 52% | Specialist | A run of pages that no other specialist has |
+//! | 20% | Generalist | As many sentences, drawn from everyone's |
+//! | 8% | Noisy | A specialist's stock, and twice as many sentences of random words |
+//! | 4% | Rare specialist | A part of the rare domain |
+//! | 4% | Privacy-sensitive | A specialist's stock, at ε = 4 |
+//! | 12% | Strategic | Each of the `attacks` in turn, which `tracks/attacks.rs` describes |
+//!
+//! In `lora` the adapters' logits are summed, and the sellers are generalists, specialists, a noisy one, an
+//! inflater, a poisoner and two duplicates. In `prompts` and `safety`, each type has a poisoned and a duplicate
+//! artifact. In `mixed`, questions are routed among the adapters, and pay is on a bound that takes the queries
+//! as a sample. `shape.rs` has each track's sizes.
 
 mod arena;
 mod baselines;

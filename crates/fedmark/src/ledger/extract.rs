@@ -1,4 +1,7 @@
 //! One seller's part of the ledger, with the proofs that it is there. Its page carries it whole.
+//!
+//! A page's text must be what its proof gives. For a page from another version, only the proof and the amount
+//! are checked. A replay checks a seller's value, and not how that is divided among its documents.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -1,4 +1,6 @@
 //! A seller's endpoint, which certifies its private corpora when the operator calls, and that call.
+//!
+//! An endpoint serves the round that was latest when it started, and answers only calls that the operator signed.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};

@@ -1,4 +1,7 @@
 //! Checks the lists of payments beside a ledger against it.
+//!
+//! Only `payments.csv`, `corrections-*.csv` and `settlement.json` are read, at the top and in each `round-*`
+//! folder. One that the ledger does not account for is a fault.
 
 use std::path::Path;
 
