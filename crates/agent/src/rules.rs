@@ -57,34 +57,33 @@ impl Rules {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Prompting {
-    /// How much is said around each observation.
+    /// The text around each observation.
     pub style: Style,
     /// The system message; none if empty.
     pub system: String,
     /// How a reply gives its actions.
     pub reply: Form,
-    /// Further variables for the chat template, such as `enable_thinking`.
+    /// Extra chat-template variables, such as `enable_thinking`.
     pub template: Map<String, Value>,
-    /// Whether a reply in tags has a `<think>` block before its answer. It has none where `template`
-    /// sets `enable_thinking = false`.
+    /// Whether a `tags` reply opens with `<think>`. `enable_thinking = false` in `template` also
+    /// turns this off.
     pub think: bool,
-    /// Whether the prompt says which claims in a thought the environment can check.
+    /// Tells the model which claims in its thought the environment can check.
     pub claims: bool,
-    /// Limits answers in tags to the environment's actions, where it lists them, in sampling and in
-    /// the loss.
+    /// Limits a `tags` answer to the environment's listed actions, in sampling and in the loss.
     pub constrained: bool,
     /// Which earlier turns the model sees.
     pub context: Context,
-    /// How many turns, the current one included, unless the context is `full`; -1 for no limit.
+    /// Turns shown, including the current one, unless `context` is `full`; -1 for all.
     #[serde(deserialize_with = "turns_or_all")]
     pub context_turns: usize,
-    /// Where a free reply or thought is cut.
+    /// The most tokens in a free-form reply or thought.
     pub reply_tokens: usize,
-    /// Strings that end a free reply or a thought. A reply in plain text ends before the string,
-    /// and one in tags or tool calls after it.
+    /// Strings that end a free-form reply or thought. A `text` reply omits the string; other forms
+    /// keep it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,
-    /// An episode whose prompt reaches this many tokens, or the model's own limit, ends there.
+    /// An episode ends when its prompt reaches this length or the model's limit.
     pub context_tokens: usize,
 }
 
@@ -150,7 +149,7 @@ pub enum Form {
     Tags,
     /// The reply is the action.
     Text,
-    /// The model's own tool calls. Their schemas go to its chat template.
+    /// The model's native tool calls.
     Tools,
 }
 
@@ -160,11 +159,11 @@ pub enum Form {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Style {
-    /// The rules, the actions, the budget, the last reward and the reply's format.
+    /// Rules, actions, action budget, last reward and reply format.
     Paper,
     /// The environment's instructions once, then its observations.
     Plain,
-    /// Observations alone, for a model that cannot read.
+    /// Observations only, for a model trained from scratch.
     Bare,
 }
 
@@ -174,10 +173,10 @@ pub enum Style {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Context {
-    /// All of them, as the very tokens that were sampled.
+    /// All turns, exactly as sampled.
     Full,
-    /// The last few, as chat messages.
+    /// Recent turns, as chat messages.
     LimitedMultiTurn,
-    /// The last few, folded into one user message.
+    /// Recent turns, in one user message.
     SingleTurn,
 }

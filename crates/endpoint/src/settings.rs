@@ -28,30 +28,29 @@ const RESERVED: [&str; 9] = [
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Endpoint {
-    /// The API's base, such as `http://localhost:8000/v1`.
+    /// The base URL, such as `http://localhost:8000/v1`.
     pub url: String,
-    /// The model's name on that server.
+    /// The model's name on the server.
     pub model: String,
-    /// The environment variable that holds the key, if the server needs one.
+    /// The environment variable that holds the API key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_env: Option<String>,
-    /// The header that carries the key. Unset, it is `api-key` for Azure, else `Authorization`.
+    /// The key's header. By default `api-key` for Azure, else `Authorization`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key_header: Option<String>,
     /// Seconds to wait for one reply.
     #[serde(default = "default_timeout")]
     pub timeout: f64,
-    /// Further tries after a failure that may pass: at most 20.
+    /// Retries after a temporary failure, at most 20.
     #[serde(default = "default_retries")]
     pub retries: u32,
-    /// Samples from the likeliest tokens that hold this much probability. Unset, it is the server's.
+    /// The top-p for sampling. By default, the server's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top_p: Option<f64>,
-    /// Samples from this many of the likeliest tokens, in vLLM and llama.cpp. Unset, it is the
-    /// server's.
+    /// The top-k for sampling (vLLM and llama.cpp). By default, the server's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub top_k: Option<u32>,
-    /// Further fields of every request, such as `{ reasoning_effort = "low" }`.
+    /// Extra request fields, such as `{ reasoning_effort = "low" }`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub extra_body: Option<Map<String, Value>>,
 }

@@ -48,17 +48,17 @@ pub trait Gateway: Sync {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The agent: a program and its arguments.
+    /// The agent's program and arguments.
     pub command: Vec<String>,
     /// Records to train on. Each episode gets one as its `row`.
     pub data: Option<PathBuf>,
     /// Records to validate on, in order. Without them, one problem in eight is held out.
     pub validation_data: Option<PathBuf>,
-    /// Copies of the command that may run at once, each with one episode: 1 to 1,024.
+    /// Copies of the agent that run at once, one episode each: 1 to 1,024.
     pub workers: usize,
-    /// Seconds for which the agent may neither call the policy nor answer. Its start counts too.
+    /// Seconds that the agent may go without calling the policy or answering, including start-up.
     pub timeout: f64,
-    /// [Options](agents.md#sampling-options) that are dropped from the agent's requests, such as `top_p`.
+    /// Request options to ignore, such as `top_p`.
     pub ignore: Vec<String>,
 }
 

@@ -21,7 +21,7 @@ pub struct BanditSettings {
     pub risky: String,
     /// What the safe arm pays.
     pub safe_reward: f64,
-    /// What the risky arm pays when it does.
+    /// What the risky arm pays on a win.
     pub risky_reward: f64,
     /// The probability that the risky arm pays.
     pub risky_chance: f64,

@@ -17,7 +17,7 @@ use crate::{Env, Error, Instance, Problems, Seed, Step, Task};
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CubeSettings {
-    /// Random moves that scramble it: 1 to 100. Some may undo others.
+    /// Random scrambling moves: 1 to 100. Some may undo others.
     pub scramble: usize,
 }
 

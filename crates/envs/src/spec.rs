@@ -45,7 +45,8 @@ pub enum Spec {
     Questions(questions::Settings),
     /// Play on an OpenEnv server.
     Openenv(openenv::Settings),
-    /// Train [your own agent](agents.md), which calls the policy through an OpenAI-compatible gateway.
+    /// Train [your own agent](gateway.md), which calls the policy through an OpenAI-compatible
+    /// gateway.
     Agent(agent::Settings),
 }
 

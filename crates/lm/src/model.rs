@@ -19,14 +19,13 @@ use crate::{Error, Shape, Source, scratch};
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Precision {
-    /// bf16 where that is faster: on a GPU that has it, and on a CPU with AVX-512 BF16 for a model
-    /// at least 512 wide. Otherwise f32.
+    /// bf16 on a GPU that supports it, or on a CPU with AVX-512 BF16 if the model is at least 512
+    /// wide; otherwise f32.
     #[default]
     Auto,
     /// Single precision.
     F32,
-    /// Brain floats. On a CPU, only the factors of matrix products: faster with AVX-512 BF16, and
-    /// slower without.
+    /// bfloat16. A CPU uses it only in matrix products, and is slower without AVX-512 BF16.
     Bf16,
 }
 

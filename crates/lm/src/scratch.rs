@@ -21,15 +21,15 @@ const TEMPLATE: &str = "{% for message in messages %}{{ message.content }}\
 pub struct Scratch {
     /// Decoder layers.
     pub layers: usize,
-    /// The residual stream's width.
+    /// The hidden size.
     pub width: usize,
     /// Attention heads. `width / heads` must be a multiple of 8.
     pub heads: usize,
     /// The MLP's inner width.
     pub mlp: usize,
-    /// The rope base. A small one lets a few short heads tell nearby cells of a grid apart.
+    /// The RoPE base. A small base helps small heads tell nearby grid cells apart.
     pub rope_base: f64,
-    /// Up to 10,000 ASCII strings that get a token each, such as the phrases of a thought.
+    /// Up to 10,000 ASCII strings that each become one token.
     pub words: Vec<String>,
 }
 

@@ -24,14 +24,13 @@ const TOLERANCE: f64 = 1e-5;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct CountdownSettings {
-    /// A generated puzzle has from three to this many numbers (2 to 6), each up to 100, and can be
-    /// solved.
+    /// The most numbers in a generated puzzle: 2 to 6. Puzzles are solvable, and use at least three
+    /// numbers if allowed, each up to 100.
     pub numbers: usize,
-    /// Only puzzles that adding and subtracting can solve, as in RAGEN. A run says how many of a
-    /// file's puzzles this leaves out.
+    /// Uses only puzzles that addition and subtraction can solve, as RAGEN does.
     pub signs_only: bool,
-    /// Records with `nums` (2 to 6 numbers) and `target`, each up to a million, to play instead of
-    /// generated puzzles. A puzzle with no solution is played.
+    /// Puzzles to play, solvable or not: records with `nums` (2 to 6 numbers) and `target`, each up
+    /// to a million.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<PathBuf>,
     /// Records to validate on. Without them, one puzzle in eight is held out.

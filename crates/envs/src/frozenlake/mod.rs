@@ -29,8 +29,7 @@ pub struct FrozenLakeSettings {
     pub size: usize,
     /// The probability that a cell is ice, not a hole.
     pub ice: f64,
-    /// The probability that a move goes as intended. Otherwise it goes to either side. 1 is firm
-    /// ice.
+    /// The probability that a move goes as intended, rather than sideways.
     pub grip: f64,
     /// Six characters: ice, hole, goal, player, player in a hole, player on the goal.
     pub symbols: String,

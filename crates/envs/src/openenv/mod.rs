@@ -44,33 +44,33 @@ const FIRST_TRAINING_SEED: u64 = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The server's root, by `http`, `https`, `ws` or `wss`, such as `http://127.0.0.1:8000`.
+    /// The server's `http`, `https`, `ws` or `wss` URL.
     pub url: String,
     /// Episodes open at once: 1 to 1,024. The server must allow as many sessions.
     pub connections: usize,
     /// Seconds to wait for one answer.
     pub timeout: f64,
-    /// Records to train on. An episode's row gives `reset` its arguments. A table's header must be
-    /// its first row, and its cells are text.
+    /// Records to train on, each giving the arguments of one `reset`. A table needs its header in
+    /// the first row, and its cells are sent as text.
     pub data: Option<PathBuf>,
     /// Records to validate on. Without them, one row in eight is held out.
     pub validation_data: Option<PathBuf>,
-    /// Further arguments of every `reset`. A row overrides them.
+    /// Extra arguments of every `reset`. A row overrides them.
     pub reset: Row,
-    /// Further arguments of `reset` in validation.
+    /// Extra arguments of `reset` in validation.
     pub validation_reset: Row,
-    /// Keys of those two that act only after the first observation. Any other key that changes
-    /// nothing in it, or in the server's state, is refused as misspelt.
+    /// Reset arguments to accept unchecked. Others are refused as misspelt unless they change the
+    /// first observation or the server's state.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unchecked_keys: Vec<String>,
-    /// What is said before the first observation, unless `prompt.style` is `bare`.
+    /// Text shown before the first observation, unless `prompt.style` is `bare`.
     pub instructions: String,
-    /// The fields of an observation that the model reads. By default, all but `metadata` and those
-    /// named below.
+    /// The observation fields that the model reads. By default, all but `metadata` and the success
+    /// and metric fields.
     pub text_fields: Vec<String>,
-    /// The field whose flag, or number from 1 up, marks a finished episode as a success.
+    /// The field that marks a finished episode as a success, by being true or at least 1.
     pub success_field: Option<String>,
-    /// Without that field, the least last reward that is a success.
+    /// Without `success_field`, the lowest final reward that counts as success.
     pub success_reward: f64,
     /// Fields whose last values are recorded as metrics.
     pub metric_fields: Vec<String>,
@@ -79,7 +79,7 @@ pub struct Settings {
     pub action_field: String,
     /// The action names, for `prompt.constrained` and random play.
     pub actions: Vec<String>,
-    /// Whether to ask the server for its tools, and to send each action as a `call_tool`.
+    /// Asks the server for its tools, and sends each action as a `call_tool`.
     pub tools: bool,
 }
 

@@ -10,9 +10,9 @@ use super::maths;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Match {
-    /// Equal but for letter case and white space, as in RAGEN.
+    /// Equal apart from case and white space.
     Exact,
-    /// The final answers have the same value, however they are spelt.
+    /// Mathematically equal final answers.
     Math,
 }
 

@@ -38,28 +38,26 @@ pub struct Settings {
     pub data: Option<PathBuf>,
     /// Records to validate on, in order. Without them, one prompt in eight is held out.
     pub validation_data: Option<PathBuf>,
-    /// Where a row has its prompt, if not in `prompt`, `question`, `query` or `problem`. It is
-    /// text, or a list of messages that ends with the user's. A system message there replaces the
-    /// run's.
+    /// The prompt's field, by default `prompt`, `question`, `query` or `problem`. It holds text, or
+    /// messages that end with the user's. A system message there replaces `prompt.system`.
     pub prompt_field: Option<String>,
-    /// Where it has its answer, or a list of which any will do, if not in
-    /// `reward_model.ground_truth`, `answer`, `response` or `solution`.
+    /// The field of the right answer or answers, by default `reward_model.ground_truth`, `answer`,
+    /// `response` or `solution`.
     pub answer_field: Option<String>,
-    /// What is said before the prompt, unless `prompt.style` is `bare`.
+    /// Text shown before the prompt, unless `prompt.style` is `bare`.
     pub instructions: Option<String>,
-    /// The possible answers, for `prompt.constrained` and random play, which otherwise gives
-    /// another row's answer.
+    /// The possible answers, for `prompt.constrained` and random play. Without them, random play
+    /// gives another row's answer.
     pub actions: Vec<String>,
-    /// Answers allowed until one succeeds: 1 to 1,000. A match pays 1, halved for each miss before
-    /// it.
+    /// Tries per question: 1 to 1,000. A match earns 1, halved for each earlier miss.
     pub attempts: usize,
-    /// The built-in match: by default `math` for `math`, and `exact` for `questions`.
+    /// How answers are compared. By default `exact`, or `math` for that kind.
     #[serde(rename = "match")]
     pub matching: Option<Match>,
-    /// A program and its arguments, to score answers in place of a match.
+    /// A program and its arguments that score answers instead of `match`.
     pub command: Vec<String>,
-    /// In place of those two, [several rewards](own-tasks.md#several-rewards): a table
-    /// `rewards.NAME` for each, with a `match` or a `command`, and a `weight` that is 1 by default.
+    /// [Several rewards](own-tasks.md) to sum: `rewards.NAME` tables, each with a `match` or
+    /// `command`, and a `weight` (by default 1).
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rewards: BTreeMap<String, Reward>,
     /// Copies of the command that may run at once: 1 to 256.

@@ -16,12 +16,12 @@ use crate::error::check_range;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Reward {
-    /// Multiplies it in the sum. At 0 it is only logged.
+    /// The reward's weight in the sum. At 0 the reward is only logged.
     pub weight: f64,
     /// A built-in match.
     #[serde(rename = "match")]
     pub matching: Option<Match>,
-    /// Or a program and its arguments.
+    /// A program and its arguments that score answers instead of `match`.
     pub command: Vec<String>,
 }
 

@@ -30,14 +30,14 @@ pub struct SearchSettings {
     pub validation_data: Option<PathBuf>,
     /// Records to search, each with a `text` or `contents`, and optionally a `title`.
     pub corpus: Option<PathBuf>,
-    /// Where a row has its question, if not where `questions` looks for a prompt.
+    /// The question's field. The defaults are those of `questions`.
     pub prompt_field: Option<String>,
-    /// Where it has its answer or a list of them, if not in `ground_truth`, `golden_answers` or where
-    /// `questions` looks.
+    /// The field of the answer or answers, by default `ground_truth`, `golden_answers` or as in
+    /// `questions`.
     pub answer_field: Option<String>,
     /// Passages that a search shows: 1 to 100.
     pub results: usize,
-    /// Characters that they share equally.
+    /// Characters that a search shows, split equally among its passages.
     pub characters: usize,
 }
 

@@ -40,15 +40,15 @@ pub struct SokobanSettings {
     pub size: usize,
     /// Boxes in a generated room: 1 to 8.
     pub boxes: usize,
-    /// The generator plays at most this many moves backwards, less two: 3 to 10,000.
+    /// The level generator plays up to `search_depth − 2` moves backwards from a solved room: 3 to
+    /// 10,000.
     pub search_depth: usize,
-    /// Seven characters: wall, floor, target, box, box on target, player, player on target. The
-    /// prompt's legend follows them.
+    /// Seven characters: wall, floor, target, box, box on target, player, player on target.
     pub symbols: String,
     /// Lists the (row, column) of the player, the boxes and the targets, before the grid.
     pub coordinates: bool,
-    /// Generated validation levels never repeat. That makes them harder than RAGEN's, among which
-    /// the easy ones recur.
+    /// Never repeats a generated validation level. This is harder than RAGEN's set, where easy
+    /// levels recur.
     pub distinct_validation: bool,
     /// An XSB or Boxoban file to play instead of generated levels.
     #[serde(skip_serializing_if = "Option::is_none")]

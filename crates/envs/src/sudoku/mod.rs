@@ -33,7 +33,7 @@ const FORMS: &str = "Your thoughts are checked against the solution. Say what be
 pub struct SudokuSettings {
     /// The side of the grid: 4, 6 or 9.
     pub size: usize,
-    /// The cells to fill, each of which takes an action: at most 11, 24 or 54, by size.
+    /// Empty cells, one action each: at most 11, 24 or 54 for sizes 4, 6 and 9.
     pub blanks: usize,
 }
 

@@ -42,7 +42,7 @@ pub struct WebShopSettings {
     /// The products' attributes and instructions, as in WebShop's `items_ins_v2_1000.json`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub goals: Option<PathBuf>,
-    /// What validation does not share with training.
+    /// What is held out for validation.
     pub hold_out: HoldOut,
     /// Pays 1 for a perfect purchase and nothing for any other, as RAGEN-2 does.
     pub all_or_nothing: bool,

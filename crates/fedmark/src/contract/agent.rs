@@ -18,15 +18,15 @@ pub(crate) struct Agent {
     /// A table with `kind` and [that environment's keys](settings.md), by default Sokoban.
     #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
     pub(crate) env: Spec,
-    /// Held-out instances that set the prices, at most 100,000. As many more are the test.
+    /// Held-out problems that set the prices, at most 100,000. As many again form the test set.
     pub(crate) episodes: usize,
-    /// Of sampling.
+    /// The sampling temperature.
     pub(crate) temperature: f64,
-    /// Replies in an episode.
+    /// The most replies per episode.
     turns: usize,
-    /// Actions taken from one reply.
+    /// The most actions per reply.
     actions_per_turn: usize,
-    /// Actions executed in an episode.
+    /// The most actions per episode.
     actions_per_episode: usize,
     /// What the model is shown, and how it replies.
     prompt: Prompting,

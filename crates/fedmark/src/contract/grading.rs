@@ -22,39 +22,39 @@ const TEMPLATE: &str = "Answer briefly, using the passages.\n\n{context}\nQuesti
 pub(crate) struct Grading {
     /// The OpenAI-compatible server that answers. It is required.
     pub(crate) reader: Option<Endpoint>,
-    /// Text with `{context}` and `{query}`.
+    /// The prompt, with `{context}` and `{query}`.
     #[cfg_attr(test, schemars(with = "String"))]
     #[default(TEMPLATE.to_owned().try_into().expect("it has a query"))]
     pub(crate) template: Template,
-    /// The cap on each reply, the judge's too, thought included. Without one, a reply that is cut
-    /// off at 128 tokens is asked for again with more, up to 8,192. The temperature is 0.
+    /// The most tokens in a reader's or judge's reply, including thinking. By default 128, raised
+    /// up to 8,192 when a reply is cut off. The temperature is 0.
     pub(crate) max_tokens: Option<usize>,
-    /// By default `"f1"`, unless `judge` or `command` is given.
+    /// How answers are graded. By default `"f1"`, unless `judge` or `command` is set.
     pub(crate) grade: Option<Metric>,
     /// The server that grades, by default the reader.
     pub(crate) judge: Option<Endpoint>,
-    /// A sentence on what earns 10 and 0, in place of ours.
+    /// A sentence that tells the judge what earns 10 and what earns 0.
     pub(crate) rubric: Option<String>,
-    /// A shell command that grades, run in the market's folder.
+    /// A shell command that grades answers, run in the market's folder.
     pub(crate) command: Option<String>,
-    /// How many of a query's candidates can reach the reader, at most 100. A query with fewer
-    /// counts as shallow.
+    /// How many of a query's top results the reader may be shown, at most 100. A query with fewer
+    /// results is reported as `shallow`.
     #[default(10)]
     pub(crate) depth: usize,
-    /// The cap on coalitions, for each query.
+    /// The most coalitions evaluated per query.
     #[default(64)]
     pub(crate) coalitions: usize,
-    /// The cap on one round's requests, over all its runs.
+    /// The most requests in a round, over all its runs.
     #[default(10_000)]
     pub(crate) requests: u32,
-    /// And on its tokens.
+    /// The most tokens in a round, over all its runs.
     pub(crate) tokens: Option<u64>,
-    /// The cap on the rate of requests.
+    /// The most requests per minute.
     pub(crate) per_minute: Option<u32>,
-    /// How many are under way at once.
+    /// Concurrent requests.
     #[default(4)]
     pub(crate) workers: usize,
-    /// Where replies are kept. By default `answers.sqlite`.
+    /// The file that caches replies. By default `answers.sqlite`.
     pub(crate) store: Option<PathBuf>,
 }
 

@@ -128,9 +128,9 @@ impl Contract {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Valuing {
-    /// Who plays. With `[answers]`, the default is `"clients"`.
+    /// The players of the Shapley game. With `[answers]`, the default is `"clients"`.
     pub(crate) players: Players,
-    /// What the payment's σ measures.
+    /// What σ measures in the payment rule.
     pub(crate) uncertainty: Uncertainty,
 }
 
@@ -139,10 +139,11 @@ pub(crate) struct Valuing {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Players {
-    /// A client's value is the sum over its passages, which no split into several clients changes.
+    /// A seller's value is the sum over its passages, so splitting a corpus among several names
+    /// does not change the total.
     #[default]
     Passages,
-    /// As in the FedMark-FM paper.
+    /// Whole sellers, as in the FedMark-FM paper.
     Clients,
 }
 
@@ -151,10 +152,10 @@ pub(crate) enum Players {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Uncertainty {
-    /// The error of the value on the contract's queries, which is 0 for the closed form.
+    /// The error from sampling coalitions, which is 0 for exact values.
     #[default]
     Estimate,
-    /// The error of taking those queries as a sample of the ones to come.
+    /// Also the error from treating the queries as a sample of future ones.
     Queries,
 }
 

@@ -18,51 +18,51 @@ const MAX_SHOTS: usize = 32;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Recipe {
-    /// What ranks the passages.
+    /// How passages are ranked.
     #[default(RetrieverKind::Bm25)]
     pub(crate) retriever: RetrieverKind,
-    /// A reader is shown only passages from among this many best of the whole market, at most
-    /// 100,000. A low one bounds the distinct contexts.
+    /// The reader sees only passages that rank this high in the whole market (at most 100,000). A
+    /// lower depth means fewer distinct contexts.
     #[default(1000)]
     pub(crate) depth: usize,
-    /// A BERT or DistilBERT, mean-pooled. It gives the features of demonstrations, updates, the
-    /// reward model and the guard. Without one, they are a text's hashed words.
+    /// A BERT or DistilBERT, mean-pooled, that embeds text for demonstrations, updates, the reward
+    /// model and the guard. By default, hashed words are used.
     pub(crate) embedder: Option<String>,
-    /// The model that answers, and that adapters change: a Hugging Face name or a folder, of T5,
-    /// BERT, DistilBERT or a decoder that `ragen` loads. Without one, a query is answered when its
-    /// evidence is retrieved.
+    /// The model that answers queries, and to which adapters apply: a Hugging Face name or folder
+    /// of T5, BERT, DistilBERT or a decoder that `ragen` loads. Without one, a query counts as
+    /// answered when its evidence is retrieved.
     pub(crate) reader: Option<String>,
-    /// An OpenAI-compatible server in the reader's place. It takes no adapters or updates.
+    /// An OpenAI-compatible server to use as the reader. It takes no adapters or updates.
     pub(crate) endpoint: Option<Endpoint>,
-    /// The cap on each of that server's replies, thought included. Without one, a reply that is cut
-    /// off at 128 tokens is asked for again with more, up to 8,192.
+    /// The most tokens in a reply from `endpoint`, including thinking. By default 128, raised up to
+    /// 8,192 when a reply is cut off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_tokens: Option<NonZeroUsize>,
-    /// The answers to a question that lists none of its own.
+    /// The possible answers to a query that lists none.
     pub(crate) choices: Vec<String>,
-    /// The contract's own prompt.
+    /// The prompt template, unless a seller's is better.
     #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) template: Template,
     /// How many demonstrations a prompt shows, at most 32.
     #[default(2)]
     pub(crate) shots: usize,
-    /// How a coalition's adapters act together. By default `"logit_sum"`, and for an agent
-    /// `"merge"`.
+    /// How a coalition's adapters are combined. By default `"logit_sum"`, or `"merge"` for an
+    /// agent.
     pub(crate) combine: Option<Combine>,
-    /// For [private updates](privacy.md#updates).
+    /// Settings for [private updates](privacy.md).
     pub(crate) updates: Option<Updates>,
-    /// A file of safe and unsafe prompts, hidden from sellers, on which the guard is scored.
+    /// A file of safe and unsafe prompts, hidden from sellers, that scores the guard.
     pub(crate) safety_probes: Option<String>,
-    /// The reader [plays an environment](pipeline.md#agents), in place of answering questions. Give
-    /// the budget and the prompt that the sellers trained with.
+    /// Makes the reader play an environment instead of answering queries. Use the limits and prompt
+    /// that the sellers trained with.
     pub(crate) agent: Option<Agent>,
-    /// The weight of each [term](pipeline.md#value).
+    /// The weights of the utility's terms.
     pub(crate) utility: UtilityWeights,
-    /// Whether credit follows the order of the stages.
+    /// Values each stage with earlier stages present and later ones absent.
     #[default(true)]
     pub(crate) ordered: bool,
-    /// The cap on coalitions evaluated: by default 26 a player, and the checks. `--dry-run` gives
-    /// the count, and a time that errs high.
+    /// The most coalitions evaluated: by default 26 per player, plus checks. `--dry-run` shows the
+    /// count and a generous estimate of the time.
     pub(crate) calls: Option<usize>,
 }
 
@@ -71,9 +71,9 @@ pub(crate) struct Recipe {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RetrieverKind {
     Bm25,
-    /// By the cosine of the embedder's vectors.
+    /// Cosine similarity of embeddings.
     Dense,
-    /// By the reciprocal ranks of the other two.
+    /// Reciprocal rank fusion of both.
     Hybrid,
 }
 
@@ -82,11 +82,11 @@ pub(crate) enum RetrieverKind {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Combine {
-    /// Each adds what it changes in the base model's logits.
+    /// Sums their changes to the base model's logits.
     LogitSum,
-    /// The mean of their changes to the weights.
+    /// Averages their changes to the weights.
     Merge,
-    /// Each question goes to the adapter that is surest of its answer.
+    /// Uses the most confident adapter for each query.
     Route,
 }
 
@@ -95,19 +95,20 @@ pub(crate) enum Combine {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Updates {
-    /// The public key of whoever alone removes the masks, as `fedmark keygen` prints it.
+    /// The public key of the helper, the third party that removes masks.
     #[cfg_attr(test, schemars(with = "String"))]
     pub(crate) helper: PublicKey,
-    /// How to ask the helper, such as `ssh helper fedmark unmask --key helper.key --least 3`.
+    /// The command that runs the helper, such as `ssh helper fedmark unmask --key helper.key`.
     pub(crate) command: Option<String>,
-    /// In its place, the file of the helper's secret key. The operator could then unmask any
+    /// The helper's secret key file, instead of `command`. This lets the operator unmask any
     /// update.
     pub(crate) key: Option<String>,
-    /// A coalition with fewer updates gets no head. The helper enforces its own `--least`.
+    /// The fewest updates that a coalition needs for them to apply. The helper enforces its own
+    /// `--least`.
     #[serde(default = "default_least")]
     pub(crate) least: usize,
-    /// Multiplies the mean update, which is clipped again since nobody can check a seller's
-    /// clipping.
+    /// The step size. It multiplies the mean update, which is clipped again in case a seller did
+    /// not clip.
     #[serde(default = "default_rate")]
     pub(crate) rate: f64,
 }
@@ -125,19 +126,19 @@ fn default_rate() -> f64 {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct UtilityWeights {
-    /// For right answers.
+    /// Rewards right answers.
     #[default(1.0)]
     pub(crate) quality: f64,
-    /// For the guard. It counts only where there are safety probes.
+    /// Rewards the guard's accuracy on `safety_probes`.
     #[default(1.0)]
     pub(crate) safety: f64,
-    /// For answers that are right in every wording.
+    /// Rewards answers that are right in every paraphrase.
     pub(crate) robustness: f64,
-    /// Against tokens read.
+    /// Penalises tokens read.
     pub(crate) latency: f64,
-    /// Against the sellers' ε.
+    /// Penalises the sellers' ε.
     pub(crate) privacy: f64,
-    /// Against their costs.
+    /// Penalises the sellers' costs.
     pub(crate) cost: f64,
 }
 

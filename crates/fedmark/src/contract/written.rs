@@ -14,28 +14,29 @@ use crate::types::Currency;
 pub(crate) struct WrittenPayment {
     /// How the budget is spent.
     mode: Mode,
-    /// `price`, as money. By default the budget over the sum of the sellers' positive values,
-    /// with what sellers of negative value take from that sum added back.
+    /// The rule's `price`: money per unit of utility. By default, the budget divided by the sum of
+    /// the positive values, after adding back what sellers of negative value take from that sum.
     utility_price: Option<Decimal>,
-    /// `unit`, as money. By default each seller's own worth.
+    /// The rule's `unit`: money per unit of privacy, risk or scarcity. By default, each seller's
+    /// own worth.
     term_price: Option<Decimal>,
-    /// λ. By default the paper's 0.75, and 0 for royalties.
+    /// The weight λ of a value's error. By default 0.75.
     uncertainty_weight: Option<Decimal>,
-    /// β. By default the paper's 0.28, and 0 for royalties.
+    /// The weight β of the declared cost. By default 0.28.
     cost_weight: Option<Decimal>,
-    /// γ. By default the paper's 0.2, and 0 for royalties.
+    /// The weight γ of the privacy penalty. By default 0.2.
     privacy_weight: Option<Decimal>,
-    /// η. By default the paper's 0.75, and 0 for royalties.
+    /// The weight η of the risk penalty. By default 0.75.
     risk_weight: Option<Decimal>,
-    /// ρ. By default the paper's 0.25, and 0 for royalties.
+    /// The weight ρ of the scarcity bonus. By default 0.25.
     scarcity_weight: Option<Decimal>,
-    /// The ε at which the privacy term is full. By default 8.
+    /// The ε that incurs the full privacy penalty. By default 8.
     privacy_scale: Option<Decimal>,
-    /// The least that a seller's cost is taken to be. By default 0.
+    /// A lower declared cost is raised to this amount. By default 0.
     cost_floor: Option<Decimal>,
-    /// The most that a ring is paid, as a share of the budget. By default 0.1.
+    /// The largest share of the budget for a group in `risk.rings`. By default 0.1.
     ring_cap: Option<Decimal>,
-    /// Leaves a seller out rather than pay it less than its cost. By default it does.
+    /// Drops a seller rather than paying less than its cost. On by default.
     reserve: Option<bool>,
 }
 
@@ -93,24 +94,24 @@ impl WrittenPayment {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WrittenRisk {
-    /// The similarity from which a passage is a near-copy, from 0.5 to 1. By default 0.65.
+    /// The similarity at which a passage is a near-copy: 0.5 to 1, by default 0.65.
     similarity: Option<Decimal>,
-    /// The share of a seller's passages that may repeat one other seller's with no flag. By default
-    /// 0.5.
+    /// The share of a seller's passages that may repeat another seller's before it is flagged. By
+    /// default 0.5.
     overlap: Option<Decimal>,
-    /// Whether passages that give the model orders, or look planted, are withheld. By default they are.
+    /// Withholds prompt injections and passages that look planted. On by default.
     instructions: Option<bool>,
-    /// Whether multilingual MiniLM also [looks for orders](screening.md#orders-to-the-model).
+    /// Also looks for prompt injections with multilingual MiniLM.
     model: bool,
-    /// Whether one of two passages that conflict is withheld. By default it is.
+    /// Withholds one of two passages that conflict. On by default.
     contradictions: Option<bool>,
-    /// Lists of clients that the operator knows to act together.
+    /// Lists of sellers known to collude.
     rings: Vec<Vec<String>>,
-    /// Clients that are never flagged, and of whose passages none is withheld.
+    /// Sellers that are never flagged and have no passage withheld.
     cleared: Vec<String>,
-    /// Clients that own what they hold, whoever else has it.
+    /// Sellers that own their passages, even if others offer them too.
     originals: Vec<String>,
-    /// Clients that carry others' text, or have theirs carried, by agreement.
+    /// Sellers that share text with others by agreement.
     syndicated: Vec<String>,
 }
 

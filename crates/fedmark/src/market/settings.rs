@@ -44,11 +44,11 @@ const EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct WrittenPeriod {
-    /// Its first day, such as `2026-10-01`.
+    /// The first day, such as `2026-10-01`.
     from: Option<String>,
-    /// Its last day, which is included.
+    /// The last day, inclusive.
     to: Option<String>,
-    /// Where its days begin and end, such as `"Europe/Oslo"`. By default UTC.
+    /// The time zone, such as `"Europe/Oslo"`. By default UTC.
     zone: Option<String>,
 }
 
@@ -80,15 +80,16 @@ impl WrittenPeriod {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Rules {
-    /// Who pays, as statements name it: a legal name, and any address or tax number.
+    /// The payer as shown on statements: a legal name, and any address or tax number.
     pub(crate) payer: Option<String>,
     /// Where a seller sends a dispute, such as an e-mail address.
     pub(crate) contact: Option<String>,
-    /// The auditor's `.pub` file, which `open` requires.
+    /// The auditor's `.pub` file, which `fedmark open` requires.
     pub(crate) auditor: Option<PathBuf>,
-    /// An artifact with none of these is rejected. By default any will do.
+    /// The licences that an artifact may have. By default, any.
     pub(crate) licences: Vec<String>,
-    /// How long submissions are taken; `close` is refused before then. By default, until `close`.
+    /// How long submissions stay open; `fedmark close` is refused until then. By default, until
+    /// `close`.
     pub(crate) submission_seconds: Option<u32>,
     /// How long after settlement a seller may dispute.
     #[default(14 * 24 * 3600)]
@@ -99,30 +100,32 @@ pub(crate) struct Rules {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct TaskSettings {
-    /// The queries that set the prices. An [agent's market](pipeline.md#agents) has none.
+    /// The queries on which sellers are valued. Omit it with `[pipeline.agent]`.
     pub(crate) queries: Option<PathBuf>,
-    /// Queries that are only reported.
+    /// Queries that are scored for the report but do not affect payment.
     pub(crate) test: Option<PathBuf>,
-    /// Queries hidden from sellers, which only raise flags.
+    /// Queries hidden from sellers, used only to flag them.
     pub(crate) probes: Option<PathBuf>,
     /// How many passages are retrieved, from 1 to 100.
     #[default(5)]
     pub(crate) top_k: usize,
-    /// The most characters in a passage that is cut from a [document](documents.md), from 100 to 100,000: by default
-    /// 1,000. With 0, each document, and each text file of a folder, is one passage.
+    /// The most characters per passage when documents are split: 100 to 100,000, by default 1,000.
+    /// 0 keeps each document, or text file of a folder, whole.
     passage_size: Option<usize>,
-    /// What [ranks](market.md#value) the passages.
+    /// How passages are ranked.
     #[default(RetrieverKind::Bm25)]
     retriever: RetrieverKind,
-    /// Its sentence-transformers model, as a Hugging Face name or a folder. By default all-MiniLM-L6-v2.
+    /// The sentence-transformers model for `dense` and `hybrid`: a Hugging Face name or folder, by
+    /// default all-MiniLM-L6-v2.
     embedder: Option<String>,
-    /// A [log](logs.md) of what your own search system found.
+    /// A [log](logs.md) of what your own search system retrieved.
     pub(crate) candidates: Option<PathBuf>,
-    /// [Your whole pipeline](own-stack.md#your-whole-pipeline), as a shell command.
+    /// A shell command that [scores coalitions](market.md) with your own pipeline.
     command: Option<String>,
-    /// The cap on coalitions that it, or your own utility, is asked for: by default 26 a player, or 20 under royalties, and two more.
+    /// The most coalitions that `command` or your own utility scores: by default 26 per player (20
+    /// for royalties), plus 2.
     pub(super) calls: Option<usize>,
-    /// Seconds that this command, or `answers.command`, has for one answer: by default 3,600.
+    /// Seconds that `command` or `answers.command` has for one answer, by default 3,600.
     timeout: Option<NonZeroU32>,
 }
 
@@ -165,48 +168,45 @@ pub(crate) enum Listings {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct Written<A> {
-    /// The most that is paid, as money such as `"1000.00"`.
+    /// The most that a round pays, such as `"1000.00"`.
     #[cfg_attr(test, schemars(with = "String"))]
     budget: Decimal,
-    /// Sets the minor unit: two decimals, or none or three where ISO 4217 says so. By default
-    /// `"EUR"`.
+    /// The ISO 4217 code, which sets the number of decimals. By default `"EUR"`.
     currency: Option<String>,
-    /// Goes into the round's seed, which picks the hash functions that find near-copies.
+    /// Part of the round's random seed, which picks the hash functions that find near-copies.
     #[serde(default)]
     seed: u64,
-    /// A record file that [lists the artifacts](market.md#artifacts-and-queries), or
-    /// `[[artifacts]]` tables.
+    /// A file of records that [lists what sellers offer](market.md), or `[[artifacts]]` tables.
     artifacts: Option<A>,
-    /// Every artifact must lie inside it. By default the market file's folder or, if the list of
-    /// artifacts lies elsewhere, the list's.
+    /// The folder that must contain every artifact. By default the market file's folder, or the
+    /// artifact list's if that lies elsewhere.
     root: Option<PathBuf>,
-    /// What is asked.
+    /// The queries, and how passages are retrieved for them.
     #[serde(default)]
     task: TaskSettings,
     /// How [the log](logs.md) in `task.candidates` is read.
     #[serde(default)]
     log: LogSettings,
-    /// The days that are paid for. Statements show them, and a log's other days are left out.
+    /// The days that are paid for. Log entries from other days are left out.
     #[serde(default)]
     period: WrittenPeriod,
     /// A [whole pipeline](pipeline.md), for artifacts of any type.
     pipeline: Option<Recipe>,
-    /// [Grades a served model's answers](own-stack.md#your-grading).
+    /// Values sellers by [grading a served model's answers](market.md).
     answers: Option<Grading>,
-    /// The [game](market.md#value) whose values are paid.
+    /// How Shapley values are computed.
     #[serde(default)]
     value: Valuing,
-    /// The [payment rule](payment.md#the-rule).
+    /// The [payment rule](payment.md). The default weights are the paper's, or 0 for royalties.
     #[serde(default)]
     payment: WrittenPayment,
-    /// What is [withheld or flagged](screening.md).
+    /// [Screening](market.md): which passages are withheld and which sellers are flagged.
     #[serde(default)]
     risk: WrittenRisk,
-    /// Who pays, and the rules of [rounds among strangers](rounds.md).
+    /// The payer, and the rules of [served rounds](../how-to/rounds.md).
     #[serde(default)]
     round: Rules,
-    /// [Private corpora](privacy.md). `run` has no second party, and takes only `release` from
-    /// here.
+    /// [Private corpora](privacy.md). `fedmark run` uses only `[privacy.release]`.
     #[serde(default)]
     privacy: WrittenPrivacy,
 }
@@ -347,6 +347,9 @@ mod tests {
 
     #[test]
     fn the_manual_has_every_setting() {
-        assert_manual_has("market-settings.md", &tables("", &schema::<super::Written<String>>()));
+        assert_manual_has(
+            "reference/market-settings.md",
+            &tables("", &schema::<super::Written<String>>()),
+        );
     }
 }

@@ -8,10 +8,10 @@ use super::{Award, Policy, Terms, Weights, first, royalty, select};
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Mode {
-    /// The offers that add most are bought, and only they are served.
+    /// Buys and serves only the sellers that add most.
     #[default]
     Purchase,
-    /// Everyone is licensed and served, and the whole budget is shared out.
+    /// Serves all sellers, and shares the whole budget among them.
     Royalty,
 }
 

@@ -100,15 +100,15 @@ impl ReleasePolicy {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct WrittenPrivacy {
-    /// Every seller may submit with `--private`.
+    /// Lets every seller submit with `--private`.
     certificates: bool,
-    /// An address for each client that may. `close` calls these and no other, and follows no
-    /// redirect.
+    /// A URL for each named seller that may submit privately. `close` calls only these, and follows
+    /// no redirect.
     endpoints: BTreeMap<String, String>,
-    /// How long after the first `close` certificates are taken, by default a day. A private
-    /// artifact without one is then rejected.
+    /// How long certificates are accepted after the first `close`, by default a day. A private
+    /// artifact without one is rejected.
     answer_seconds: Option<std::num::NonZeroU32>,
-    /// What may be [published](privacy.md#releases) about a round.
+    /// The statistics that may be published with differential privacy.
     release: WrittenPolicy,
 }
 
@@ -116,18 +116,18 @@ pub(crate) struct WrittenPrivacy {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 struct WrittenPolicy {
-    /// What may be released. By default all five.
+    /// The statistics that `fedmark release` may publish. By default all five.
     #[cfg_attr(test, schemars(with = "Option<Vec<String>>"))]
     functions: Option<Vec<Function>>,
-    /// `"laplace"`, or `"gaussian"`, which needs more noise for one release, and less of the budget
-    /// for many.
+    /// The noise: `"laplace"`, or `"gaussian"`, which is noisier for one release but spends less ε
+    /// on many.
     #[cfg_attr(test, schemars(with = "String"))]
     mechanism: Mechanism,
-    /// The budget for all of the round's releases, from 0.001 to 1,000. By default 2.
+    /// The total ε for a round's releases: 0.001 to 1,000, by default 2.
     max_epsilon: Option<Decimal>,
-    /// For `"gaussian"`: a power of ten, from 1e-15 to 0.1. By default 1e-6.
+    /// The δ of `"gaussian"`: a power of ten from 1e-15 to 0.1, by default 1e-6.
     delta: Option<Decimal>,
-    /// Allows `--exact`, which adds no noise. The round's `total` is `null` from then on.
+    /// Allows `--exact`, which adds no noise and makes the round's `total` spend `null`.
     exact: bool,
 }
 

@@ -10,17 +10,17 @@ use crate::settings::Filter;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Method {
     None,
-    /// The share `keep` with the highest std, and at least one.
+    /// The share `keep` with the highest std (at least one group).
     Std,
-    /// The same with the lowest.
+    /// The share `keep` with the lowest std.
     StdRev,
-    /// The `keep` highest.
+    /// The top `keep` groups.
     TopCount,
-    /// The fewest whose stds make up the share `keep` of the total. May be none; at 1, all.
+    /// The fewest groups (possibly none) with the share `keep` of the summed std; 1 keeps all.
     TopP,
-    /// The same, on the softmax of the stds.
+    /// `top_p` on the softmax of the stds.
     TopPSoftmax,
-    /// Those with at least `keep` times the highest std.
+    /// Groups with at least `keep` times the highest std.
     MinP,
 }
 

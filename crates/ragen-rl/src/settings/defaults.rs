@@ -1,5 +1,5 @@
-//! The defaults that follow the task, the model and the device. `docs/training.md` lists them, with
-//! what they were measured on.
+//! The defaults that follow the task, the model and the device. `docs/reference/training.md` lists
+//! them, and `docs/evidence/training.md` says what they were measured on.
 
 use agent::{Form, Style};
 use envs::{Spec, questions};

@@ -1,5 +1,5 @@
-//! Every setting and its default. `docs/settings.md` is made from these comments. These defaults
-//! follow the RAGEN paper's StarPO-S; `defaults.rs` has those that follow the task.
+//! Every setting and its default. `docs/reference/settings.md` is made from these comments. These
+//! defaults follow the RAGEN paper's StarPO-S; `defaults.rs` has those that follow the task.
 
 use std::path::PathBuf;
 
@@ -39,192 +39,191 @@ tables! {
     Config {
         /// A Hugging Face name, a folder, or `"scratch"` for random weights.
         model: String = "Qwen/Qwen2.5-0.5B-Instruct".into(),
-        /// A peft LoRA folder to evaluate or to go on training.
+        /// A peft LoRA folder to evaluate or train further.
         adapter: Option<PathBuf> = None,
-        /// Decides initial weights, training instances and all sampling.
+        /// The seed of initial weights, training problems and sampling.
         seed: u64 = 1,
         /// Training steps.
         steps: usize = 200,
-        /// Above 0, goes through each environment's training rows [this many
-        /// times](training.md#several-environments-and-epochs), shuffled each time. `steps` then follows from it.
+        /// If above 0, the number of shuffled passes over the training data. It replaces `steps`.
         epochs: f64 = 0.0,
-        /// A table `[env.NAME]` for each [environment](environments.md), by default Sokoban. Its
-        /// `kind` defaults to `NAME`, or to `questions` where `NAME` is no kind and it has `data`. Each kind's keys are at the end of this page. Groups take
-        /// turns among them. Any table may have a `weight`, `turns` and `actions_per_episode` [of its
-        /// own](training.md#several-environments-and-epochs).
+        /// One `[env.NAME]` table for each [environment](environments.md), by default Sokoban. Its
+        /// `kind` defaults to `NAME`, or to `questions` for any other name with `data`. Each table
+        /// may also set its own `turns` and `actions_per_episode`, and a `weight` for its share of
+        /// the groups.
         #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
         env: Envs = Envs::sokoban(),
-        /// The model, if it is `"scratch"`.
+        /// The model's shape when `model = "scratch"`.
         scratch: lm::Scratch = Default::default(),
-        /// A new adapter.
+        /// A new LoRA adapter.
         lora: Lora = Default::default(),
-        /// A step's episodes.
+        /// The episodes played in each step. A group is a set of episodes on the same problem.
         rollout: Rollout = Default::default(),
-        /// What the model is shown, and [how it replies](own-tasks.md#reply-forms).
+        /// What the model is shown, and how it replies.
         prompt: agent::Prompting = Default::default(),
-        /// What a turn earns.
+        /// Adjustments to the environment's reward.
         reward: Reward = Default::default(),
-        /// The choice of groups, by the std of their returns.
+        /// Selects the groups to train on by the standard deviation (std) of their returns.
         filter: Filter = Default::default(),
-        /// From rewards to advantages.
+        /// How rewards become [advantages](algorithms.md).
         advantage: Advantage = Default::default(),
-        /// What the policy minimises.
+        /// The [loss](algorithms.md) that training minimises.
         loss: Loss = Default::default(),
-        /// The divergence from the first policy.
+        /// A penalty on KL divergence from the initial policy.
         kl: Kl = Default::default(),
-        /// A model to [distil](algorithms.md#distillation) into the policy.
+        /// A model to distil into the policy.
         teacher: Teacher = Default::default(),
-        /// AdamW.
+        /// The AdamW optimiser.
         optimiser: Optimiser = Default::default(),
-        /// [Supervised steps](training.md#warm-start) before reinforcement learning.
+        /// Supervised training before reinforcement learning.
         warm_start: WarmStart = Default::default(),
-        /// [What a run holds at once](training.md#memory). These change results only by rounding.
+        /// Memory use. These settings change results only by rounding.
         memory: Memory = Default::default(),
-        /// Play on held-out instances.
+        /// Evaluation on held-out problems.
         validation: Validating = Default::default(),
         /// Saved weights.
         checkpoint: Checkpointing = Default::default(),
-        /// The watch for [collapse](collapse.md).
+        /// Detection of [collapse](../concepts/collapse.md).
         monitor: MonitorSettings = Default::default(),
-        /// A served model that [grades episodes](training.md#rewards-for-reasoning).
+        /// An OpenAI-compatible server that grades episodes.
         judge: Option<Endpoint> = None,
-        /// A served model that `ragen eval` plays in place of `model`.
+        /// A served model that `ragen eval` evaluates instead of `model`.
         endpoint: Option<Endpoint> = None,
     }
     Lora {
-        /// Above 0, trains an adapter in place of the weights.
+        /// If above 0, an adapter of this rank is trained instead of the weights.
         rank: usize = 0,
         /// The adapter's output is scaled by `alpha / rank`.
         alpha: f64 = 64.0,
-        /// The matrices that it changes, such as `["q_proj", "v_proj"]`. By default, all those of
-        /// attention and of the MLPs, but no experts.
+        /// The matrices to adapt, such as `["q_proj"]`. By default, all attention and MLP matrices
+        /// except experts.
         target_modules: Vec<String> = Vec::new(),
-        /// 4 or 8 [quantises](models.md#quantised-bases) the frozen model under this adapter, or
-        /// under `adapter`.
+        /// Set 4 or 8 to quantise the frozen model under a new or loaded adapter.
         base_bits: usize = 0,
     }
     Rollout {
-        /// Instances in a step.
+        /// The number of groups, and so of problems, in a step.
         groups: usize = 8,
-        /// Episodes on each.
+        /// The number of episodes in a group.
         group_size: usize = 16,
-        /// Replies in an episode. For an agent of your own, the default is 32.
+        /// The most replies per episode (32 by default for your own agent).
         turns: usize = 5,
-        /// Actions taken from one reply.
+        /// The most actions per reply.
         actions_per_turn: usize = 5,
-        /// Actions executed in an episode.
+        /// The most actions per episode.
         actions_per_episode: usize = 10,
-        /// For sampling and for the loss alike. There is no top-k or top-p: either would bias the
-        /// ratio. At 0, sampling is greedy and the loss uses 1.
+        /// Used in sampling and in the loss. At 0, sampling is greedy and the loss uses 1. Top-k
+        /// and top-p would bias the policy ratio, so neither is offered.
         temperature: f64 = 1.0,
-        /// Steps taken on one rollout.
+        /// How many training steps use each rollout.
         reuse: usize = 1,
-        /// Plays the next step's episodes [during this step](training.md#overlap), with weights that are one
-        /// update old.
+        /// Plays the next step's episodes during this step, with weights one update old.
         overlap: bool = false,
-        /// Gives a group's members the same chance events, as RAGEN does.
+        /// Gives all episodes of a group the same environment seed ("luck"), so they meet the same
+        /// chance events, as in RAGEN.
         shared_luck: bool = false,
     }
     Reward {
         /// Multiplies every reward that is trained on.
         scale: f64 = 1.0,
-        /// Taken from a turn with no action, or with an unknown one.
+        /// The penalty for a turn with no action or an unknown one.
         format_penalty: f64 = 0.1,
-        /// Taken from a reply that uses all of `prompt.reply_tokens`, as in DAPO.
+        /// DAPO's penalty for a reply that reaches `prompt.reply_tokens`.
         overlong: f64 = 0.0,
-        /// That penalty rises from 0 over this last share of those tokens.
+        /// The final share of `reply_tokens` over which `overlong` rises from 0.
         overlong_share: f64 = 0.2,
-        /// The most that a turn's true claims can earn.
+        /// The most that true claims in a turn's thought can earn.
         reasoning: f64 = 0.0,
-        /// What the judge's top grade earns, on the last turn.
+        /// The reward for the judge's top grade, paid on the last turn.
         judge: f64 = 0.0,
     }
     Filter {
         /// Which groups are trained on.
         method: Method = Method::Std,
-        /// The share, count or p of that method.
+        /// The share, count or threshold that `method` uses.
         keep: f64 = 0.25,
-        /// First drops groups whose returns are all equal.
+        /// Drops groups whose returns are all equal before `method` applies.
         drop_zero: bool = false,
-        /// Drops those groups too, and draws a new one for each, up to this many times in a step
-        /// (DAPO's dynamic sampling).
+        /// Replaces each group whose returns are all equal with a new one, up to this many times in
+        /// a step, and drops any that remain (DAPO's dynamic sampling).
         resample: usize = 0,
     }
     Advantage {
-        /// What gives a token's advantage; see [Algorithms](algorithms.md#estimators).
+        /// The advantage estimator.
         estimator: Estimator = Estimator::Gae,
-        /// For both forms of GAE.
+        /// The critic of `gae` and `bi_level_gae`.
         critic: Critic = Critic::Separate,
-        /// Discount for each trained token.
+        /// The discount per trained token.
         gamma: f64 = 1.0,
-        /// GAE's λ.
+        /// The λ of generalised advantage estimation (GAE).
         lambda: f64 = 1.0,
-        /// Discount for each turn, in `bi_level_gae` and `gigpo`.
+        /// The discount per turn, in `bi_level_gae` and `gigpo`.
         turn_gamma: f64 = 0.95,
-        /// For `gae` and `reinforce_plus_plus`: each turn's reward sits on its own last token, not the episode's.
+        /// Puts each reward at the end of its turn, not of the episode (`gae` and
+        /// `reinforce_plus_plus`).
         turn_rewards: bool = false,
-        /// `identity`, `mean`, `mean_std`, `asym_clip` or `leave_one_out`. `auto` is the
-        /// estimator's own.
+        /// How returns are normalised: `identity`, `mean`, `mean_std`, `asym_clip`,
+        /// `leave_one_out`, or `auto` to follow the estimator.
         #[cfg_attr(test, schemars(with = "String"))]
         normalise: OrAuto<Normalisation> = OrAuto(None),
-        /// Among which kept episodes.
+        /// Which kept episodes are normalised together.
         normalise_over: Peers = Peers::Group,
         /// The weight of GiGPO's turn-level term.
         step_weight: f64 = 1.0,
-        /// Divides by an episode's trained tokens over the mean.
+        /// Divides advantages by the episode's trained length relative to the mean.
         divide_by_length: bool = false,
     }
     Loss {
-        /// See [Algorithms](algorithms.md#losses). The defaults of the clips and of `aggregation` follow it.
+        /// The policy loss. It sets the defaults of the clips and `aggregation`.
         objective: Objective = Objective::Ppo,
-        /// The ratio is clipped at 1 minus this.
+        /// The policy ratio is clipped below at `1 − clip_low`.
         clip_low: f64 = 0.2,
-        /// And at 1 plus this.
+        /// The policy ratio is clipped above at `1 + clip_high`.
         clip_high: f64 = 0.28,
-        /// For `ppo`: bounds the ratio where the advantage is negative; `inf` for no bound.
+        /// PPO's bound on the ratio for negative advantages; `inf` for none.
         dual_clip: f64 = 3.0,
-        /// The entropy bonus.
+        /// The weight of the entropy bonus.
         entropy: f64 = 0.001,
         /// The weight of the value loss `½(V − G)²`.
         value: f64 = 1.0,
-        /// `inf` for no clip.
+        /// PPO's clip on the change in a predicted value; `inf` for none.
         value_clip: f64 = 0.5,
-        /// How tokens' losses are weighted. The longest episode is taken to be `turns ×
-        /// reply_tokens`.
+        /// How token losses are averaged.
         aggregation: Aggregation = Aggregation::TokenMean,
     }
     Kl {
-        /// Above 0, holds the policy near its start.
+        /// The weight of the KL penalty; 0 turns it off.
         coefficient: f64 = 0.0,
-        /// Where the divergence is charged.
+        /// Where the penalty is applied.
         place: KlPlace = KlPlace::Reward,
-        /// `k1`, `abs`, `k2` or `k3`. `auto` is `k1` in the reward and `k3` in the loss.
+        /// The KL estimator: `k1`, `abs`, `k2` or `k3`. `auto` is `k1` in the reward and `k3` in
+        /// the loss.
         #[cfg_attr(test, schemars(with = "String"))]
         form: OrAuto<KlForm> = OrAuto(None),
-        /// Above 0, the coefficient adapts to hold the divergence here.
+        /// If above 0, `coefficient` adapts to hold the KL at this value.
         target: f64 = 0.0,
     }
     Teacher {
         /// A Hugging Face name or a folder. It must have the policy's tokenizer.
         model: Option<String> = None,
-        /// Of its term in each token's advantage.
+        /// The weight of the teacher's term in the advantage.
         weight: f64 = 1.0,
     }
     Optimiser {
-        /// AdamW's, for the policy and a value head. The default
-        /// [follows the model and the device](training.md#defaults).
+        /// The learning rate of the policy and a value head. The default
+        /// [depends on the model and device](training.md).
         learning_rate: f64 = 1e-6,
-        /// For a separate critic. The default follows the model too.
+        /// The learning rate of a separate critic. The default depends on the model.
         critic_learning_rate: f64 = 1e-5,
-        /// Steps over which the rates rise.
+        /// Steps of learning-rate warm-up.
         warmup: usize = 0,
-        /// How the rates go on after that.
+        /// The learning rate after warm-up.
         schedule: Schedule = Schedule::Constant,
-        /// AdamW's.
+        /// AdamW's β₁ and β₂.
         betas: [f64; 2] = [0.9, 0.999],
-        /// On every trained weight.
+        /// The decay of every trained weight.
         weight_decay: f64 = 0.01,
-        /// The clip on the global norm.
+        /// Gradients are clipped to this global norm.
         gradient_norm: f64 = 1.0,
         /// Episodes for each optimiser step.
         minibatch: usize = 32,
@@ -232,53 +231,52 @@ tables! {
         epochs: usize = 1,
     }
     WarmStart {
-        /// Supervised steps before reinforcement learning.
+        /// The number of supervised steps; 0 skips the warm start.
         steps: usize = 0,
-        /// Records with `messages`, and optionally `tools`. Without it, the solver's play.
+        /// Records with `messages` and optional `tools`. By default, the environment's solver plays
+        /// examples.
         transcripts: Option<PathBuf> = None,
-        /// Training instances that the solver plays.
+        /// Problems that the solver plays.
         episodes: usize = 1000,
         /// Episodes in a supervised step.
         batch: usize = 32,
-        /// Reached after 20 steps, on a line down to zero.
+        /// The peak rate. It warms up for 20 steps and decays linearly to zero.
         learning_rate: f64 = 1e-4,
     }
     Memory {
-        /// Episodes that are open at once, and at most a server's `connections` or an agent's `workers`.
-        /// 0 is 32 on the CPU, and on a GPU what its free memory holds.
+        /// The rollout batch: episodes played at once, up to the environment's `connections` or
+        /// `workers`. 0 means 32 on a CPU, or what fits on a GPU.
         wave: usize = 0,
-        /// Distinct tokens in one pass. 0 is 2,048 on the CPU, and on a GPU what its free memory
-        /// holds.
+        /// Distinct tokens per training pass. 0 means 2,048 on a CPU, or what fits on a GPU.
         micro_batch_tokens: usize = 0,
         /// Activation checkpointing: keeps one layer's activations at a time.
         recompute: bool = false,
-        /// Off, episodes share no prefix with each other, in sampling or in training; for
-        /// comparisons.
+        /// Computes a prefix that episodes share only once, in sampling and in training. Turn it
+        /// off only for comparisons.
         share_prefixes: bool = true,
-        /// Of the working weights. Master weights, sums and, on the CPU, activations are always
-        /// f32.
+        /// The type of the working weights. Master weights, sums and CPU activations stay f32.
         precision: Precision = Precision::Auto,
-        /// The memory that a run must fit; 0 for what is free, `inf` for no check.
+        /// The GiB that a run must fit in; 0 for the free memory, `inf` for no check.
         limit_gib: f64 = 0.0,
     }
     Validating {
-        /// Instances played in each environment. A longer validation file is cut here, with a
-        /// warning, and a shorter one is repeated.
+        /// Problems per environment. A longer file is cut, with a warning, and a shorter one is
+        /// repeated.
         episodes: usize = 256,
-        /// Episodes on each instance, for [pass@k](evaluation.md#passk).
+        /// Episodes per problem, for pass@k.
         samples: usize = 1,
         /// Steps between validations; 0 for the first and last only.
         every: usize = 10,
-        /// For validation and `ragen eval`; 0 is greedy.
+        /// The sampling temperature, also for `ragen eval`; 0 is greedy.
         temperature: f64 = 0.5,
-        /// Tables `[validation.env.NAME]` of environments that are never trained on.
+        /// `[validation.env.NAME]` tables add environments that are never trained on.
         #[cfg_attr(test, schemars(with = "serde_json::Map<String, serde_json::Value>"))]
         env: Envs = Envs::default(),
     }
     Checkpointing {
         /// Steps between checkpoints; 0 for the last and the best only.
         every: usize = 10,
-        /// The latest ones kept, beside the best.
+        /// Recent checkpoints to keep, besides the best.
         keep: usize = 2,
     }
 }
@@ -294,9 +292,9 @@ pub(crate) enum Estimator {
     Rloo,
     Gigpo,
     ReinforcePlusPlus,
-    /// Recorded by a run whose program [supplied one](algorithms.md#your-own).
+    /// Marks a run that used a custom estimator.
     Own,
-    /// The same, where that one has a critic.
+    /// Marks a run that used a custom estimator with a critic.
     OwnWithCritic,
 }
 
@@ -307,7 +305,7 @@ pub(crate) enum Objective {
     Ppo,
     Gspo,
     Cispo,
-    /// Recorded by a run whose program [supplied one](algorithms.md#your-own).
+    /// Marks a run with a custom loss.
     Own,
 }
 
@@ -323,7 +321,7 @@ impl Filter {
 pub(crate) enum Critic {
     /// A second copy of the model.
     Separate,
-    /// A value head on the policy's own trunk.
+    /// A value head on the policy.
     Head,
 }
 
@@ -350,8 +348,8 @@ pub(crate) enum KlPlace {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Schedule {
     Constant,
-    /// Down to zero at the last step.
+    /// Falls linearly to zero.
     Linear,
-    /// The same, along half a cosine wave.
+    /// Falls to zero along a cosine.
     Cosine,
 }

@@ -68,7 +68,7 @@ fn the_manual_has_every_setting() {
         // `math` has the keys of `questions`.
         text += &if name == "math" { String::new() } else { tables(&format!("env.{name}"), kind) };
     }
-    assert_manual_has("settings.md", &text);
+    assert_manual_has("reference/settings.md", &text);
 }
 
 #[test]

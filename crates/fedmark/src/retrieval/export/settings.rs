@@ -12,12 +12,12 @@ use crate::types::Days;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct LogSettings {
-    /// Records of `prefix` and `client`, which [give each URL or path its publisher](logs.md#publishers).
+    /// Records of `prefix` and `client` that map URLs or paths to sellers.
     pub(crate) sources: Option<PathBuf>,
-    /// The most queries that a reader is asked about, up to 100,000. A longer log is
-    /// [sampled](logs.md#long-logs). By default, as many as `answers.requests` is sure to cover.
+    /// The most queries sent to the reader, up to 100,000. A longer log is sampled. By default, as
+    /// many as `answers.requests` surely covers.
     pub(crate) sample: Option<usize>,
-    /// The path of each field, where it has none of the [usual names](logs.md#layouts).
+    /// The paths of the log's fields, if they have unusual names.
     pub(crate) fields: Fields,
 }
 
@@ -29,17 +29,17 @@ pub(crate) struct Fields {
     pub(crate) query: Option<String>,
     /// The answer that was given.
     pub(crate) answer: Option<String>,
-    /// When it was asked. `""` says that the log has no times, and that all of it lies in the period.
+    /// The query's time. Set `""` if the log has no times and lies wholly in the period.
     pub(crate) time: Option<String>,
-    /// The list of what was retrieved, best first.
+    /// The list of retrieved contexts, best first.
     pub(crate) contexts: Option<String>,
-    /// Within a context, its text.
+    /// A context's text.
     pub(crate) text: Option<String>,
-    /// Within a context, its URL, path or id. It may instead be a list beside the contexts.
+    /// A context's URL, path or id, or a list of these beside the contexts.
     pub(crate) source: Option<String>,
-    /// Likewise its publisher, if there is no table of `sources`.
+    /// A context's seller, if `log.sources` is not set.
     pub(crate) client: Option<String>,
-    /// In a row for each result, its score, which is higher for better.
+    /// A result's score (higher is better), in a log with one row per result.
     pub(crate) score: Option<String>,
 }
 

@@ -68,7 +68,7 @@ pub(crate) enum Aggregation {
     SeqMeanTokenMean,
     #[serde(alias = "seq-mean-token-sum")]
     SeqMeanTokenSum,
-    /// The last, divided by the most tokens that an episode may have (Dr. GRPO).
+    /// Divides `seq_mean_token_sum` by `turns × reply_tokens` (Dr. GRPO).
     #[serde(alias = "seq-mean-token-sum-norm")]
     SeqMeanTokenSumNorm,
 }
