@@ -12,18 +12,18 @@ use crate::types::{Result, SecretKey, require};
 #[cfg_attr(feature = "cli", derive(clap::Args), command(about = None, long_about = None))]
 #[non_exhaustive]
 pub struct Request {
-    /// Which mean
+    /// The statistic to publish
     pub function: Function,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub round: Option<usize>,
-    /// What to spend; by default 0.5
+    /// The privacy budget ε to spend; by default 0.5
     #[cfg_attr(feature = "cli", arg(long, value_name = "EPSILON"))]
     pub epsilon: Option<Decimal>,
-    /// The most that one seller counts for; by default four times an even share
+    /// The most that one seller's figure counts for; by default four times an even share
     #[cfg_attr(feature = "cli", arg(long, value_name = "AMOUNT"))]
     pub clip: Option<Decimal>,
-    /// Add no noise, if the card allows that
+    /// Add no noise, if the round's terms allow that
     #[cfg_attr(feature = "cli", arg(long, conflicts_with = "epsilon"))]
     pub exact: bool,
 }

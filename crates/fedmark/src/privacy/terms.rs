@@ -35,15 +35,15 @@ pub(crate) struct PrivacyTerms {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Function {
-    /// Of their declared costs.
+    /// The mean of the sellers' declared costs.
     MeanCost,
-    /// Of their payments.
+    /// The mean payment to a seller.
     MeanPayment,
-    /// Of their values.
+    /// The mean of the sellers' values.
     MeanValue,
-    /// Of 1 for each that is paid.
+    /// The share of sellers that were paid.
     SharePaid,
-    /// Of 1 for each that is flagged.
+    /// The share of sellers that were flagged.
     ShareFlagged,
 }
 

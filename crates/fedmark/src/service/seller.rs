@@ -69,22 +69,22 @@ impl std::fmt::Display for Notice {
 pub struct Artifact {
     /// The artifact's file or folder
     pub path: PathBuf,
-    /// What it holds
+    /// The artifact's type
     #[cfg_attr(feature = "cli", arg(long = "type", value_name = "TYPE", default_value_t))]
     pub kind: Kind,
     /// The seller's name, which belongs to the first key that uses it
     #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
     pub client: String,
-    /// What the artifact cost, in the card's currency
+    /// What the artifact cost you, in the round's currency
     #[cfg_attr(feature = "cli", arg(long, value_name = "AMOUNT"))]
     pub cost: Option<Decimal>,
-    /// Its privacy budget
+    /// The privacy budget ε that you declare for the artifact
     #[cfg_attr(feature = "cli", arg(long, value_name = "EPSILON"))]
     pub privacy: Option<Decimal>,
-    /// Its licence
+    /// The licence under which you offer the artifact
     #[cfg_attr(feature = "cli", arg(long, alias = "license", value_name = "NAME"))]
     pub licence: Option<String>,
-    /// Keep the corpus here, and answer for it later with `certify` or `endpoint`
+    /// Send only a hash of the corpus, and answer the operator later with `certify` or `endpoint`
     #[cfg_attr(feature = "cli", arg(long))]
     pub private: bool,
 }

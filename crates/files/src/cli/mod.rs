@@ -17,7 +17,7 @@ static IS_MUTE: AtomicBool = AtomicBool::new(false);
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub struct Common {
-    /// Where to compute: auto, cpu, cuda[:N] or wgpu
+    /// The device to compute on: auto, cpu, cuda[:N] or wgpu
     #[arg(long, global = true, default_value = "auto", display_order = 900)]
     #[allow(rustdoc::broken_intra_doc_links)]
     pub device: String,

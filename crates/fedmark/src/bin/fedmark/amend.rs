@@ -14,13 +14,13 @@ struct Amending {
     /// The ledger's folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// Why, in words that the sellers concerned will read
+    /// The reason for the change, which the sellers concerned will read
     #[arg(long, value_name = "TEXT")]
     reason: String,
     /// The round's number; by default the latest
     #[arg(long, value_name = "N")]
     round: Option<usize>,
-    /// The operator's secret key; by default the one that `run` kept
+    /// The operator's secret key; by default the one that `run` saved
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
 }
@@ -33,7 +33,7 @@ pub(crate) fn open(folder: &Path, key: Option<&Path>) -> Result<(Ledger, SecretK
     Ok((ledger, SecretKey::read(path)?))
 }
 
-/// Cancel a round: nothing is owed for it, and what was paid for it is owed back
+/// Cancel a round, so that nothing is owed for it and any payments are owed back
 #[derive(clap::Args)]
 #[command(after_help = example("void ledger --round 2 --reason 'The log was incomplete'"))]
 pub(crate) struct Void {
@@ -56,7 +56,7 @@ pub(crate) struct Adjust {
     amending: Amending,
     /// The seller's name
     client: String,
-    /// In the round's currency
+    /// The amount, in the round's currency
     amount: String,
 }
 

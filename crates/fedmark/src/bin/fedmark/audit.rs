@@ -12,44 +12,45 @@ use crate::remote::{Trust, as_url};
 use crate::run::open_market;
 use crate::{Done, amend};
 
-/// Check a service's whole ledger and list its open disputes, or replay and decide one
+/// Auditor: check a ledger and list its open disputes, or replay the round and decide one
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fedmark audit http://127.0.0.1:7878 --key auditor.key\n  \
                         fedmark audit http://127.0.0.1:7878 12 --task task.json --key auditor.key")]
 #[command(group(clap::ArgGroup::new("how").args(["task", "market", "escalate"]).requires("dispute")))]
 #[command(group(clap::ArgGroup::new("finding").requires("how").conflicts_with("escalate")))]
 pub(crate) struct Arguments {
-    /// The market's service, or the folder of a round by `run`
+    /// The URL of the market's service, or a folder that `run` wrote
     #[arg(value_name = "URL|DIR")]
     place: PathBuf,
     /// The number of the dispute to decide
     #[arg(requires = "how")]
     dispute: Option<usize>,
-    /// The overrides of paths that `run` was given
+    /// Any overrides of paths that were given to `run`
     #[arg(value_name = "KEY=VALUE", requires = "market")]
     overrides: Vec<String>,
-    /// The auditor's secret key; with a folder, the operator's, by default the one that `run` kept
+    /// The auditor's secret key. For a folder, the operator's key, by default the one that `run`
+    /// saved
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// With a folder, the market that `run` played, from which to play it again
+    /// For a folder, the market file that `run` used, from which to replay the round
     #[arg(long, value_name = "sample|FILE")]
     market: Option<PathBuf>,
-    /// The round's task.json, from the operator, with which to replay it
+    /// The round's task.json, supplied by the operator, from which to replay the round
     #[arg(long, value_name = "FILE")]
     task: Option<PathBuf>,
-    /// Find that the disputed artifact is older than this seller's
+    /// Rule that the disputed artifact is older than this seller's
     #[arg(long, value_name = "CLIENT", group = "finding")]
     older_than: Option<String>,
-    /// Find that what was withheld from this seller, or flagged, is sound
+    /// Rule that this seller should have no flags and no passages withheld
     #[arg(long, value_name = "CLIENT", group = "finding")]
     clear: Option<String>,
-    /// Find that this seller cheated, and take back its payment
+    /// Rule that this seller cheated, and take back its payment
     #[arg(long, value_name = "CLIENT", group = "finding")]
     fraud: Option<String>,
-    /// Decide nothing yet, and say so in the ledger
+    /// Record in the ledger that the dispute is escalated, and leave it open
     #[arg(long)]
     escalate: bool,
-    /// Words for the seller, signed with the verdict
+    /// A note for the seller, which is signed with the verdict
     #[arg(long, value_name = "TEXT", requires = "dispute")]
     note: Option<String>,
     #[command(flatten)]

@@ -16,24 +16,27 @@ use crate::{Done, output, roles};
 #[command(after_help = "Examples:\n  fedmark bench fever --data data sellers=1000\n  \
                         fedmark bench lora --data data quick=true --scorer 'mine=python3 mine.py'")]
 pub(crate) struct Arguments {
+    /// The benchmark to run
     #[arg(value_parser = tracks())]
     track: String,
-    /// Such as quick=true, seeds, sellers, queries, test, money or calls; or market.KEY for the market's own
+    /// The benchmark's settings, such as quick=true, seeds, sellers, queries, test, money or calls;
+    /// market.KEY overrides a setting of the market
     #[arg(value_name = "KEY=VALUE")]
     settings: Vec<String>,
-    /// The folder that holds fever, ag_news, hh_rlhf or xstest
+    /// The folder that holds the data sets: fever, ag_news, hh_rlhf or xstest
     #[arg(long, value_name = "DIR")]
     data: PathBuf,
-    /// Where to write the leaderboard, by default runs/bench-N; for `roles`, the market
+    /// The folder for the leaderboard, by default runs/bench-N; for `roles`, the folder for the
+    /// market
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Also keep each seed's market there, for `fedmark run`
+    /// Also save each seed's market in that folder, for use with `fedmark run`
     #[arg(long)]
     markets: bool,
-    /// Enter a command as a method; may be repeated
+    /// Add your own valuation method, as a command; may be repeated
     #[arg(long, value_name = "NAME=COMMAND")]
     scorer: Vec<String>,
-    /// For `strategies`: how many sellers play each one
+    /// For `strategies`, how many sellers try each strategy
     #[arg(long, value_name = "N", default_value_t = 10)]
     trials: usize,
 }
@@ -41,7 +44,7 @@ pub(crate) struct Arguments {
 fn tracks() -> PossibleValuesParser {
     let own = |name: &'static str, help: &'static str| PossibleValue::new(name).help(help);
     let roles = own("roles", "What honest sellers, noise and copiers earn on FEVER");
-    let strategies = own("strategies", "What one of them gains by splitting, copying or lying");
+    let strategies = own("strategies", "What one seller gains by splitting, copying or lying");
     let tracks = Track::value_variants().iter().filter_map(Track::to_possible_value);
     PossibleValuesParser::new(tracks.chain([roles, strategies]))
 }

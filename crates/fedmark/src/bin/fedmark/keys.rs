@@ -29,14 +29,14 @@ impl Keygen {
     }
 }
 
-/// Replace your key with a new one, which takes over its name and record
+/// Replace your key with a new one, keeping your name and history
 #[derive(clap::Args)]
 #[command(after_help = example("rotate URL --key old.key --new new.key"))]
 pub(crate) struct Rotate {
-    /// The ledger's folder for the operator, and the service for anyone else
+    /// The ledger's folder if you are the operator; otherwise the URL of the market's service
     #[arg(value_name = "DIR|URL")]
     place: PathBuf,
-    /// The secret key that is replaced
+    /// The secret key to replace
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
     /// The new secret key

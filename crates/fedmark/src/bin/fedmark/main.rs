@@ -24,9 +24,14 @@ use core_compute::{Device, DeviceChoice};
 use files::cli::{self, Common, Failure};
 use serde_json::json;
 
-/// Values what sellers add to a model pipeline, and pays them from a budget
+/// Measure what each seller's data adds to a model pipeline, by Shapley value, and pay the sellers
+/// from a budget
 #[derive(Parser)]
-#[command(version, after_help = example("run sample"))]
+#[command(version)]
+#[command(after_help = "Example: value and pay the sellers of a small built-in market\n  \
+    fedmark run sample\n\n\
+    `run` plays every role on one machine. The commands marked with a role are for rounds in\n\
+    which each party holds its own key. `fedmark COMMAND --help` shows a command's options.")]
 struct Arguments {
     #[command(subcommand)]
     job: Job,
@@ -48,10 +53,10 @@ enum Job {
     Statement(statement::Arguments),
     Verify(verify::Arguments),
     Void(amend::Void),
-    /// Owe a seller more for a round that is signed
+    /// Record that a seller is owed more for a signed round
     #[command(after_help = example("credit ledger bakery 12.50 --reason 'A file was left out'"))]
     Credit(amend::Adjust),
-    /// Owe a seller less for a round that is signed
+    /// Record that a seller is owed less for a signed round
     #[command(after_help = example("debit ledger bakery 12.50 --reason 'A file was not theirs'"))]
     Debit(amend::Adjust),
     Value(Box<value::Arguments>),
@@ -75,10 +80,10 @@ enum Job {
     Inspect(privacy::Inspect),
     Release(privacy::Release),
     Releases(privacy::Releases),
-    /// Print the script that completes these commands in a shell
+    /// Print a tab-completion script for a shell
     #[command(after_help = "Example:\n  source <(fedmark completions bash)")]
     Completions {
-        /// Which shell
+        /// The shell to print the script for
         shell: cli::Shell,
     },
 }

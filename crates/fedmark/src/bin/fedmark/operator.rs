@@ -11,7 +11,7 @@ use crate::remote::Listen;
 use crate::run::{show_record, warn};
 use crate::{Done, example, output};
 
-/// Publish the card of a round to which sellers submit
+/// Operator: open a round for submissions, and sign its terms (the card)
 #[derive(clap::Args)]
 #[command(after_help = example("open ledger market.toml round.auditor=auditor.pub --key operator.key"))]
 pub(crate) struct Open {
@@ -40,7 +40,7 @@ impl Open {
     }
 }
 
-/// Serve a ledger's rounds to its sellers and its auditor over HTTP or HTTPS
+/// Operator: serve a ledger's rounds to the sellers and the auditor over HTTP or HTTPS
 #[derive(clap::Args)]
 #[command(after_help = example("serve ledger --key operator.key"))]
 pub(crate) struct Serve {
@@ -56,7 +56,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "N", default_value_t = Limits::default().request_bytes)]
     #[arg(value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(1024..=1 << 29))]
     max_bytes: usize,
-    /// The most requests a second from one address
+    /// The most requests per second from one address
     #[arg(long, value_name = "N", default_value_t = Limits::default().rate)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     rate: u32,
@@ -72,7 +72,7 @@ impl Serve {
     }
 }
 
-/// End a round's submissions, value it and settle it
+/// Operator: end a round's submissions, value them and sign the payments
 #[derive(clap::Args)]
 #[command(after_help = example("close ledger --key operator.key"))]
 pub(crate) struct Close {
@@ -82,7 +82,8 @@ pub(crate) struct Close {
     /// The operator's secret key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// By default the latest; for a settled one, missing files are written again
+    /// The round's number; by default the latest. For a settled round, missing files are written
+    /// again
     #[arg(long, value_name = "N")]
     round: Option<usize>,
 }

@@ -14,8 +14,8 @@ use crate::{Done, example, output};
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 struct Limit {
-    /// Refuse to answer if that would give away more than this share of the corpus's words; by
-    /// default half, and no passage may be given away nearly whole
+    /// Refuse to answer if that would reveal more than this share of the corpus's words. By default
+    /// the limit is half, and no passage may be revealed nearly whole
     #[arg(long, value_name = "SHARE", value_parser = share)]
     max_share: Option<f64>,
 }
@@ -24,7 +24,7 @@ fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("choose from 0 to 1")
 }
 
-/// Answer a closed round for a corpus that you submitted with --private
+/// Seller: send the certificate by which a --private corpus is valued, once submissions end
 #[derive(clap::Args)]
 #[command(after_help = example("certify URL bakery.csv --key bakery.key"))]
 pub(crate) struct Certify {
@@ -34,7 +34,7 @@ pub(crate) struct Certify {
     path: PathBuf,
     #[command(flatten)]
     limit: Limit,
-    /// Show what the answer would give away, and send nothing
+    /// Show what the certificate would reveal, and send nothing
     #[arg(long)]
     preview: bool,
 }
@@ -56,11 +56,11 @@ impl Certify {
     }
 }
 
-/// Wait for the operator's call, and certify the corpora that you submitted with --private
+/// Seller: run a server that certifies your --private corpora when the operator calls
 #[derive(clap::Args)]
 #[command(after_help = example("endpoint URL bakery.csv --key bakery.key"))]
 pub(crate) struct Endpoint {
-    /// The market's service
+    /// The URL of the market's service
     url: String,
     /// The corpora, as they were submitted to the latest round
     #[arg(required = true, value_name = "PATH")]
@@ -89,20 +89,20 @@ impl Endpoint {
     }
 }
 
-/// Check a seller's certificate against the corpus that it opens to the auditor; exit with 1 if untrue
+/// Auditor: check a seller's certificate against its corpus; exit with 1 if it is untrue
 #[derive(clap::Args)]
 #[command(after_help = example("inspect URL bakery bakery.csv --key auditor.key"))]
 pub(crate) struct Inspect {
-    /// The market's service
+    /// The URL of the market's service
     url: String,
     /// The seller's name
     client: String,
-    /// The corpus, from the seller
+    /// The corpus, as supplied by the seller
     path: PathBuf,
     /// The auditor's secret key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
     #[command(flatten)]
@@ -122,7 +122,7 @@ impl Inspect {
     }
 }
 
-/// Publish a mean over a round's sellers with differential privacy, within the card's budget
+/// Operator: publish a mean over a round's sellers, with differential privacy
 #[derive(clap::Args)]
 #[command(after_help = example("release ledger mean_cost --clip 100 --key operator.key"))]
 pub(crate) struct Release {
@@ -144,14 +144,14 @@ impl Release {
     }
 }
 
-/// Show what has been released about a round
+/// Show the statistics that have been published about a round
 #[derive(clap::Args)]
 #[command(after_help = example("releases URL --operator operator.pub"))]
 pub(crate) struct Releases {
-    /// The ledger's folder, or the market's service
+    /// The ledger's folder, or the URL of the market's service
     #[arg(value_name = "DIR|URL")]
     place: PathBuf,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
     #[command(flatten)]

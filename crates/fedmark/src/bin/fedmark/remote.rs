@@ -13,7 +13,7 @@ use crate::{Done, output};
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Listen<const PORT: u16> {
-    /// The address to listen on. Any other than this machine's own needs TLS, or a proxy that has it
+    /// The address to listen on. Any but a loopback address needs TLS, here or in a proxy
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
     #[arg(long, value_name = "N", help = format!("The port, by default {PORT}; 0 picks a free one"))]
@@ -21,7 +21,7 @@ pub(crate) struct Listen<const PORT: u16> {
     /// Serve HTTPS with this PEM file of the certificate and its chain
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
-    /// The PEM file of that certificate's private key
+    /// The PEM file of the certificate's private key
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 }
@@ -50,10 +50,10 @@ impl<const PORT: u16> Listen<PORT> {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Trust {
-    /// The operator's public key; without it, the service is taken at its word
+    /// The operator's public key; without it, the service is trusted to name its own key
     #[arg(long, value_name = "FILE")]
     operator: Option<PathBuf>,
-    /// An earlier checkpoint or receipt, which the service's ledger must extend
+    /// An earlier checkpoint or receipt, to check that the ledger has only grown since
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
 }

@@ -29,16 +29,16 @@ pub(crate) struct Arguments {
     /// Where to record the round; by default a new folder, runs/market-N
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Check the input and say what the round would take, but settle and write nothing
+    /// Check the input and estimate the work, without valuing or writing anything
     #[arg(long)]
     dry_run: bool,
-    /// Write the next round's whole report and files, but sign nothing
+    /// Write the round's report and files, but sign nothing into the ledger
     #[arg(long, conflicts_with = "dry_run")]
     preview: bool,
-    /// The operator's secret key; by default DIR-operator.key, which the first round makes
+    /// The operator's secret key; by default DIR-operator.key, which the first round creates
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// Which round of the folder's ledger to play
+    /// The round's number, for adding a later round to the ledger in --out
     #[arg(long, value_name = "N", default_value = "1", requires = "out")]
     round: NonZeroUsize,
 }

@@ -10,13 +10,13 @@ use serde_json::json;
 use crate::remote::{ReceiptFolder, Trust, as_url};
 use crate::{Done, amend, example, output};
 
-/// Show the terms of a round
+/// Seller: show a round's signed terms (its card)
 #[derive(clap::Args)]
 #[command(after_help = example("card URL"))]
 pub(crate) struct Card {
-    /// The market's service
+    /// The URL of the market's service
     url: String,
-    /// By default the latest
+    /// The round's number; by default the latest
     #[arg(long, value_name = "N")]
     round: Option<usize>,
     #[command(flatten)]
@@ -34,12 +34,12 @@ impl Card {
 #[derive(clap::Args)]
 #[command(about = None, long_about = None)]
 pub(crate) struct Call {
-    /// The market's service
+    /// The URL of the market's service
     url: String,
     /// The seller's secret key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// The round's number; by default the latest that can be meant
+    /// The round's number; by default the latest one that the command applies to
     #[arg(long, value_name = "N")]
     pub(crate) round: Option<usize>,
     #[command(flatten)]
@@ -57,17 +57,17 @@ impl Call {
     }
 }
 
-/// See how an artifact would be read, cut and screened, and send nothing
+/// Seller: see how an artifact would be read, split and screened, without sending it
 #[derive(clap::Args)]
 #[command(after_help = example("check manuals --url URL"))]
 #[command(mut_arg("client", |client| client.required(false).default_value("seller")))]
 pub(crate) struct Check {
     #[command(flatten)]
     artifact: Artifact,
-    /// The market's service, whose terms to check it against; by default the usual terms
+    /// The URL of a market's service, to check against its terms instead of the default ones
     #[arg(long)]
     url: Option<String>,
-    /// By default the latest
+    /// The round's number; by default the latest
     #[arg(long, value_name = "N", requires = "url")]
     round: Option<usize>,
     #[command(flatten)]
@@ -82,7 +82,7 @@ impl Check {
     }
 }
 
-/// Offer an artifact in the open round, and keep the receipt
+/// Seller: offer an artifact in the open round, and save the receipt
 #[derive(clap::Args)]
 #[command(after_help = example("submit URL bakery.csv --client bakery --cost 10.00 --key bakery.key"))]
 pub(crate) struct Submit {
@@ -104,13 +104,13 @@ impl Submit {
     }
 }
 
-/// Take an artifact back before the round closes, and keep the receipt
+/// Seller: take an artifact back before the round closes, and save the receipt
 #[derive(clap::Args)]
 #[command(after_help = example("withdraw URL --artifact bakery.csv --key bakery.key"))]
 pub(crate) struct Withdraw {
     #[command(flatten)]
     call: Call,
-    /// Which of your artifacts, if you have several
+    /// The artifact to withdraw, if you have several
     #[arg(long, value_name = "NAME")]
     artifact: Option<String>,
 }
@@ -130,7 +130,7 @@ impl Withdraw {
     }
 }
 
-/// Fetch, check and keep the receipts of your entries in a round
+/// Seller: fetch, check and save the receipts of your entries in a round
 #[derive(clap::Args)]
 #[command(after_help = example("receipts URL --key bakery.key"))]
 pub(crate) struct Receipts {
@@ -148,26 +148,27 @@ impl Receipts {
     }
 }
 
-/// Ask the auditor to replay a settled round; for a round by `run`, record a seller's complaint
+/// Seller: ask the auditor to review a settled round; or, after `run`, record a seller's complaint
 #[derive(clap::Args)]
 #[command(after_help = example("dispute URL --reason 'We wrote it first' --key bakery.key"))]
 pub(crate) struct Dispute {
-    /// The market's service, or the folder of a round by `run`
+    /// The URL of the market's service, or a folder that `run` wrote
     #[arg(value_name = "URL|DIR")]
     place: PathBuf,
-    /// What you hold to be wrong
+    /// What you believe is wrong
     #[arg(long, value_name = "TEXT")]
     reason: String,
-    /// The seller's secret key; with a folder, the operator's, by default the one that `run` kept
+    /// The seller's secret key. For a folder, the operator's key, by default the one that `run`
+    /// saved
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// With a folder, the seller that complains
+    /// For a folder, the seller that complains
     #[arg(long, value_name = "NAME")]
     client: Option<String>,
-    /// Which of your artifacts it is about, if you have several
+    /// The artifact in dispute, if you have several
     #[arg(long, value_name = "NAME")]
     artifact: Option<String>,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
     #[command(flatten)]
@@ -197,20 +198,20 @@ impl Dispute {
     }
 }
 
-/// Tell a seller, term by term, why it was paid that amount
+/// Show, term by term, how a seller's payment was calculated
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fedmark explain runs/market-1 bakery\n  \
                         fedmark explain http://127.0.0.1:7878 bakery --key bakery.key")]
 pub(crate) struct Explain {
-    /// The ledger's folder, or the market's service
+    /// The ledger's folder, or the URL of the market's service
     #[arg(value_name = "DIR|URL")]
     place: PathBuf,
     /// The seller's name
     client: String,
-    /// The seller's secret key, which a service asks for
+    /// The seller's secret key, which is needed with a URL
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
     #[command(flatten)]

@@ -12,26 +12,26 @@ use serde_json::json;
 use crate::remote::{Trust, as_url};
 use crate::{Done, output};
 
-/// Write each seller a page of what it earned and what changed, with its proof from the ledger
+/// Write each seller an HTML statement of what it earned, with its proof from the ledger
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fedmark statement ledger bakery --round 2 --since 1\n  \
                         fedmark statement http://127.0.0.1:7878 --key bakery.key")]
 pub(crate) struct Arguments {
-    /// The ledger's folder, or the market's service
+    /// The ledger's folder, or the URL of the market's service
     #[arg(value_name = "DIR|URL")]
     folder: PathBuf,
-    /// One seller's name; by default all
+    /// One seller's name; by default all sellers
     client: Option<String>,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
-    /// The earlier round to compare with; by default the seller's last
+    /// The earlier round to compare with; by default the seller's previous round
     #[arg(long, value_name = "N", conflicts_with = "key")]
     since: Option<usize>,
-    /// The folder for the pages; by default DIR/statements, or for a service ./statements
+    /// The folder for the statements; by default DIR/statements, or ./statements with a URL
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The seller's secret key, which a service asks for
+    /// The seller's secret key, which is needed with a URL
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     #[command(flatten)]

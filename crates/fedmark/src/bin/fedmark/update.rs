@@ -11,19 +11,19 @@ use serde_json::json;
 use crate::remote::{Trust, as_url};
 use crate::{Done, example, output};
 
-/// Turn private examples into a clipped, noised and masked update to sell
+/// Seller: turn private examples into a clipped, noised and masked model update to sell
 #[derive(clap::Args)]
 #[command(after_help = example("update market.toml examples.csv --epsilon 4 --out clinic.json"))]
 pub(crate) struct Update {
-    /// The market's file, or its service
+    /// The market's TOML file, or the URL of its service
     #[arg(value_name = "FILE|URL")]
     market: PathBuf,
-    /// Records with `query` and `label`
+    /// A file of records, each with a `query` and a `label`
     examples: PathBuf,
     /// The privacy budget that this update spends, with δ = 1e-6
     #[arg(long)]
     epsilon: Decimal,
-    /// A new file to write it to
+    /// The new file to write the update to
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     #[command(flatten)]
@@ -48,7 +48,7 @@ impl Update {
     }
 }
 
-/// As the helper, answer an operator's requests for sums of masks, a line at a time
+/// Helper: answer an operator's requests to unmask sums of private updates, on standard input
 #[derive(clap::Args)]
 #[command(
     after_help = "Example, as `pipeline.updates.command`:\n  ssh helper fedmark unmask --key helper.key --least 3"
@@ -57,7 +57,7 @@ pub(crate) struct Unmask {
     /// The helper's secret key
     #[arg(long, value_name = "FILE")]
     key: PathBuf,
-    /// Refuse any sum of fewer updates
+    /// Refuse to unmask a sum of fewer updates than this
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u16).range(2..))]
     least: u16,
 }

@@ -12,26 +12,27 @@ use crate::{Done, example, output, statement};
 /// The most faults that are printed as text.
 const MAX_LISTED: usize = 20;
 
-/// Check a ledger's signatures, commitments and payments; exit with 1 and name the fault if any fails
+/// Check a ledger's signatures, commitments and payments; exit with 1 if any is wrong
 #[derive(clap::Args)]
 #[command(after_help = example("verify runs/market-1 --key operator.pub --checkpoint kept.txt"))]
 pub(crate) struct Arguments {
     /// The folder that holds ledger.sqlite, or one seller's statement or receipt
     #[arg(value_name = "DIR|FILE")]
     folder: PathBuf,
-    /// The operator's public key, from outside the folder
+    /// The operator's public key. Use a copy that did not come with the folder
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
-    /// An earlier checkpoint, receipt or statement, from outside the folder; may be repeated
+    /// A checkpoint, receipt or statement that you kept earlier, to check that the ledger has only
+    /// grown since; may be repeated
     #[arg(long, value_name = "FILE")]
     checkpoint: Vec<PathBuf>,
-    /// The market that `run` played, from whose files to replay the utilities
+    /// The market file that `run` used, from which to recompute the utilities
     #[arg(long, value_name = "sample|FILE")]
     market: Option<PathBuf>,
-    /// The overrides of paths that `run` was given
+    /// Any overrides of paths that were given to `run`
     #[arg(value_name = "KEY=VALUE", requires = "market")]
     overrides: Vec<String>,
-    /// Which round that market is of; by default the last that `run` played
+    /// The round that --market belongs to; by default the last that `run` settled
     #[arg(long, value_name = "N", requires = "market")]
     round: Option<usize>,
 }

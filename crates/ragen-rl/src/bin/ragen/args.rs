@@ -5,9 +5,12 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-/// Trains language-model agents by multi-turn reinforcement learning.
+/// Train and evaluate language-model agents with multi-turn reinforcement learning
 #[derive(Parser)]
-#[command(name = "ragen", version, after_help = "Example:\n  ragen train sokoban-tiny")]
+#[command(name = "ragen", version)]
+#[command(after_help = "Example: train a tiny model to play Sokoban, with nothing to download\n  \
+    ragen train sokoban-tiny\n\n\
+    `ragen COMMAND --help` shows a command's options and an example.")]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub command: Command,
@@ -17,99 +20,100 @@ pub(crate) struct Args {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Train a model, and write a run folder
+    /// Train a model, and save its checkpoints, metrics and report in a run folder
     #[command(
         after_help = "Example:\n  ragen train sokoban-tiny seed=2 --out runs/second\n  ragen train runs/second --resume loss.entropy=0.2 steps=800 --out runs/branch"
     )]
     Train {
-        /// A preset or a TOML file; with --resume, also a run folder
+        /// A preset (see `ragen presets`) or a TOML file of settings; with --resume, also a run
+        /// folder
         #[arg(value_name = "PRESET|FILE")]
         settings: String,
-        /// Settings to change
+        /// Settings to override, such as steps=100
         #[arg(value_name = "KEY=VALUE")]
         overrides: Vec<String>,
-        /// The run folder [default: runs/NAME]
+        /// The folder to write the run to [default: runs/NAME]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Go on from the folder's latest checkpoint. Given a run folder and another --out, branch
-        /// from that run
+        /// Continue from the run's latest checkpoint. With a run folder and a different --out,
+        /// start a new run that branches from it
         #[arg(long)]
         resume: bool,
-        /// The checkpoint to branch from [default: the latest]
+        /// The step of the checkpoint to branch from [default: the latest]
         #[arg(long, value_name = "N", requires_all = ["resume", "out"])]
         step: Option<usize>,
     },
-    /// Measure success and reward on held-out instances
+    /// Measure success and reward on held-out problems
     #[command(after_help = "Example:\n  ragen eval runs/sokoban-tiny validation.episodes=2000")]
     Eval {
         /// A preset, a TOML file or a run folder
         #[arg(value_name = "PRESET|FILE|RUN")]
         settings: String,
-        /// Settings to change
+        /// Settings to override, such as validation.episodes=2000
         #[arg(value_name = "KEY=VALUE")]
         overrides: Vec<String>,
-        /// Who plays
+        /// What chooses the actions: the model, random play, or the environment's solver
         #[arg(long, default_value = "model")]
         policy: Policy,
-        /// The run's checkpoint to use [default: the latest]
+        /// The step of the checkpoint to evaluate [default: the latest]
         #[arg(long, value_name = "N")]
         step: Option<usize>,
         /// Write every episode's replies and reward to this JSON Lines file
         #[arg(long, value_name = "FILE")]
         replies: Option<PathBuf>,
     },
-    /// Print the log-probability of each token of some texts
+    /// Print the log-probability that a model gives each token of some texts
     #[command(
         after_help = "Example:\n  ragen score --model HuggingFaceTB/SmolLM2-135M-Instruct texts.jsonl --json"
     )]
     Score {
-        /// A Hugging Face name or a folder
+        /// The model, as a Hugging Face name or a folder
         #[arg(long)]
         model: String,
-        /// A peft folder
+        /// A LoRA adapter to apply, as a peft folder
         #[arg(long, value_name = "DIR")]
         adapter: Option<PathBuf>,
-        /// Records with a `text` field
+        /// A file of records, each with a `text` field
         file: PathBuf,
     },
-    /// Write a run's model for transformers, or its adapter for peft
+    /// Export a run's model for transformers, or its adapter for peft
     #[command(after_help = "Example:\n  ragen export runs/bandit-rev --to my-model")]
     Export {
-        /// A run folder
+        /// The run folder
         run: PathBuf,
-        /// A new folder
+        /// The new folder to write
         #[arg(long, value_name = "DIR")]
         to: PathBuf,
-        /// Add the adapter to its model's weights, and write a whole model
+        /// Merge the adapter into the model's weights, and write a whole model
         #[arg(long)]
         merge: bool,
-        /// The run's checkpoint to use [default: the one that validated best]
+        /// The step of the checkpoint to export [default: the one that validated best]
         #[arg(long, value_name = "N")]
         step: Option<usize>,
     },
-    /// Write one page for some runs, overlaid
+    /// Write an HTML report that compares one or more runs
     #[command(after_help = "Example:\n  ragen report runs/first runs/second --out both.html")]
     Report {
-        /// Run folders
+        /// The run folders to compare
         #[arg(value_name = "RUN", required = true)]
         runs: Vec<PathBuf>,
-        /// The page [default: report.html, in the run's folder if there is only one]
+        /// The file to write [default: report.html, in the run's folder if there is only one]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
-    /// Train a grid of settings over seeds; run it again to resume
+    /// Train every combination of some settings with several seeds; run it again to resume
     #[command(after_help = "Example:\n  ragen sweep estimators.toml steps=100")]
     Sweep {
         /// A TOML file with `base`, `seeds`, and [set], [arms.NAME] or [grid] tables
         file: PathBuf,
-        /// Settings to change in every run
+        /// Settings to override in every run
         #[arg(value_name = "KEY=VALUE")]
         overrides: Vec<String>,
         /// The folder for the runs and their report [default: runs/NAME]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
-    /// Play an environment yourself, and see what the model would
+    /// Play an environment yourself, seeing the prompts that a model would see
     #[command(after_help = "Example:\n  ragen play sokoban boxes=2 seed=3")]
     Play {
         #[command(flatten)]
@@ -118,18 +122,18 @@ pub(crate) enum Command {
         #[arg(long)]
         template: bool,
     },
-    /// Offer an environment to other trainers, as an OpenEnv server
+    /// Serve an environment to other trainers, as an OpenEnv server
     #[command(after_help = "Example:\n  ragen serve sokoban size=8 --port 8000")]
     Serve {
         #[command(flatten)]
         env: OneEnv,
-        /// The port; 0 for any free one
+        /// The port to listen on; 0 picks a free one
         #[arg(long, value_name = "N", default_value_t = 8000)]
         port: u16,
-        /// The address to listen on. Whoever reaches it can play
+        /// The address to listen on. Anyone who can reach it can play
         #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
         host: IpAddr,
-        /// Episodes open at once
+        /// The most episodes that may be open at once
         #[arg(long, value_name = "N", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
         connections: u16,
     },
@@ -138,39 +142,39 @@ pub(crate) enum Command {
         after_help = "Example:\n  ragen host HuggingFaceTB/SmolLM2-135M-Instruct --port 8000\n  RAGEN_API_KEY=secret ragen host runs/mine --host 0.0.0.0"
     )]
     Host(crate::host::Host),
-    /// Check that a device computes what the CPU does, and time it
+    /// Check that a device gives the same results as the CPU, and time it
     #[command(after_help = "Example:\n  ragen check-device --device cuda")]
     CheckDevice {
-        /// Use tiny shapes, and leave out the times
+        /// Use tiny tensors, and skip the timings
         #[arg(long)]
         quick: bool,
-        /// Run only this stage, in this process
+        /// Run only this stage of the check, in this process
         #[arg(long, value_name = "NAME")]
         stage: Option<String>,
     },
-    /// List the built-in settings, or print one to edit
+    /// List the built-in presets of settings, or print one to edit
     #[command(after_help = "Example:\n  ragen presets sokoban-tiny > mine.toml")]
     Presets {
         /// The preset to print
         name: Option<String>,
     },
-    /// Print the script that completes these commands in a shell
+    /// Print a tab-completion script for a shell
     #[command(after_help = "Example:\n  source <(ragen completions bash)")]
     Completions {
-        /// Which shell
+        /// The shell to print the script for
         shell: files::cli::Shell,
     },
 }
 
 #[derive(clap::Args)]
 pub(crate) struct OneEnv {
-    /// A kind of environment, a preset, a TOML file or a run folder
+    /// A kind of environment such as sokoban, a preset, a TOML file or a run folder
     #[arg(value_name = "ENV")]
     pub settings: String,
-    /// Settings to change: the environment's own, or the run's
+    /// Settings to override, either the environment's (size=8) or the run's (seed=3)
     #[arg(value_name = "KEY=VALUE")]
     pub overrides: Vec<String>,
-    /// Which of the settings' environments [default: the first]
+    /// The environment to use, if the settings have several [default: the first]
     #[arg(long = "env", value_name = "NAME")]
     pub name: Option<String>,
 }

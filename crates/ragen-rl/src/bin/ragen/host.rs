@@ -18,28 +18,29 @@ pub(crate) struct Host {
     /// A Hugging Face name, a model's folder or a run folder
     #[arg(value_name = "MODEL|RUN")]
     model: String,
-    /// The port; 0 for any free one
+    /// The port to listen on; 0 picks a free one
     #[arg(long, value_name = "N", default_value_t = 8000)]
     port: u16,
-    /// The address to listen on. Beyond loopback, set the clients' key in RAGEN_API_KEY
+    /// The address to listen on. For any but a loopback address, set the API key that clients must
+    /// send in RAGEN_API_KEY
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
-    /// The run's checkpoint to use [default: the one that validated best]
+    /// The step of the checkpoint to serve [default: the one that validated best]
     #[arg(long, value_name = "N")]
     step: Option<usize>,
-    /// A peft folder for the model
+    /// A LoRA adapter to apply, as a peft folder
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
-    /// What the model computes in [default: the run's, or the faster on this device]
+    /// The precision to compute in [default: the run's, or the faster on this device]
     #[arg(long)]
     precision: Option<Precision>,
-    /// The most tokens in a prompt and its reply, unless the model takes fewer
+    /// The most tokens in a prompt and its reply together, unless the model's own limit is lower
     #[arg(long, value_name = "N", default_value_t = Settings::default().context_tokens as u32, value_parser = value_parser!(u32).range(2..=1 << 20))]
     context: u32,
-    /// Replies that are sampled together [default: 32, or as many full contexts as fit in memory]
+    /// The most replies to sample at once [default: 32, or as many full contexts as fit in memory]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..))]
     batch: Option<u16>,
-    /// Requests that may be open at once
+    /// The most requests that may be open at once
     #[arg(long, value_name = "N", default_value_t = Settings::default().queue as u16, value_parser = value_parser!(u16).range(1..))]
     queue: u16,
 }

@@ -24,7 +24,8 @@ const RECHECK_TOLERANCE: f64 = 1e-6;
 #[group(id = "long_jobs")]
 #[command(next_help_heading = "Long jobs, with --command")]
 pub(super) struct Options {
-    /// Copies of the command to run, at most --threads; each finds its number in FEDMARK_WORKER
+    /// How many copies of the command to run, at most --threads; each gets its number in
+    /// FEDMARK_WORKER
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = RangedU64ValueParser::<usize>::new().range(1..=256))]
     workers: usize,
     /// The most coalitions in one request; fewer are sent when answers are slow
@@ -33,13 +34,14 @@ pub(super) struct Options {
     /// How long to wait for one answer
     #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = seconds)]
     timeout: Duration,
-    /// Keep evaluations in this file as they arrive, and reuse those that it holds
+    /// Save utilities in this file as they arrive, and reuse any that it already holds
     #[arg(long, value_name = "FILE")]
     store: Option<PathBuf>,
-    /// Names this version of the utility in the store, beside the command's text
+    /// A label for this version of the utility, stored with the command's text; change it when the
+    /// utility changes
     #[arg(long, value_name = "TEXT", requires = "store")]
     tag: Option<String>,
-    /// How many reused evaluations to make again, to notice an edited utility
+    /// How many stored coalitions to evaluate again, to detect that the utility has changed
     #[arg(long, value_name = "N", default_value_t = 3)]
     recheck: usize,
 }

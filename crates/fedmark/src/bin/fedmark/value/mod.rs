@@ -23,30 +23,32 @@ use self::results::{DryRun, Results};
 use self::table::Table;
 use crate::{Done, output};
 
-/// Find each player's Shapley value in a game given as a table or as a command, or each training row's
+/// Compute Shapley values for your own game, given as a table or a command, or for rows of training
+/// data
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("game").args(["table", "command", "rows"]).required(true))]
 #[command(after_help = "Examples:\n  fedmark value --table game.csv\n  \
     fedmark value --command 'python utility.py' --players 40 --calls 2000 --store calls.log\n  \
     fedmark value --rows train.csv --valid valid.csv --label species")]
 pub(crate) struct Arguments {
-    /// Records of `mask, value`; player i is present when bit i of the mask is set
+    /// A file of `mask, value` records, one per coalition; player i is present when bit i of the
+    /// mask is set
     #[arg(long, value_name = "FILE", conflicts_with = "long_jobs")]
     table: Option<PathBuf>,
     /// A shell command that answers each line {"coalitions": [[0, 2], []]} with a line
     /// {"utilities": [0.7, 0.0]}
     #[arg(long, value_name = "CMD")]
     command: Option<String>,
-    /// How many players there are; a table or --names tells it too
+    /// The number of players; not needed with --table or --names
     #[arg(long, value_name = "N")]
     players: Option<usize>,
-    /// The players' names: one a line, or records with a `name`
+    /// A file of the players' names, one per line, or records with a `name`
     #[arg(long, value_name = "FILE")]
     names: Option<PathBuf>,
     /// Write the values and their intervals as a self-contained HTML page
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
-    /// Give the calls and the expected time; a command is timed on two coalitions
+    /// Only show the number of calls and the expected time; a command is timed on two coalitions
     #[arg(long, conflicts_with = "plot")]
     dry_run: bool,
     #[command(flatten)]

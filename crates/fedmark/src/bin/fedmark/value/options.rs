@@ -17,21 +17,23 @@ const STABLE_CHECKS: usize = 2;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Estimator")]
 pub(super) struct Estimator {
-    /// `auto` is exact if the cap allows, else S3Val, else permutation sampling
+    /// The estimator. `auto` is exact if --calls allows, else S3Val, else permutation sampling
     #[arg(long, default_value = "auto")]
     #[arg(value_parser = PossibleValuesParser::new(Method::ALL.iter().map(|method| method.name()))
         .try_map(|name| name.parse::<Method>()))]
     method: Method,
-    /// The hard cap on distinct coalitions; by default all up to 15 players, then 100 a player
+    /// The most distinct coalitions to evaluate; by default all of them for up to 15 players, else
+    /// 100 per player
     #[arg(long, value_name = "N")]
     calls: Option<usize>,
-    /// Decides which coalitions are drawn
+    /// The seed for sampling coalitions
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Each player's place in a pipeline; it is valued with earlier layers present, later ones absent
+    /// Each player's stage in a pipeline. A player is valued with earlier stages present and later
+    /// ones absent
     #[arg(long, value_name = "1,1,2", value_delimiter = ',')]
     layers: Option<Vec<usize>>,
-    /// The utility of the empty coalition, which is then never asked for
+    /// The utility of the empty coalition, so that it need not be evaluated
     #[arg(long, value_name = "X", allow_hyphen_values = true)]
     empty_value: Option<f64>,
     /// A label for each player, such as its domain, as a hint to S3Val; may be repeated
@@ -40,7 +42,8 @@ pub(super) struct Estimator {
     /// A number for each player, such as its size, as a hint to S3Val; may be repeated
     #[arg(long, value_name = "X,Y,Z", value_parser = numbers, allow_hyphen_values = true)]
     sketch: Vec<Numbers>,
-    /// Each player's type: a grouping that also gives each type its own conformal width
+    /// Each player's type. This acts like --groups, and also gives each type its own width of
+    /// conformal interval
     #[arg(long, value_name = "0,0,1", value_delimiter = ',')]
     types: Option<Vec<usize>>,
     /// The parameters of `beta-shapley`; by default 16,1, which favours small coalitions
@@ -50,14 +53,15 @@ pub(super) struct Estimator {
     #[arg(long)]
     allocation: Option<Spread>,
 
-    /// The two-sided miss rate of each interval
+    /// The probability that an interval misses the true value; 0.05 gives two-sided 95% intervals
     #[arg(long, value_name = "A", default_value_t = 0.05, help_heading = "Intervals")]
     alpha: f64,
     /// Give distribution-free intervals, for a game whose utilities all lie in this range
     #[arg(long, value_name = "LOW,HIGH", value_parser = numbers, allow_hyphen_values = true)]
     #[arg(help_heading = "Intervals", conflicts_with = "conformal")]
     distribution_free: Option<Numbers>,
-    /// Give conformal intervals, from records of `estimate, exact` and perhaps `type` on like games
+    /// Give conformal intervals, calibrated on records of `estimate`, `exact` and optionally `type`
+    /// from similar games
     #[arg(long, value_name = "FILE", help_heading = "Intervals")]
     conformal: Option<PathBuf>,
     /// Stop early once no interval is wider than this
@@ -72,9 +76,9 @@ pub(super) struct Estimator {
 enum Spread {
     /// By a rule that ignores the utilities
     Fixed,
-    /// Where the first calls were hardest to predict
+    /// More calls where the first utilities were hardest to predict
     Pilot,
-    /// Where intervals are wide or near the payment boundary; not exactly unbiased
+    /// More calls where intervals are wide or near the payment boundary; not exactly unbiased
     Adaptive,
 }
 

@@ -16,17 +16,18 @@ use super::results::Results;
 #[group(id = "training")]
 #[command(next_help_heading = "Training rows")]
 pub(super) struct Options {
-    /// Value each of these records exactly, by KNN-Shapley; every other column is a number, or a list of them
+    /// A file of training rows to value exactly, by KNN-Shapley. Every column but the label and
+    /// owner must hold a number or a list of numbers
     #[arg(long, value_name = "FILE", requires_all = ["valid", "label"])]
     #[arg(conflicts_with_all = ["long_jobs", "Estimator", "players", "names", "dry_run"])]
     pub(super) rows: Option<PathBuf>,
-    /// The records that they should help to label
+    /// A file of validation rows, whose labels the training rows should help to predict
     #[arg(long, value_name = "FILE", requires = "rows")]
     valid: Option<PathBuf>,
-    /// The column of the labels
+    /// The column that holds the labels
     #[arg(long, value_name = "COLUMN", requires = "rows")]
     label: Option<String>,
-    /// Sum the values by this column
+    /// Sum the rows' values for each owner named in this column
     #[arg(long, value_name = "COLUMN", requires = "rows")]
     owner: Option<String>,
     /// How many neighbours vote; by default 5
