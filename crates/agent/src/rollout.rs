@@ -276,7 +276,7 @@ impl<'a> Rollout<'a> {
         if answers.len() != asks.len() {
             let (given, asked) = (answers.len(), asks.len());
             return Err(Error::Request(format!(
-                "a generator gave {given} answers to {asked} asks"
+                "a generator gave {given} answers to {asked} requests"
             )));
         }
         Ok(asking.iter().copied().zip(answers).collect())

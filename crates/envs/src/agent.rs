@@ -71,7 +71,7 @@ impl Default for Settings {
 
 /// What [`Task::start`] gives for a task that only its agent can play.
 pub fn no_env() -> Error {
-    Error::new("only its own agent can play this environment, with a local model")
+    Error::new("this environment can be played only by its own agent, with a local model")
 }
 
 pub(crate) fn build(settings: &Settings) -> Result<Box<dyn Task>, Error> {

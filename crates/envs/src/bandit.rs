@@ -47,14 +47,15 @@ impl Bandit {
             let reserved = name.contains(|c: char| c.is_control() || "<>|".contains(c));
             if name.is_empty() || name.trim() != name || reserved {
                 let problem = format!(
-                    "is {name:?}, which no reply could name; use one line of text without `<`, \
-                     `>`, `|` or surrounding spaces"
+                    "is {name:?}, which a reply could not name; use one line of text \
+                     without `<`, `>`, `|` or surrounding spaces"
                 );
                 return Err(Error::setting(key, problem));
             }
         }
         if same_name(&settings.safe, &settings.risky) {
-            let problem = format!("is {:?}, as `safe` is; the arms need two names", settings.risky);
+            let problem =
+                format!("is {:?}, the same as `safe`; the arms need two names", settings.risky);
             return Err(Error::setting("risky", problem));
         }
         let rewards =
@@ -78,8 +79,8 @@ impl Task for Bandit {
 
     fn caveat(&self, _validation_episodes: usize) -> Option<String> {
         Some(
-            "a bandit has only two instances, the two orders of its arms, so validation plays \
-             what training plays"
+            "a bandit has only two instances, the two orders of its arms, so \
+             validation uses the same problems as training"
                 .into(),
         )
     }

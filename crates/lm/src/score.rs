@@ -131,7 +131,8 @@ impl Model {
                     if own.len() != episode.len() {
                         let (given, count) = (own.len(), episode.len());
                         return Err(Error::Request(format!(
-                            "a loss gave {given} slopes for {count} tokens; give one for each"
+                            "a loss gave {given} gradients for {count} tokens; give \
+                             one for each"
                         )));
                     }
                     all.extend(

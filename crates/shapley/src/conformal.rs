@@ -67,7 +67,8 @@ impl Calibration {
             let sampled = restrict(settings, &market, seed);
             let exact = Settings { method: Method::Exact, calls: None, ..sampled.clone() };
             if plan(size, &sampled)?.calls >= plan(size, &exact)?.calls {
-                let problem = "covers a whole sub-market, which leaves no error to learn; lower it";
+                let problem = "covers a whole sub-market, which leaves no sampling error to \
+                    calibrate on; lower it";
                 return Err(Error::setting("calls", problem));
             }
             Ok((market, sampled, exact))

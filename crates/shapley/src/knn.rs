@@ -119,7 +119,7 @@ fn check(train: Numbered, valid: Numbered, k: usize) -> Result<usize, Error> {
     for (name, Rows { features, labels }) in [("train", train), ("valid", valid)] {
         let (numbers, rows) = (features.len(), labels.len());
         if numbers == 0 || numbers != rows * width {
-            let remedy = "give one row at least, and every row a label and the same features";
+            let remedy = "give at least one row, and give every row a label and the same features";
             return Err(Error::setting(
                 name,
                 format!("has {numbers} numbers for {rows} labels; {remedy}"),
@@ -230,7 +230,7 @@ mod tests {
         for (valid, k, words) in [
             (rows(&[1.0, 2.0], &[0]), 0, "`k` is 0"),
             (rows(&[1.0], &[0]), 1, "`valid` has 1 numbers for 1 labels"),
-            (rows(&[], &[]), 1, "one row at least"),
+            (rows(&[], &[]), 1, "at least one row"),
             (rows(&[1.0, 2.0, 3.0, f64::NAN], &[0, 1]), 1, "NaN in row 1"),
         ] {
             let error = value(rows(&[0.0, 0.0], &[0]), valid, k).unwrap_err();

@@ -90,8 +90,8 @@ impl Episode {
     fn forfeit(&mut self, payload: &Value, data: &Value) -> Step {
         self.doubts.fatal_action.get_or_init(|| {
             format!(
-                "an action that ends its session counts as a failure, and `{}` did: {}; if it is \
-                 valid, mend the server",
+                "an action that ends its session counts as a failure, and `{}` did: \
+                 {}; if the action is valid, fix the server",
                 excerpt(&payload.to_string()),
                 excerpt(&text(&data["message"]))
             )
@@ -206,7 +206,7 @@ fn invalid_action(payload: &Value, data: &Value, settings: &Settings) -> Result<
         _ => excerpt(&faults.iter().map(describe).collect::<Vec<_>>().join("; ")),
     };
     if faults.iter().any(|fault| is_server_s(fault, payload)) {
-        let detail = format!("{said}; that is no part of the action, so mend the environment");
+        let detail = format!("{said}; the error is not about the action, so fix the environment");
         return Err(Error::remote("server error", detail));
     }
     let name = &settings.action_field;

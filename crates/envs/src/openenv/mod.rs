@@ -112,7 +112,7 @@ pub(crate) fn build(settings: &Settings) -> Result<Box<dyn Task>, Error> {
     check_range("timeout", settings.timeout, 0.001..=86_400.0)?;
     check_range("success_reward", settings.success_reward, -1e9..=1e9)?;
     if settings.tools && !settings.actions.is_empty() {
-        return Err(Error::setting("actions", "is not used beside `tools`; remove one"));
+        return Err(Error::setting("actions", "cannot be combined with `tools`; remove one"));
     }
     let address = Arc::new(Address::new(&settings.url)?);
     let read = |path: &Option<PathBuf>| {

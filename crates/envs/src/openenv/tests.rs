@@ -121,7 +121,7 @@ fn each_way_that_a_server_fails_has_its_reason() {
         (error("CAPACITY_REACHED", Value::Null), "server full", "lower `connections` to 3"),
         (error("EXECUTION_ERROR", Value::Null), "server error", "EXECUTION_ERROR"),
         (error("VALIDATION_ERROR", misnamed), "action refused", "message: Field required"),
-        (error("VALIDATION_ERROR", unsent), "server error", "mend the environment"),
+        (error("VALIDATION_ERROR", unsent), "server error", "fix the environment"),
         ("<html>".into(), nonsense, "not JSON"),
         ("[]".into(), nonsense, "not expected"),
         (observed(json!({}), "lots".into(), true).to_string(), nonsense, "lots"),

@@ -50,7 +50,8 @@ impl Rewards {
         if all.is_empty() {
             all.push((None, &only));
         } else if only != Reward::default() {
-            let problem = "is not used beside `match` or `command`; make that one of the rewards";
+            let problem =
+                "cannot be combined with `match` or `command`; make that one of the rewards";
             return Err(Error::setting("rewards", problem));
         }
         let build = |(name, reward): (Option<String>, &Reward)| {
@@ -66,7 +67,7 @@ impl Rewards {
                 _ => {
                     return Err(Error::setting(
                         "match",
-                        "is not used beside a `command`; remove one",
+                        "cannot be combined with a `command`; remove one",
                     ));
                 }
             };

@@ -33,7 +33,7 @@ impl<T> Split<T> {
             (false, true) => Some(Self::holding_out(train)),
             (false, false) => Some(Self::apart(train, validation)),
             (true, false) => {
-                let note = "there is no `data`, so any training here plays the validation rows";
+                let note = "there is no `data`, so any training would use the validation rows";
                 let (train, note) = (validation.clone(), Some(note.into()));
                 Some(Self { train, validation, is_given: true, note })
             }
@@ -44,8 +44,8 @@ impl<T> Split<T> {
         let (validation, train): (Vec<_>, Vec<_>) =
             all.iter().cloned().partition(|(key, _)| key.bits().is_multiple_of(HELD_OUT));
         if validation.is_empty() || train.is_empty() {
-            let note = "`data` is too small to split, so validation plays what training plays; \
-                        give `validation_data`";
+            let note = "`data` is too small to split, so validation uses the same rows as \
+                training; give `validation_data`";
             let (train, note) = (all.clone(), Some(note.into()));
             return Self { train, validation: all, is_given: false, note };
         }
@@ -59,7 +59,7 @@ impl<T> Split<T> {
             train.retain(|(key, _)| !held.contains(key));
             "a run with these settings does not train on them"
         } else {
-            "validation plays what training plays"
+            "validation uses the same rows as training"
         };
         let note = (shared > 0).then(|| {
             format!("{shared} of the {all} rows of `data` recur in `validation_data`; {fate}")

@@ -116,7 +116,7 @@ fn training_never_meets_a_validation_problem_and_overlap_is_reported() {
     assert!(task.caveat(1).unwrap().contains("only the first 1 of the 2 rows"));
     assert!(!task.caveat(2).unwrap().contains("only the first"));
     settings.validation_data = settings.data.clone();
-    assert!(build(&settings).unwrap().caveat(3).unwrap().contains("plays what training plays"));
+    assert!(build(&settings).unwrap().caveat(3).unwrap().contains("the same rows as training"));
 }
 
 #[test]

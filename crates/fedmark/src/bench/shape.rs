@@ -106,11 +106,7 @@ impl Shape {
             ("examples", shape.examples.is_some(), usual.examples.is_some()),
             ("reader", shape.reader.is_some(), usual.reader.is_some()),
         ] {
-            settings.require(
-                is_used || !is_given,
-                key,
-                "this track has no use for it; remove it",
-            )?;
+            settings.require(is_used || !is_given, key, "this track does not use it; remove it")?;
         }
         for (key, number, least, most) in [
             ("seeds", shape.seeds as f64, 1.0, 1000.0),

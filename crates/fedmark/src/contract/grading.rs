@@ -121,9 +121,21 @@ impl Grading {
         require(self.reader.is_some(), "reader", "give the `url` and `model` that answer")?;
         require(self.template.text().contains("{context}"), "template", "it needs {context}")?;
         let (is_run, is_judged) = (self.grade() == Metric::Command, self.grade() == Metric::Judge);
-        require(is_run == self.command.is_some(), "command", "it goes with grade = \"command\"")?;
-        require(is_judged || self.judge.is_none(), "judge", "it goes with grade = \"judge\"")?;
-        require(is_judged || self.rubric.is_none(), "rubric", "it goes with grade = \"judge\"")?;
+        require(
+            is_run == self.command.is_some(),
+            "command",
+            "this setting needs grade = \"command\"",
+        )?;
+        require(
+            is_judged || self.judge.is_none(),
+            "judge",
+            "this setting needs grade = \"judge\"",
+        )?;
+        require(
+            is_judged || self.rubric.is_none(),
+            "rubric",
+            "this setting needs grade = \"judge\"",
+        )?;
         for (key, number, least, most) in [
             ("max_tokens", self.first_cap(), 1, 100_000),
             ("depth", self.depth, top_k, 100),

@@ -205,7 +205,7 @@ impl Recipe {
         }
         if let Some(Updates { command, key, least, rate, .. }) = &self.updates {
             let is_scored = is_local && !self.choices.is_empty() && self.agent.is_none();
-            let both = "they change a `reader`'s scores of `choices`; set both";
+            let both = "updates change a `reader`'s scores of `choices`; set both";
             require(is_scored, "updates", both)?;
             let one = "give either the `command` that asks the helper, or its secret `key`";
             require(command.is_some() != key.is_some(), "updates", one)?;
@@ -216,7 +216,11 @@ impl Recipe {
         if let Some(agent) = &self.agent {
             require(is_local, "agent", "name the model that plays as `pipeline.reader`")?;
             require(self.combine() == Combine::Merge, "combine", "an agent's adapters `merge`")?;
-            require(self.safety_probes.is_none(), "safety_probes", "an agent has no guard")?;
+            require(
+                self.safety_probes.is_none(),
+                "safety_probes",
+                "an agent has no guard to score with these probes; remove this",
+            )?;
             agent.check(settings)?;
         }
         Ok(())

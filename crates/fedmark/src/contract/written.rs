@@ -56,7 +56,7 @@ impl WrittenPayment {
             ("payment.cost_floor", self.cost_floor.is_some()),
             ("payment.reserve", self.reserve == Some(true)),
         ] {
-            let message = "royalties share out the whole pool whatever things cost; remove this";
+            let message = "royalties share out the whole budget regardless of costs; remove this";
             settings.require(!(is_given && rule.serves_all), key, message)?;
         }
         let money = |key, amount| unit.minor_units(amount).map_err(|why| settings.error(key, why));

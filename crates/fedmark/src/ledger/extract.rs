@@ -72,7 +72,7 @@ impl Ledger {
         let (state, session) = (&self.state, self.state.settled_round(round)?);
         let round = session.card.round;
         let is_earlier = since.is_none_or(|since| (1..round).contains(&since));
-        require!(is_earlier, Invalid, "round {round} can be compared only with one before it");
+        require!(is_earlier, Invalid, "round {round} can be compared only with an earlier round");
         let earlier = &state.rounds[since.map_or(0..round - 1, |since| since - 1..since)];
         let clients = match client {
             Some(client) => vec![state.sellers.spelled(client)],

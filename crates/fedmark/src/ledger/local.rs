@@ -79,7 +79,7 @@ impl Market {
             require!(
                 batch.state().len == entries.max(1),
                 Replayed,
-                "the ledger has grown meanwhile; run again"
+                "the ledger has grown since this command started; run again"
             );
             let (reveal, card) = (batch.commit(self, None)?, batch.state().round(None)?.id);
             for manifest in self.manifests(card, |manifest| key.sign(manifest)) {
@@ -142,14 +142,15 @@ impl Market {
                 Some(log) => log == task.seal_log(own.salt),
                 None => card.task == task.seal(own.salt),
             });
-            let remedy = "name the new period's in `task.candidates`, or void that round first";
+            let remedy = "name the new period's log in `task.candidates`, or void that round first";
             require!(!is_paid, Replayed, "round {} paid for this very log; {remedy}", card.round);
             if let Some(paid) = card
                 .billing
                 .days()
                 .filter(|_| card.log.is_some() && card.billing.overlaps(&self.billing))
             {
-                let remedy = "start `period` after that, void that round first, or keep another ledger for another log";
+                let remedy = "start `period` after those days, void that round first, or use a \
+                    separate ledger for a different log";
                 return Err(fault!(Replayed, "round {} paid for {paid}; {remedy}", card.round));
             }
         }
@@ -173,7 +174,7 @@ impl Market {
         session.card.require_valuable()?;
         let parts = if custom.is_empty() { "none".into() } else { itertools::join(custom, ", ") };
         let is_same = *custom == self.contract.custom;
-        require!(is_same, Card, "give the parts of your own that round {round} had: {parts}");
+        require!(is_same, Card, "supply the same custom parts that round {round} had: {parts}");
         let seal = session.reveal.as_ref().map(|reveal| self.materials.task.seal(reveal.salt));
         require!(seal == Some(*task), Card, "round {round} had other queries or owners");
         let manifests = self.manifests(session.id, |manifest| manifest);

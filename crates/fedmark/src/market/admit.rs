@@ -182,9 +182,9 @@ impl Admitted {
         let minimum = row.minimum.map(|own| contract.currency.minor_units(own)).transpose()?;
         let Some(minimum) = minimum.filter(|&minimum| minimum > 0) else { return Ok(()) };
         let fault = if !contract.rule().serves_all {
-            "only royalties have one; set payment.mode = \"royalty\", or remove it"
+            "only royalties have minimums; set payment.mode = \"royalty\", or remove it"
         } else if self.public.iter().any(|public| public == client) {
-            "a public corpus is not paid; remove one or the other"
+            "a public corpus is not paid; remove either `public` or `minimum`"
         } else if *self.minimums.entry(client.into()).or_insert(minimum) != minimum {
             "an earlier row gives this client another minimum; give it one, for all its rows"
         } else {

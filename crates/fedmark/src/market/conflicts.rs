@@ -27,24 +27,26 @@ pub(super) fn refuse_conflicts(
     let utilities = keys.len() + usize::from(given.utility.is_some());
 
     let why =
-        "`[pipeline]`, `[answers]`, `task.command` and your code each give the utility; keep one";
+        "`[pipeline]`, `[answers]`, `task.command` and your code each define the utility; keep one";
     keys.iter().try_for_each(|key| refuse(utilities > 1, key, why))?;
-    let why = "a `[pipeline]` retrieves for itself; use `[answers]` to grade a reader on these";
+    let why = "a `[pipeline]` retrieves for itself; to grade a reader on these candidates, use \
+        `[answers]`";
     refuse(is_staged && is_exported, "task.candidates", why)?;
-    let why = "a `[pipeline]` only buys; for royalties use `[answers]` or `task.command`";
+    let why =
+        "a `[pipeline]` supports only purchases; for royalties use `[answers]` or `task.command`";
     refuse(is_staged && contract.rule().serves_all, "payment.mode", why)?;
     let is_private = privacy.certificates || !privacy.endpoints.is_empty();
-    let why = "only BM25 with no reader can leave passages unread; remove this table";
+    let why = "private corpora work only with BM25 and no reader; remove this table";
     refuse(
         is_private && (utilities > 0 || is_exported || is_own || contract.ranking.is_some()),
         "privacy",
         why,
     )?;
-    let why = "your own retriever or command cannot see what sellers submit; use `run`";
+    let why = "your own retriever or command cannot see what sellers submit; use `fedmark run`";
     refuse(given.is_tender && (is_exported || is_run || is_own), "task", why)?;
 
     refuse(!is_exported && *log != Default::default(), "log", "name the log in `task.candidates`")?;
-    let why = "only a log whose own queries are put to a reader is sampled; remove this";
+    let why = "sampling applies only when the log's own queries are sent to a reader; remove this";
     refuse(
         log.sample.is_some() && (grading.is_none() || task.query_files() != [None; 3]),
         "log.sample",
@@ -54,37 +56,53 @@ pub(super) fn refuse_conflicts(
         let why = "name a file of the queries with their `evidence`, or give `[answers]` a `reader` and a `judge`. To \
                    credit the log's own answers, set payment.mode = \"royalty\"";
         refuse(!contract.rule().serves_all, "task.queries", why)?;
-        let why = "every logged answer is credited, so nothing is a sample; remove this";
+        let why = "every logged answer is credited, so there is no sampling error over queries; \
+            remove this";
         refuse(contract.value.uncertainty == Uncertainty::Queries, "value.uncertainty", why)?;
-        refuse(task.test.is_some(), "task.test", "logged answers have no test; remove this")?;
+        refuse(
+            task.test.is_some(),
+            "task.test",
+            "test queries are not used when logged answers are credited; remove this",
+        )?;
     }
 
-    let why = "it goes with `task.command`, or your own utility";
+    let why = "this setting needs `task.command` or your own utility";
     refuse(!is_run && task.calls.is_some(), "task.calls", why)?;
     let why =
         "a command or your own utility scores no test queries; remove this, or set it to \"\"";
     refuse(is_run && (task.test.is_some() || !given.queries[1].is_empty()), "task.test", why)?;
-    let why = "a command gives no query's own score, so this error is unknown; remove it";
+    let why = "a command gives no score for each query, so the error over queries is unknown; \
+        remove this";
     refuse(is_run && contract.value.uncertainty == Uncertainty::Queries, "value.uncertainty", why)?;
     let by_clients = utilities == 0 && contract.value.players == Players::Clients;
-    let why = "royalties share each passage among its holders, so passages play; remove this";
+    let why = "royalties share each passage among its holders, so the players must be passages; \
+        remove this";
     refuse(by_clients && contract.rule().shares_copies, "value.players", why)?;
 
     let has_retriever = given.retriever.is_some();
     let is_dense = recipe.iter().any(|recipe| recipe.retriever != RetrieverKind::Bm25);
-    let why = "the log, the pipeline or your code ranks already; remove this";
+    let why = "the log, the pipeline or your code already ranks the passages; remove this";
     refuse(
         contract.ranking.is_some() && (is_exported || is_dense || has_retriever),
         "task.retriever",
         why,
     )?;
-    refuse(is_dense && has_retriever, "pipeline.retriever", "you gave your own; remove this")?;
-    let why = "it gives the passages and their ranking, so give no sellers or retriever in code";
+    refuse(
+        is_dense && has_retriever,
+        "pipeline.retriever",
+        "your code already supplies a retriever; remove this",
+    )?;
+    let why =
+        "the log supplies the passages and their ranking, so give no sellers or retriever in code";
     refuse(is_exported && (has_retriever || !given.sellers.is_empty()), "task.candidates", why)?;
     let (files, keys) = (task.query_files(), ["task.queries", "task.test", "task.probes"]);
     for set in (0..keys.len()).filter(|&set| !given.queries[set].is_empty()) {
         refuse(is_staged, keys[set], "a `[pipeline]` reads its queries from a file; name one")?;
-        refuse(files[set].is_some(), keys[set], "these are given in code too; keep one")?;
+        refuse(
+            files[set].is_some(),
+            keys[set],
+            "these queries are also given in code; keep one of the two",
+        )?;
     }
     let is_agent = recipe.iter().any(|recipe| recipe.agent.is_some());
     let why = "an agent's task is its environment; remove this";

@@ -43,7 +43,7 @@ impl Settlement {
         let (show, labels): (fn(f64) -> String, _) = match self.contract.outside {
             Some(Outside::Command { .. }) => (number, ["Utility", ""]),
             Some(Outside::Answers(_)) => (percent, ["Mean grade", "Mean grade on the test"]),
-            Some(Outside::Support) => (percent, ["Of the answers, supported", ""]),
+            Some(Outside::Support) => (percent, ["Answer text supported", ""]),
             None => (percent, ["Queries answered", "Test queries answered"]),
         };
         let quality =
@@ -134,9 +134,9 @@ impl Settlement {
         let charged = match (is_charged, self.contract.value.uncertainty) {
             (true, Uncertainty::Queries) => "A wider bar lowers the payment.",
             (true, _) if self.calls > 0 => {
-                "Only the part that comes from trying a sample of the sets of sellers lowers the payment."
+                "Only the error that comes from sampling sets of sellers lowers the payment."
             }
-            _ => "They do not change the payments.",
+            _ => "The bars do not change the payments.",
         };
         let note = match self.contract.outside {
             Some(Outside::Support) => {
@@ -178,8 +178,8 @@ impl Settlement {
             let [all, selected, shortage] = [*all, *selected, *shortage].map(percent);
             table.row([name.clone(), queries.to_string(), all, selected, shortage]);
         }
-        let about = "This is how well each topic, or slice, of the queries is answered. One has a shortage when fewer \
-                     passages answer it than the average topic.";
+        let about = "This table shows how well each topic, or slice, of the queries is answered. A topic has a \
+                     shortage when fewer passages answer it than the average topic.";
         section.paragraph(about).listing(&table);
     }
 
@@ -209,7 +209,7 @@ impl Settlement {
                     .chain([self.points(moved(client).unwrap_or(0.0))]),
             );
         }
-        let about = "A copy earns nothing, and a near-copy is valued after its original, as all are after any public text. The last \
+        let about = "A copy earns nothing. Public text is valued first, then originals, then near-copies. The last \
                      column is what that order adds to a seller's contribution.";
         match touched.count() {
             _ if self.contract.is_of_support() => section.paragraph(
@@ -248,9 +248,9 @@ impl Settlement {
         table
             .row(["What is paid for", &utility])
             .row(["Credit goes to", players])
-            .row(["Price of the whole", &money(self.utility_price.minor_units())])
-            .row(["Least cost that is counted", &money(cost_floor)])
-            .row(["Most for sellers that act together", &ring])
+            .row(["Price of one unit of utility", &money(self.utility_price.minor_units())])
+            .row(["Cost floor", &money(cost_floor)])
+            .row(["Cap on sellers that act together", &ring])
             .row([
                 "Is a seller bought for less than its cost?",
                 if reserve { "no" } else { "it may be" },
@@ -302,7 +302,7 @@ fn withheld(section: &mut Section, clients: &[&Statement]) {
     }
     match count {
         0 => section.paragraph("No passage was withheld."),
-        _ => folded(section.paragraph("These are neither valued nor served. Their sellers keep the rest, and are not fined."), &table, count),
+        _ => folded(section.paragraph("These passages are neither valued nor served. Their sellers are not fined, and their other passages still count."), &table, count),
     };
 }
 

@@ -73,7 +73,7 @@ impl Session {
         require!(
             is_new,
             Replayed,
-            "the ledger has this already; for a second one, give another reason"
+            "the ledger has this amendment already; for a second one, give another reason"
         );
         self.require_standing()?;
         require!(!self.is_half_settled(), Early, "round {round} is being settled");

@@ -224,7 +224,7 @@ impl Materials {
     /// Once it is settled, no API is asked again.
     pub(crate) fn revealed(&self, session: &Session, findings: Findings) -> Result<Round> {
         session.card.require_valuable()?;
-        let early = || fault!(Early, "the round is not revealed");
+        let early = || fault!(Early, "the round is not closed yet");
         let seed = session.seed(session.reveal.as_ref().ok_or_else(early)?);
         let past =
             |id: &str| session.member(id).map(|member| member.past.clone()).unwrap_or_default();

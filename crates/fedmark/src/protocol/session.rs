@@ -222,9 +222,9 @@ impl Session {
     pub(crate) fn open(&mut self, reveal: Reveal, time: u64, sellers: &mut Sellers) -> Check {
         let round = self.card.round;
         self.require_standing()?;
-        require!(self.reveal.is_none(), Replayed, "round {round} is revealed already");
+        require!(self.reveal.is_none(), Replayed, "round {round} is closed already");
         let wait = self.card.closes.map_or(0, |closes| closes.saturating_sub(time));
-        require!(wait == 0, Early, "the card of round {round} takes submissions for {wait} s more");
+        require!(wait == 0, Early, "round {round} takes submissions for {wait} s more");
         require!(reveal.seal() == self.card.seed, Card, "the seed is not the card's");
         for member in &mut self.members {
             member.past = sellers.known(&member.name).past();
@@ -237,7 +237,7 @@ impl Session {
         let round = self.card.round;
         self.require_standing()?;
         require!(self.settled.is_none(), Replayed, "round {round} is settled, and never changes");
-        self.reveal.as_ref().ok_or_else(|| fault!(Early, "round {round} is not revealed"))
+        self.reveal.as_ref().ok_or_else(|| fault!(Early, "round {round} is not closed yet"))
     }
 
     pub(crate) fn reject(&mut self, rejection: Rejection, index: usize) -> Check {

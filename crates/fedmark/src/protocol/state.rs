@@ -166,7 +166,11 @@ impl State {
         let is_free =
             self.rounds.last().is_none_or(|session| session.settled.is_some() || session.is_void());
         require!(is_free, Early, "round {last} is still open; close it first");
-        require!(!self.sellers.is_retired(card.auditor), Forged, "the auditor has a newer key");
+        require!(
+            !self.sellers.is_retired(card.auditor),
+            Forged,
+            "the auditor has replaced this key; name its newer key"
+        );
         self.rounds.push(Session::new(card, id, index));
         Ok(())
     }

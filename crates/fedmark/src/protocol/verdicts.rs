@@ -81,7 +81,7 @@ impl Session {
         require!(
             own.len() < MAX_DISPUTES,
             TooLarge,
-            "a seller has {MAX_DISPUTES} disputes a round"
+            "a seller may file at most {MAX_DISPUTES} disputes a round"
         );
 
         self.share_entry(&dispute.client, index)?;
@@ -94,7 +94,7 @@ impl Session {
         self.require_standing()?;
         let case = self.case(verdict.dispute)?;
         let is_new = case.is_open() && !case.verdicts.contains(&verdict);
-        require!(is_new, Replayed, "dispute {} has its verdict", verdict.dispute);
+        require!(is_new, Replayed, "dispute {} already has its verdict", verdict.dispute);
         require_line("note", &verdict.note)?;
         let is_revalued = verdict.revaluation.is_some();
         let fits = match (verdict.ruling, &verdict.finding) {
@@ -174,7 +174,7 @@ impl Session {
         replay: impl FnOnce(&[(usize, Fact)]) -> Result<Option<Settlement>>,
     ) -> Result<(Verdict, Option<Revaluation>)> {
         let (case, disputes) = (self.case(dispute)?, &self.settled()?.disputes);
-        require!(case.is_open(), Replayed, "dispute {dispute} has its verdict");
+        require!(case.is_open(), Replayed, "dispute {dispute} already has its verdict");
         finding.as_ref().map(|finding| self.number(finding.client())).transpose()?;
         let disputed = self.artifact(&case.dispute.client, &case.dispute.artifact)?;
         let mut findings = disputes.findings.clone();

@@ -88,7 +88,7 @@ impl Client {
         let receipt = self.get(&format!("/v1/rounds/{round}/card"), None)?;
         match self.open(&[receipt])?.pop().map(|entry| entry.event) {
             Some(Event::Card(card)) if card.body.round == round => Ok((card.digest(), card.body)),
-            _ => Err(self.distrust("it gave something else for the card")),
+            _ => Err(self.distrust("it sent something other than the round's card")),
         }
     }
 

@@ -73,7 +73,9 @@ impl Client {
             log(answer.as_ref().map(|&(_, disclosure)| disclosure));
             // The seller's own message has counts, which a refusal must not give away.
             answer.map(|(certified, _)| Json(certified)).map_err(|fault| match fault.kind {
-                FaultKind::TooLarge => fault!(TooLarge, "the answer would pass its seller's limit"),
+                FaultKind::TooLarge => {
+                    fault!(TooLarge, "the answer would reveal more than its seller allows")
+                }
                 _ => fault,
             })
         };

@@ -62,7 +62,11 @@ impl Ledger {
         self.refresh()?;
         let card = &self.state.round(round)?.card;
         let round = card.round;
-        require!(!card.local, Invalid, "round {round} was played by `run`; repeat that instead");
+        require!(
+            !card.local,
+            Invalid,
+            "round {round} was played by `fedmark run`; repeat that command instead"
+        );
         let vault = Vault::of(&self.folder, round);
         let sealed = Sealed::read(&vault.task_path())?;
         card.require_valuable()?;
@@ -86,7 +90,7 @@ impl Ledger {
         if let Some(doubt) =
             settlement.details.doubt.as_ref().filter(|own| !own.is_for_local_rounds)
         {
-            let remedy = "Close it again once that is mended, or void it";
+            let remedy = "Close it again once that is fixed, or void it";
             require!(
                 session.settled.is_some(),
                 Invalid,

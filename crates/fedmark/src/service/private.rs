@@ -47,7 +47,7 @@ impl Client {
         let receipts: Vec<Receipt> = self.get(&format!("/v1/rounds/{round}/releases"), None)?;
         let release = |event| match event {
             Event::Release(attested) if attested.release.round == round => Ok(*attested),
-            _ => Err(self.distrust("it gave something else for a release")),
+            _ => Err(self.distrust("it sent something other than a release")),
         };
         self.open(&receipts)?.into_iter().map(|entry| release(entry.event)).collect()
     }

@@ -100,7 +100,7 @@ impl Claim {
 
     fn seller<'a>(&self, ledger: &'a Ledger) -> Check<&'a str> {
         let seller = ledger.state.sellers.with_key(self.reader(ledger)?);
-        Ok(&seller.ok_or_else(|| fault!(Forged, "this is no seller's key"))?.name)
+        Ok(&seller.ok_or_else(|| fault!(Forged, "this key does not belong to any seller"))?.name)
     }
 }
 
@@ -206,7 +206,7 @@ async fn withdraw(
         require!(
             has_room,
             TooLarge,
-            "a round takes {MAX_WITHDRAWALS} withdrawals, and this one has had them"
+            "this round has reached its limit of {MAX_WITHDRAWALS} withdrawals"
         );
         let receipt = shared.write(ledger, |batch| batch.push(Event::Withdrawal(withdrawal)))?;
         // A seller may have offered one payload under two names.

@@ -186,7 +186,11 @@ impl Client {
         let receipts = self.fetch(key, round.unwrap_or(self.last_settled()))?;
         let account = Account::from_entries(self.open(&receipts)?)?;
         let own = &account.statement.id;
-        require!(name_key(own) == name_key(client), Forged, "this key reads for `{own}` only");
+        require!(
+            name_key(own) == name_key(client),
+            Forged,
+            "this key may read only the entries of `{own}`"
+        );
         Ok(account)
     }
 

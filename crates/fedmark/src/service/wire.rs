@@ -75,8 +75,12 @@ impl Read<'_> {
             let signature = hex::FromHex::from_hex(parts.next()?).ok()?;
             Some(Signed { body, key, signature: Signature(signature) })
         };
-        let unsigned =
-            || fault!(Forged, "sign this read: `Authorization: Fedmark KEY.TIME.SIGNATURE`");
+        let unsigned = || {
+            fault!(
+                Forged,
+                "this request must be signed: `Authorization: Fedmark KEY.TIME.SIGNATURE`"
+            )
+        };
         let signed = parse().filter(Signed::is_authentic).ok_or_else(unsigned)?;
         let skew = signed.body.time.abs_diff(self.time);
         require!(

@@ -23,7 +23,7 @@ fn mean(board: &Value, method: &str, measure: &str) -> f64 {
 #[test]
 fn settings_and_missing_data_are_refused_before_any_work() {
     let desk = Desk::new();
-    desk.fails("bench lora --data . sellers=20", 2, "this track has no use for it");
+    desk.fails("bench lora --data . sellers=20", 2, "this track does not use it");
     desk.fails("bench fever --data . money=0", 2, "choose from 0.01");
     desk.fails("bench fever --data . attacks=['rude']", 2, "injection");
     desk.fails("bench fever --data . --scorer mine", 2, "NAME=COMMAND");

@@ -88,7 +88,7 @@ fn each_grade_gives_the_values_worked_by_hand_from_one_set_of_answers() {
     assert_close(&values(&desk.json("run . answers.grade=judge")["clients"]), &by_f1, 1e-12);
 
     oracle.books().verdict = Some("Between 3 and 4.");
-    desk.fails("run . answers.grade=judge answers.rubric=Be_strict --out none", 1, "gave no mark");
+    desk.fails("run . answers.grade=judge answers.rubric=Be_strict --out none", 1, "gave no grade");
     assert!(!desk.path("none/payments.csv").exists());
     oracle.assert_nothing_paid_twice();
 }

@@ -219,7 +219,7 @@ fn a_log_that_cannot_be_credited_is_refused_with_the_remedy() {
             "log.sources=",
             "Ragas keeps in `retrieved_context_ids`",
         ),
-        ("", "", "log.sample=10", "put to a reader"),
+        ("", "", "log.sample=10", "sent to a reader"),
     ] {
         desk.write("log.jsonl", ragas().replace(old, new));
         desk.fails(&format!("run . task.candidates=log.jsonl {settings}"), 2, cause);

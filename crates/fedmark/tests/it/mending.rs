@@ -140,7 +140,7 @@ fn credits_debits_and_voiding_are_signed_once_and_shown() {
         cents(&credit["beyond_budget"]),
         cents(&result["paid"]) + 10000 - cents(&result["budget"])
     );
-    desk.fails("credit l bakery 100.00 --reason left-out", 2, "has this already");
+    desk.fails("credit l bakery 100.00 --reason left-out", 2, "amendment already");
     desk.fails("debit l bakery 5000 --reason much", 2, "has only");
     desk.fails("credit l bakery 0.001 --reason little", 2, "decimals");
     desk.json("debit l bakery 0.50 --reason twice");

@@ -146,7 +146,7 @@ fn only_the_card_allows_a_private_corpus_and_a_silent_one_is_rejected() {
     bazaar.fails(&private, 2, "takes no private corpus from `walks`");
     bazaar.fails(CLOSE, 2, "The endpoint of `harbour`: cannot reach");
     let timid = relay.serve(&bazaar, "harbour", "m/sellers/harbour.txt --max-share 0");
-    bazaar.fails(CLOSE, 2, "would pass its seller's limit");
+    bazaar.fails(CLOSE, 2, "more than its seller allows");
     let reader = Stranger::with_key(&bazaar, "walks.key");
     assert_eq!(reader.read(&bazaar.service, "/v1/rounds/1/inquiry").0, 403);
     certify(&bazaar, harbour);
@@ -215,7 +215,7 @@ fn a_seller_can_hide_what_it_planted_until_the_auditor_inspects_its_corpus() {
     let result = bazaar.json(CLOSE);
     assert_eq!(column(&result["clients"], "outcome"), ["paid", "paid"]);
     assert_eq!(client(&result, "frank")["withholdings"][0]["text"], "(withheld)");
-    bazaar.fails(&bazaar.by("auditor", "inspect liar liar.txt"), 1, "untrue of passage 9");
+    bazaar.fails(&bazaar.by("auditor", "inspect liar liar.txt"), 1, "untrue about passage 9");
     let swapped = bazaar.by("auditor", "inspect liar m/sellers/harbour.txt");
     bazaar.fails(&swapped, 2, "no private artifact with these passages");
     let dispute = &bazaar.json(&bazaar.by("frank", "dispute --reason unfair"))["dispute"];

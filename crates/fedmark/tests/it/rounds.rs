@@ -154,7 +154,7 @@ fn a_new_key_takes_over_every_role_and_the_old_one_has_none() {
     bazaar.fails(SERVE, 2, "the operator's key is");
     bazaar.service = Service::start(bazaar.command("serve l --key operator2.key")).unwrap();
 
-    bazaar.fails(&bazaar.by("bakery", "dispute --reason low"), 2, "no seller's key");
+    bazaar.fails(&bazaar.by("bakery", "dispute --reason low"), 2, "to any seller");
     let line = "dispute --reason low --operator operator.pub --checkpoint kept.txt";
     let dispute = &bazaar.json(&bazaar.by("bakery2", line))["dispute"];
     let audit = format!("audit {dispute} --escalate");
@@ -162,7 +162,7 @@ fn a_new_key_takes_over_every_role_and_the_old_one_has_none() {
     bazaar.json(&bazaar.by("auditor2", &audit));
 
     let open = "open l m --key operator2.key round.auditor=auditor";
-    bazaar.fails(&format!("{open}.pub"), 2, "the auditor has a newer key");
+    bazaar.fails(&format!("{open}.pub"), 2, "the auditor has replaced");
     bazaar.json(&format!("{open}2.pub"));
     let submit = "submit m/sellers/bakery.csv --client bakery";
     bazaar.fails(&bazaar.by("bakery", submit), 2, "was replaced");

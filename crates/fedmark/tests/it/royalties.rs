@@ -93,8 +93,8 @@ fn what_would_misdirect_money_is_refused_with_its_place() {
     let desk = exported();
     desk.fails("run . artifacts=a.csv", 2, "a.csv, line 4: `minimum`: only royalties");
     desk.fails(&format!("run . {ROYALTY} budget=10"), 2, "minimums come to 10.01");
-    desk.fails(&format!("run . {ROYALTY} payment.reserve=true"), 2, "whole pool");
-    desk.fails(&format!("run . {ROYALTY} value.players=clients"), 2, "passages play");
+    desk.fails(&format!("run . {ROYALTY} payment.reserve=true"), 2, "whole budget");
+    desk.fails(&format!("run . {ROYALTY} value.players=clients"), 2, "must be passages");
     desk.fails("run . task.queries=", 2, "the queries with their `evidence`");
     for (old, new, cause) in [
         ("Beta,", "Beat,", "c.csv, line 5: `Beat` is not among the `artifacts`"),
@@ -184,7 +184,7 @@ fn a_statement_explains_a_change_proves_itself_and_shows_nobody_else() {
 
     desk.edit("l/earnings.jsonl", "Timetable", "Menu");
     desk.fails("statement l alpha", 2, "earnings.jsonl: it lacks the earnings of `alpha`");
-    desk.fails("statement l alpha --since 2", 2, "only with one before it");
+    desk.fails("statement l alpha --since 2", 2, "only with an earlier round");
     desk.fails("verify l/report.html", 2, "not a page of `fedmark statement`");
 }
 
@@ -249,7 +249,7 @@ fn the_guide_takes_scifact_through_two_quarters_to_statements() {
     let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     std::os::unix::fs::symlink(root.join("examples"), desk.path("examples")).unwrap();
     std::os::unix::fs::symlink(data("scifact"), desk.path("scifact")).unwrap();
-    let guide = std::fs::read_to_string(root.join("docs/royalties.md")).unwrap();
+    let guide = std::fs::read_to_string(root.join("docs/how-to/royalties.md")).unwrap();
     let blocks = guide.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     oracle.books().refuse_every = Some(211);
     let mut reported = Vec::new();

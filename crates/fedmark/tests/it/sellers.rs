@@ -109,7 +109,7 @@ fn a_seller_fetches_its_own_statement_over_tls() {
         2,
         "no private key",
     );
-    bazaar.fails(&bazaar.by("auditor", "statement"), 2, "no seller's key");
+    bazaar.fails(&bazaar.by("auditor", "statement"), 2, "to any seller");
 
     // Other systems take their certificates from their own stores alone.
     let line = if cfg!(target_os = "linux") { fetch } else { bazaar.by("harbour", "statement") };

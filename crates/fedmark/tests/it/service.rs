@@ -96,7 +96,7 @@ fn a_seller_reads_its_own_entries_and_nobody_reads_the_task() {
     let kinds = crate::column(&entries.clone().into(), "kind");
     assert_eq!(kinds, ["card", "manifest", "statement", "settlement"]);
     assert!(!receipts.to_string().contains("copycat"));
-    bazaar.fails(&bazaar.by("bakery", "explain harbour"), 2, "reads for `bakery` only");
+    bazaar.fails(&bazaar.by("bakery", "explain harbour"), 2, "the entries of `bakery`");
     assert_eq!(
         bazaar.json(&bazaar.by("bakery", "explain bakery")),
         bazaar.json("explain l bakery")

@@ -88,7 +88,9 @@ impl Hub {
         let wanted = cached.as_ref().and_then(|folder| folder.file_name()?.to_str()).or(commit);
         let listing = match (repository.info().revision(wanted.unwrap_or(MAIN)).send(), &cached) {
             (Err(_), Some(folder)) => {
-                say(&format!("warning: the hub cannot say whether the cached `{name}` is whole"));
+                say(&format!(
+                    "warning: the hub cannot say whether the cached `{name}` is complete"
+                ));
                 return Ok(folder.clone());
             }
             (listing, _) => listing.map_err(failed)?,

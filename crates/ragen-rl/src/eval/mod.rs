@@ -65,14 +65,18 @@ pub fn evaluate_with_replies(
         (Player::Random, _) => return validator()?.baseline(job, Baseline::Random),
         (Player::Optimal, _) => return validator()?.baseline(job, Baseline::Optimal),
         (Player::Trained(_, Some(_)), Some(_)) => {
-            return refuse("[endpoint] plays in place of a checkpoint; remove it, or --step");
+            return refuse(
+                "[endpoint] is evaluated instead of a checkpoint; remove either it or --step",
+            );
         }
         (_, Some(endpoint)) => {
             let client = judge::client("endpoint", endpoint)?;
             let temperature = config.validation.temperature as f32;
             let played = validator()?.play(job, &|_| Policy::endpoint(&client, temperature), None);
             for name in client.dropped() {
-                job.note(&format!("warning: the server takes no `{name}`, so it used its own"));
+                job.note(&format!(
+                    "warning: the server does not accept `{name}`, so it used its own default"
+                ));
             }
             played?
         }

@@ -99,7 +99,8 @@ impl Marker {
         let source = Source::open_revision(name, revision, |line| job.note(line))?;
         let found = source.pin()?;
         let problem = if !source.tokenizer().has_vocabulary_of(policy.tokenizer()) {
-            "has other tokens than the policy; choose a teacher with the same tokenizer"
+            "has a different vocabulary from the policy; choose a teacher with the \
+             same tokenizer"
         } else if self.teacher.get_or_insert_with(|| found.clone()).sha256 != found.sha256 {
             "is not the teacher that this run began with; restore that, or branch with --resume --out NEW"
         } else {
@@ -129,9 +130,8 @@ impl Comparison<'_> {
     pub(crate) fn check_weights(&self) -> Result<(), Error> {
         let has_head = |config: &Config| config.critic() == Some(Critic::Head);
         match self.changed().iter().find(|key| is_under(key, OF_WEIGHTS)) {
-            Some(key) => {
-                Err(self.refusal(key, "its weights depend on that, so leave it as it was"))
-            }
+            Some(key) => Err(self
+                .refusal(key, "the run's weights depend on this setting, so leave it as it was")),
             None if has_head(self.given) && !has_head(self.stored) => {
                 let problem =
                     "this run's weights have no value head; set advantage.critic=separate";

@@ -82,7 +82,7 @@ impl Run {
             return Ok(false);
         }
         if !resume {
-            let problem = "not empty; choose another --out, or go on with its run by --resume";
+            let problem = "not empty; choose another --out, or continue its run with --resume";
             return Err(files::Error::at(path, None, problem).into());
         }
         // Without settings, it was killed before it had trained anything.

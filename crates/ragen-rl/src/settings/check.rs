@@ -163,7 +163,8 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 23] {
         (
             "reward.scale",
             c.reward.scale == 0.0 && c.teacher.model.is_some() && c.filter.drops_flat_groups(),
-            "at 0 every group's returns are equal, and the filter drops them all; set filter.drop_zero=false and filter.resample=0",
+            "at 0 all returns in a group are equal, so the filter drops every group; \
+             set filter.drop_zero=false and filter.resample=0",
         ),
         (
             "reward.scale",
@@ -178,7 +179,8 @@ fn conflicts(c: &Config) -> [(&'static str, bool, &'static str); 23] {
         (
             "rollout.group_size",
             alone && compares_in_group,
-            "a group of one has nothing to be compared with; raise it, or use the gae estimator",
+            "a group of one episode has no baseline to compare with; raise it, or use \
+             the gae estimator",
         ),
         (
             "rollout.group_size",

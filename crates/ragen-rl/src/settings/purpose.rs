@@ -100,7 +100,8 @@ impl Settings {
                         .strip_suffix(".attempts")
                         .is_some_and(|table| number(key) > Some(answers(table))) =>
                 {
-                    "it needs as many rollout.turns and rollout.actions_per_episode; raise them"
+                    "rollout.turns and rollout.actions_per_episode must be at least \
+                     this large; raise them"
                         .into()
                 }
                 None => continue,

@@ -28,7 +28,7 @@ fn bad_settings_are_refused_with_their_key_and_a_remedy() {
         ("rollout.top_p=0.9", "top_p"),
         ("rollout.groups=0", "must be from 1"),
         ("rollout.temperature=nan", "rollout.temperature"),
-        ("advantage.estimator=grpo rollout.group_size=1", "nothing to be compared with"),
+        ("advantage.estimator=grpo rollout.group_size=1", "no baseline to compare with"),
         ("advantage.normalise=mean", "each turn keeps its own reward"),
         ("reward.reasoning=0.1", "prompt.think=true"),
         ("lora.rank=4", "from scratch"),

@@ -98,7 +98,7 @@ fn an_agent_that_cannot_be_trained_is_explained() {
         ("train run.toml env.agent.command=['false']", 1, "agent crashed"),
         ("train run.toml env.agent.command=[]", 2, "`command` is missing"),
         ("train run.toml prompt.system=Hi", 2, "no effect"),
-        ("play run.toml", 2, "only its own agent"),
+        ("play run.toml", 2, "only by its own agent"),
         ("eval run.toml --policy random", 2, "random"),
     ] {
         let errors = desk.refusal(line, code);

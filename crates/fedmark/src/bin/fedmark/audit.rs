@@ -64,7 +64,8 @@ impl Arguments {
             .or(self.fraud.map(Fact::Fraud));
         let (task, note) = (self.task.as_deref(), self.note.unwrap_or_default());
         let Some(url) = as_url(&self.place) else {
-            let usage = "with a folder, give a dispute's number, and --market in place of --task";
+            let usage =
+                "with a folder, give a dispute's number, and use --market instead of --task";
             let dispute =
                 self.dispute.filter(|_| task.is_none()).ok_or_else(|| Failure::input(usage))?;
             let (mut ledger, key) = amend::open(&self.place, self.key.as_deref())?;
@@ -78,7 +79,7 @@ impl Arguments {
                 format!("{decision}\n{}", amend::describe(&moved))
             });
         };
-        let usage = "with a service, give the auditor's --key, and --task in place of --market";
+        let usage = "with a service, give the auditor's --key, and use --task instead of --market";
         let key =
             self.key.filter(|_| self.market.is_none()).ok_or_else(|| Failure::input(usage))?;
         let (key, client) = (SecretKey::read(key)?, self.trust.connect(url)?);

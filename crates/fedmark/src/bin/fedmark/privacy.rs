@@ -114,7 +114,7 @@ impl Inspect {
         let (key, client) = (SecretKey::read(&self.key)?, self.trust.connect(&self.url)?);
         if let Some(passage) = client.docket(&key)?.inspect(self.round, &self.client, &self.path)? {
             let message =
-                format!("the certificate of `{}` is untrue of passage {passage}", self.client);
+                format!("the certificate of `{}` is untrue about passage {passage}", self.client);
             return Err(Failure::other(message));
         }
         let text = "This is the corpus that was committed to, and its certificate is true.";

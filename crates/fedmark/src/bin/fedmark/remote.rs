@@ -35,9 +35,7 @@ impl<const PORT: u16> Listen<PORT> {
         let taken = |why| format!("cannot listen on {address}: {why}; choose another port");
         let listener = TcpListener::bind(address).map_err(|why| Failure::other(taken(why)))?;
         if !self.host.is_loopback() && tls.is_none() {
-            cli::note(
-                "warning: without --tls-cert or a TLS proxy, all that is sent travels in the clear",
-            );
+            cli::note("warning: without --tls-cert or a TLS proxy, all traffic is unencrypted");
         }
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}", listener.local_addr().map_err(Failure::other)?);

@@ -33,7 +33,8 @@ struct Earnings {
 
 pub(crate) fn strategies(trials: &[Trial], common: &Common) -> Done {
     if trials.iter().any(|trial| trial.ratios.is_empty()) {
-        let cause = "no seller played: one needs twenty passages and a payment";
+        let cause =
+            "no seller could try the strategies: a seller needs twenty passages and a payment";
         return Err(Failure::input(format!("{cause}; lower `sellers`, or raise --trials")));
     }
     let rows = trials.iter().map(|Trial { strategy, ratios, flagged, .. }| {
@@ -47,7 +48,8 @@ pub(crate) fn strategies(trials: &[Trial], common: &Common) -> Done {
         [strategy.clone(), mean, least, most, bought, flagged]
     });
     let table = table(["strategy", "mean", "least", "most", "bought", "flagged"], 1..6, rows);
-    let note = "Each figure is the pay of all a seller's names over its honest pay.";
+    let note =
+        "Each figure is a seller's total pay under all its names, divided by its honest pay.";
     output::show(common, &serde_json::json!({ "trials": trials }), || format!("{table}\n{note}"))
 }
 

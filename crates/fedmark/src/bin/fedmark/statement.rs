@@ -84,9 +84,8 @@ fn verified<T>(path: &Path, read: fedmark::Result<T>, common: &Common) -> Result
 }
 
 pub(crate) fn verify_receipt(path: &Path, key: Option<PublicKey>, common: &Common) -> Done {
-    let key = key.ok_or_else(|| {
-        Failure::input("a receipt is checked against the operator's public --key")
-    })?;
+    let key =
+        key.ok_or_else(|| Failure::input("to check a receipt, give the operator's public --key"))?;
     let entry = verified(path, Receipt::verify(path, key), common)?;
     let text = || format!("The receipt verifies. The operator has signed {entry}.");
     output::show(common, &json!({ "ok": true, "faults": [], "entry": entry }), text)
@@ -96,7 +95,8 @@ pub(crate) fn verify(page: &Path, key: Option<PublicKey>, common: &Common) -> Do
     let extract = verified(page, Extract::read(page, key), common)?;
     let (account, compared) = (extract.account(), extract.is_current());
     let found = json!({ "ok": true, "faults": [], "page_compared": compared, "account": account });
-    let other = "The proof is signed into the ledger. Another version wrote the page, so go by these figures.";
+    let other = "The proof is signed into the ledger. Another version of fedmark wrote the page, \
+        so rely on the figures shown here.";
     let own = "The page shows what its proof holds, which is signed into the ledger.";
     let page = if compared { own } else { other };
     let whose = if key.is_some() { "" } else { "\nWithout --key, anyone could have written it." };

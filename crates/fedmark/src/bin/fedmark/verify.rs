@@ -43,7 +43,10 @@ impl Arguments {
         let end = files::format_extension(&self.folder).filter(|_| !self.folder.is_dir());
         if let Some(end @ ("html" | "htm" | "json")) = end.as_deref() {
             if self.market.is_some() || !self.checkpoint.is_empty() {
-                return Err(Failure::input("a statement or a receipt is checked with --key alone"));
+                return Err(Failure::input(
+                    "a statement or a receipt is checked with --key alone; remove the \
+                    other options",
+                ));
             }
             let verify = if end == "json" { statement::verify_receipt } else { statement::verify };
             return verify(&self.folder, key, common);

@@ -137,7 +137,7 @@ impl Holding {
         let usual = disclosure.share() <= USUAL_SHARE && disclosure.exposed == 0;
         let is_allowed = most.map_or(usual, |most| disclosure.share() <= most);
         let cause = match most {
-            Some(most) => format!("nothing was sent, since that passes the --max-share of {most}"),
+            Some(most) => format!("nothing was sent, since that exceeds the --max-share of {most}"),
             None => {
                 "nothing was sent; to allow it, give a --max-share of that share or more".into()
             }

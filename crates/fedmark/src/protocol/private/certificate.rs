@@ -77,7 +77,7 @@ impl State {
         evidence.require_claim(&claim(&session.card.privacy, &session.manifests[place], hash)?)?;
         require!(session.reveal.is_some(), Early, "round {round} is not closed yet");
         let is_new = !session.privacy.answers.contains_key(&place);
-        require!(is_new, Replayed, "`{artifact}` has its certificate for round {round}");
+        require!(is_new, Replayed, "`{artifact}` already has its certificate for round {round}");
         require!(session.wait(at.time) > 0, Late, "round {round} takes no more certificates");
 
         session.privacy.answers.insert(place, hash);

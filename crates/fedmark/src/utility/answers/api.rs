@@ -200,8 +200,8 @@ impl<'a> Api<'a> {
                 _ => return store.charge(self.round, most).inspect(|_| *usage = after),
             };
             Err(Error::Calls(format!(
-                "the next request could pass `answers.{key}`; raise it and run again. The answers \
-                 so far are stored, and are not paid for twice"
+                "the next request could exceed `answers.{key}`; raise it and run \
+                 again. The answers so far are stored, and are not paid for twice"
             )))
         })
     }

@@ -169,8 +169,9 @@ impl<'a> Grader<'a> {
         match open.len() {
             0 => Ok(marks),
             count => Err(failed!(
-                "the judge gave no mark from 0 to 10 to {count} answers in three tries, saying for one \
-                 “{unread:.200}”; change `answers.judge` or `answers.rubric`. The reader's answers are stored"
+                "the judge gave no grade from 0 to 10 to {count} answers in three \
+                 tries, and one of its replies was “{unread:.200}”; change \
+                 `answers.judge` or `answers.rubric`. The reader's answers are stored"
             )),
         }
     }

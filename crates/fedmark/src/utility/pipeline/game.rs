@@ -61,7 +61,7 @@ impl<'a, 'b> Game<'a, 'b> {
         let folds = (0..FOLDS).map(|fold| self.values(|scores| scores.folds[fold]));
         let folds = folds.collect::<Result<Vec<_>>>()?;
         if whole.iter().any(|[_, error]| !error.is_finite()) {
-            let message = "so few coalitions tell nothing of the values' error";
+            let message = "there are too few coalitions to estimate the values' error";
             return Err(Error::Calls(format!("{message}; raise `pipeline.calls`")));
         }
         let is_plain = self.players.roster.layers.windows(2).all(|two| two[0] == two[1]);

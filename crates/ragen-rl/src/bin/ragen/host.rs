@@ -68,7 +68,8 @@ impl Host {
             std::env::var(KEY).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
         if settings.key.is_none() && !self.host.is_loopback() {
             return Err(Error::Input(format!(
-                "whoever reaches {} could use the model; set a key in {KEY}, or leave out --host",
+                "anyone who can reach {} could use the model; set a key in {KEY}, or \
+                 leave out --host",
                 self.host
             )));
         }

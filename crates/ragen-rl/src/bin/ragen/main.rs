@@ -59,7 +59,7 @@ fn main() -> ExitCode {
         let (output, verdict) = result.map_err(|error| match error {
             Error::Input(_) => Failure::input(error),
             Error::Interrupted => Failure::other(
-                "interrupted; `train --resume` or the same `sweep` goes on from here",
+                "interrupted; to continue, use `train --resume` or repeat the same `sweep`",
             ),
             _ => Failure::other(error),
         })?;
@@ -86,7 +86,12 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
                     ));
                 }
                 _ => {
-                    other.inspect(|_| cli::note("this takes only that run's settings; add --resume to branch from its weights"));
+                    other.inspect(|_| {
+                        cli::note(
+                            "this copies only that run's settings; add --resume to branch \
+                        from its weights",
+                        )
+                    });
                     ragen_rl::train(job, &settings, &out, resume)?
                 }
             };
@@ -104,7 +109,7 @@ fn run(job: &Job, command: Command, json: bool) -> Result<(Output, Result<(), Fa
                 }
                 _ if step.is_some() => {
                     return Err(Error::Input(
-                        "--step needs a run folder, played by its model".into(),
+                        "--step needs a run folder and --policy model".into(),
                     ));
                 }
                 Policy::Model => Player::Model,

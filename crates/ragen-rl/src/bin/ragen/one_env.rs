@@ -76,7 +76,9 @@ pub(crate) fn serve(
     let failed = |error: &dyn std::error::Error| Error::Failed(format!("cannot serve: {error}"));
     let url = format!("http://{}", listener.local_addr().map_err(|error| failed(&error))?);
     if !address.ip().is_loopback() {
-        cli::note("warning: there is no authentication, so whoever reaches this address can play");
+        cli::note(
+            "warning: there is no authentication, so anyone who can reach this address can play",
+        );
     }
     let line =
         if json { json!({"url": url}).to_string() } else { format!("serving {name} at {url}") };

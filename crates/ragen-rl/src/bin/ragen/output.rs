@@ -49,7 +49,7 @@ impl Output {
             let [margin, random, fell] = [
                 report::margin(&each).map(|margin| format!(" ± {margin:.digits$}")),
                 results[0].0.random.filter(|_| !is_graded).map(|share| format!("; random {:.1}%", 100.0 * share)),
-                (fell > 0).then(|| format!("; {fell} fell")),
+                (fell > 0).then(|| format!("; {fell} collapsed")),
             ]
             .map(Option::unwrap_or_default);
             format!("{cell:width$}  {env}: {name}{mean:.digits$}{margin}{unit} (seeds {seeds}{random}{fell})\n")

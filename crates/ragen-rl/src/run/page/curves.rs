@@ -47,31 +47,37 @@ pub(super) fn collapse_signs(section: &mut Section, runs: &[Run]) {
     };
 
     let averaged: [(LinePlot, &str, Metric); 3] = [
-        (marked("In-group reward std").include(0.0), "Early sign: it falls.", |it| {
+        (marked("In-group reward std").include(0.0), "Early sign of collapse: it falls.", |it| {
             Some(it.reward_std)
         }),
-        (marked("Entropy").include(0.0), "Early sign: it drops or turns erratic.", |it| {
-            Some(it.update.as_ref()?.entropy)
-        }),
-        (marked("Mean reward"), "Late sign: it falls.", |it| Some(it.reward)),
+        (
+            marked("Entropy").include(0.0),
+            "Early sign of collapse: it drops or turns erratic.",
+            |it| Some(it.update.as_ref()?.entropy),
+        ),
+        (marked("Mean reward"), "Late sign of collapse: it falls.", |it| Some(it.reward)),
     ];
     for (plot, note, metric) in averaged {
         add_averaged(section, runs, plot, note, metric);
     }
     // Averaging would flatten the spikes.
-    let gradient = marked("Gradient norm").log_y().note("Late sign: it spikes. Before clipping.");
+    let gradient = marked("Gradient norm")
+        .log_y()
+        .note("Measured before clipping. Late sign of collapse: it spikes.");
     add(section, runs, gradient, 1, |it| it.update.as_ref()?.gradient_norm);
 
     let thoughts: [(LinePlot, &str, Metric); 3] = [
-        (marked("Thought length").include(0.0), "Characters a turn.", |it| it.thought_length),
+        (marked("Thought length").include(0.0), "Characters per turn.", |it| it.thought_length),
         (
             marked("Mutual information of thought and prompt").include(0.0),
             "In nats. Template collapse: it falls while entropy holds.",
             |it| Some(it.information?.mutual),
         ),
-        (marked("True claims").percent().include(0.0).include(1.0), "Of those checked.", |it| {
-            it.true_claims
-        }),
+        (
+            marked("True claims").percent().include(0.0).include(1.0),
+            "The share of checked claims that were true.",
+            |it| it.true_claims,
+        ),
     ];
     for (plot, note, metric) in thoughts {
         add_averaged(section, runs, plot, note, metric);
@@ -81,17 +87,21 @@ pub(super) fn collapse_signs(section: &mut Section, runs: &[Run]) {
 pub(super) fn training(section: &mut Section, runs: &[Run]) {
     let shares = |title| plot(title).percent().include(0.0);
     let plots: [(LinePlot, &str, Metric); 9] = [
-        (shares("Valid actions").include(1.0), "Of turns.", |it| over_envs(it, |env| env.valid)),
-        (shares("Effective actions").include(1.0), "Turns that changed the state.", |it| {
-            over_envs(it, |env| env.effective)
+        (shares("Valid actions").include(1.0), "The share of turns with a valid action.", |it| {
+            over_envs(it, |env| env.valid)
         }),
+        (
+            shares("Effective actions").include(1.0),
+            "The share of turns that changed the state.",
+            |it| over_envs(it, |env| env.effective),
+        ),
         (plot("Policy loss"), "", |it| Some(it.update.as_ref()?.policy_loss)),
         (plot("Value loss").include(0.0), "", |it| it.update.as_ref()?.value_loss),
         (plot("KL from the reference").include(0.0), "", |it| it.update.as_ref()?.kl),
         (shares("Clipped tokens"), "", |it| Some(it.update.as_ref()?.clip_fraction)),
         (plot("Reply tokens").include(0.0), "For each episode.", |it| Some(it.reply_tokens)),
-        (shares("Replies cut off"), "At prompt.reply_tokens.", |it| it.cut_off),
-        (plot("Seconds a step").include(0.0), "", |it| Some(it.seconds)),
+        (shares("Replies cut off"), "The share that reached prompt.reply_tokens.", |it| it.cut_off),
+        (plot("Seconds per step").include(0.0), "", |it| Some(it.seconds)),
     ];
     for (plot, note, metric) in plots {
         add_averaged(section, runs, plot, note, metric);

@@ -33,7 +33,7 @@ pub(super) fn table(section: &mut Section, runs: &[Run]) {
     if runs.iter().all(|run| run.fell_at().or(run.first_warning()).is_none()) {
         return;
     }
-    let headings = ["Run", "Fell", "At step", "Steps of warning", "Warned, and did not fall"];
+    let headings = ["Run", "Collapsed", "At step", "Steps of warning", "False alarms"];
     let mut table = Table::new(headings).align_right(1..);
     for group in groups(runs) {
         let each = group.iter().map(|run| (run.fell_at(), run.first_warning()));
@@ -53,8 +53,9 @@ pub(super) fn table(section: &mut Section, runs: &[Run]) {
             format!("{needless} of {}", group.len() - falls.len()),
         ]);
     }
-    let note = "A run falls at the first validation that is clearly under half of its best so far. \
-                Steps of warning count from the monitor's first; below zero, it came late.";
+    let note = "A run counts as collapsed at the first validation that is clearly under half of \
+        its best so far. Steps of warning count from the monitor's first warning; a \
+        negative number means that it came late.";
     section.table(&table).paragraph(Text::marked(Mark::Muted, note));
 }
 

@@ -59,7 +59,7 @@ pub(super) fn sample(section: &mut Section, runs: &[Run]) {
     section.paragraph(
         Text::from(format!("{} of the {saved} in transcripts.jsonl. ", chosen.len()))
             .then(Mark::Highlight, "Marked text")
-            .then(Mark::Plain, " is trained; the rest is only context."),
+            .then(Mark::Plain, " is trained on; the rest is only context."),
     );
     for (run, episode) in chosen {
         add(section, run, runs.len() > 1, episode);

@@ -198,9 +198,12 @@ impl<'a> Job<'a> {
         self.progress.note(match self.workers.is_out_of_step().then(|| store.roll_back()) {
             None => format!("{path} keeps {} evaluations for the next run.", self.known.len()),
             Some(Ok(())) => format!(
-                "This run's answers may be out of step, so {path} keeps only its {earlier} earlier evaluations."
+                "This run's answers may not match their requests, so {path} keeps \
+                 only its {earlier} earlier evaluations."
             ),
-            Some(Err(error)) => format!("{error}. Its answers may be out of step; use a new --tag."),
+            Some(Err(error)) => {
+                format!("{error}. Its answers may not match their requests; use a new --tag.")
+            }
         });
     }
 

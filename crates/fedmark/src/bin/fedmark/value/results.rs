@@ -174,7 +174,7 @@ impl DryRun {
             text += &format!(" The command was timed on {evaluated} coalitions.");
         }
         if *stored > 0 {
-            text += " That is with no reuse; it takes less if the run asks for any of the ";
+            text += " That assumes no reuse; it takes less if the run asks for any of the ";
             text += &format!("{stored} stored evaluations.");
         }
         text

@@ -56,7 +56,8 @@ impl Options {
         if !held_out.labels.iter().any(|label| known.contains(label)) {
             let [own, other] = [&held_out, &train].map(|data| files::one_line(&data.labels[0], 60));
             let message = format!(
-                "none of its labels, such as `{own}`, is among the training rows', such as `{other}`; spell them alike"
+                "none of its labels, such as `{own}`, is among the training labels, \
+                 such as `{other}`; spell them alike"
             );
             return Err(Error::at(valid, None, message).into());
         }
