@@ -155,7 +155,7 @@ fn honest_text_is_served_and_planted_text_is_not() {
     let settings = setting.as_deref().into_iter().collect_vec();
     let found = found(corpora[0].1.clone(), &settings);
     let shares = false_alarms(&corpora, &settings);
-    // These bounds keep what docs/screening.md reports. The aims are 0.2% and 90% throughout.
+    // These bounds keep what docs/evidence/screening.md reports. The aims are 0.2% and 90%.
     let bounds = [0.002, 0.003, 0.0025, 0.006, 0.015];
     assert!(shares.iter().zip(bounds).all(|(&share, bound)| share < bound), "{shares:?}");
     assert!(found[0] >= 0.85 && found[1] >= 0.9, "{found:?}");
