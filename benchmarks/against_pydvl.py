@@ -2,6 +2,7 @@
 
 It needs the `starmark` wheel and peers/pydvl-requirements.txt. A call is a distinct set of sources,
 for both sides. pyDVL finishes the permutation in which it reaches the cap, and so gets a few more.
+The classifier is a NumPy copy of the example's, which is first checked against scikit-learn.
 """
 
 import os

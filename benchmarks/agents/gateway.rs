@@ -1,4 +1,7 @@
 //! A built-in task, trained natively and through an agent that plays it with the same messages.
+//!
+//! The agent is written in Rust, with a copy for each open episode. A Python client would add its own
+//! time. The agent draws Bandit's payouts from each episode's random key, so its runs do not repeat.
 
 use std::fs;
 use std::path::Path;

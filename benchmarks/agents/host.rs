@@ -1,4 +1,7 @@
 //! `ragen host` beside llama.cpp's server, with the same clients.
+//!
+//! Both servers must give the same greedy reply, and count the same tokens. `llama-server` is
+//! compiled for the processor, and has 16 slots and the fastest of four forms of attention and cache.
 
 use std::process::Command;
 use std::thread;

@@ -1,4 +1,6 @@
 //! A rollout whose tools have delays with a heavy tail.
+//!
+//! Both sides play the same episodes, bit for bit, and each round draws new delays.
 
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};

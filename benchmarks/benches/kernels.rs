@@ -2,6 +2,9 @@
 //!
 //! Times include argument checks and, for the kernels on slices, the copies to and from a GPU.
 //! A software adapter gets an eighth of every size.
+//!
+//! Run it with `cargo bench -p starmark-benchmarks --bench kernels`. `--features cuda,wgpu` adds
+//! each GPU present, and `-- advantage` picks kernels by name. Criterion takes ten samples of each.
 
 use std::time::Duration;
 

@@ -1,4 +1,19 @@
-//! Measures the Shapley estimators, beside shapiq's, and prints the tables of `docs/valuation.md`.
+//! Measures the Shapley estimators, beside shapiq's, for `docs/evidence/valuation.md`.
+//!
+//! Run it as `against-shapiq DATA [PART]...`. The parts are `scale`, `speed`, `games`, `tables`,
+//! `baselines`, `payment`, `fever` and `design`. `SHAPIQ_PYTHON` names the interpreter that has
+//! shapiq. shapiq's accuracy runs take about twenty minutes, so they are kept in `SHAPIQ_CACHE`
+//! (by default `target/shapiq.jsonl`).
+//!
+//! `DATA` holds the four synthetic games in `games/synthetic.jsonl`, shapiq's 24 tables of
+//! data-valuation games in `games/shapiq/`, and FEVER (Thorne et al., 2018) in `fever/`.
+//!
+//! Both sides get equal calls, and S3Val gets no hints. Each cell takes the best of shapiq's
+//! permutation, KernelSHAP (plain and paired), LeverageSHAP, SVARM and RegressionMSR estimators.
+//!
+//! voting51 at 10n calls is mostly noise for every estimator. On the airport games the surrogate is
+//! nearly exact, and the remaining error lies in a few rare coalitions, so the intervals are wide
+//! for the error.
 
 mod accuracy;
 mod design;

@@ -1,5 +1,8 @@
 //! Time and memory. Time is the process's CPU time on one thread, less that spent in the utility:
 //! other work on the machine disturbs it less than it does the clock.
+//!
+//! S3Val's time can grow faster than its calls between 10n and 100n, because the full search for
+//! teams starts at about 20n.
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! Times the Sokoban generator beside the same one in plain Python, and prints the table of
-//! `docs/environments.md`. Time is CPU time on one thread, which other work disturbs less than it
-//! does the clock.
+//! `docs/evidence/environments.md`. Time is CPU time on one thread, which other work disturbs less
+//! than it does the clock.
 
 use std::hint::black_box;
 use std::process::{Command, ExitCode, Stdio};

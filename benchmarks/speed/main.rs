@@ -1,5 +1,46 @@
 //! Times our kernels, decoding and training steps beside their peers, and writes the table and the
 //! plot. `benchmarks/run` installs the peers and starts it.
+//!
+//! # Method
+//!
+//! Each side is a process that reads the same input, with the same number of threads, which
+//! `RAYON_NUM_THREADS` sets. Nothing is timed unless its results agree with ours, to 1e-3 in f32 and
+//! 0.1 in bf16. That covers a kernel's outputs and gradients, a decoder's log-probabilities, and for
+//! a step also the gradient's norm and, within 2%, the number of tokens. The model's end token is
+//! removed, so that every reply has its full length.
+//!
+//! | Row | Work | Peer |
+//! |---|---|---|
+//! | `single-turn` | A GRPO step of 8 × 16 episodes, with 256 prompt and 16 sampled tokens | TRL's `GRPOTrainer` in micro-batches of 8, without a reference model or checkpointing |
+//! | `sokoban-grpo`, `sokoban-ppo` | 4 × 8 episodes of five turns (8 × 16 on a GPU), with the paper's prompts and 32 sampled tokens a turn (100 on a GPU). PPO has a separate critic. "Unshared" is `memory.share_prefixes=false` | A transformers loop that does what RAGEN does: each turn sends the whole history, and old log-probabilities are computed again. Only replies meet its output matrix, and its environment costs nothing |
+//! | `decode-N` | 32 tokens after 16, at batch N | A bare transformers loop over its cache, not compiled. llama.cpp, unquantised and without sampling, in the fastest of four forms of attention and cache |
+//! | `log-prob`, `from-hidden` | Log-probability and entropy, and the gradient of a loss on both | PyTorch, with both from one `log_softmax` |
+//! | `gae`, `marginals` | Masked GAE; each player's sums over a batch of orders | A PyTorch loop over time on time-major copies; NumPy's `diff` and `bincount` |
+//! | `knn` | KNN-Shapley with 32 features and k = 5 | pyDVL, with a worker process for each thread |
+//!
+//! - Kernels and decoding warm up, and then the sides take turns. A step's sides run one after
+//!   another, and their rounds are the first steps of a new run. On a GPU the first step compiles
+//!   the kernels, so both sides are timed on the later ones.
+//! - On the CPU, our single-turn step samples all its episodes in one batch and trains on a group at
+//!   a time. The other steps have the default `memory` settings.
+//! - The Sokoban steps run in bf16 where the processor multiplies it, which is the faster precision
+//!   for both sides. bf16 on the CPU means bf16 factors in every product. Our activations stay f32,
+//!   and PyTorch's do not. On a processor without bf16, `--one-precision` skips the bf16 rows.
+//! - A time is a median, with its quartiles or, of fewer than five rounds, its extremes. A ratio's
+//!   range divides those ends crosswise.
+//! - Kernels and decoding use glibc's allocator with the same settings on both sides. A step runs
+//!   the `ragen` program, which has mimalloc.
+//! - "Share of limit" is our rate over the machine's measured copy bandwidth, or over our own
+//!   product's rate on large square matrices. Those limits move from row to row, so it is rough.
+//!
+//! # What bounds the rows that miss their targets
+//!
+//! - `decode-128`: both sides are bound by the same 1.1 TFLOP of matrix products. Twice the peer's
+//!   speed would take less arithmetic, not a better kernel.
+//! - `log-prob`: it waits for memory. A loop with the same reads and writes and no arithmetic only
+//!   just meets the target, and streaming stores were no faster.
+//! - `from-hidden`: the backward pass computes the logits again, so it does four matrix products to
+//!   PyTorch's three. Keeping the logits would cost the memory that this form exists to save.
 
 mod inputs;
 mod limits;

@@ -12,6 +12,9 @@
 //! The paper (Tran-Truong, Le and Nguyen, FedMark-FM) lets predictions replace real marginals,
 //! which is biased. Here the surrogate's exact values are corrected by its errors on calls that
 //! it never saw, so a poor surrogate costs precision and nothing else.
+//!
+//! Size 1 is enumerated, which makes additive and pairwise games exact. The other sizes are sampled
+//! without repeats, and dealt into 10 folds, or 5 from about 30 calls a player.
 
 mod allocation;
 mod cross_fit;
