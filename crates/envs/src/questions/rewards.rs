@@ -16,12 +16,12 @@ use crate::error::check_range;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Reward {
-    /// Multiplies it in the sum. At 0 it is only logged.
+    /// The reward's weight in the sum. At 0 the reward is only logged.
     pub weight: f64,
     /// A built-in match.
     #[serde(rename = "match")]
     pub matching: Option<Match>,
-    /// Or a program and its arguments.
+    /// A program and its arguments that score answers instead of `match`.
     pub command: Vec<String>,
 }
 
@@ -50,7 +50,8 @@ impl Rewards {
         if all.is_empty() {
             all.push((None, &only));
         } else if only != Reward::default() {
-            let problem = "is not used beside `match` or `command`; make that one of the rewards";
+            let problem =
+                "cannot be combined with `match` or `command`; make that one of the rewards";
             return Err(Error::setting("rewards", problem));
         }
         let build = |(name, reward): (Option<String>, &Reward)| {
@@ -66,7 +67,7 @@ impl Rewards {
                 _ => {
                     return Err(Error::setting(
                         "match",
-                        "is not used beside a `command`; remove one",
+                        "cannot be combined with a `command`; remove one",
                     ));
                 }
             };

@@ -1,4 +1,7 @@
 //! One seller's part of the ledger, with the proofs that it is there. Its page carries it whole.
+//!
+//! A page's text must be what its proof gives. For a page from another version, only the proof and the amount
+//! are checked. A replay checks a seller's value, and not how that is divided among its documents.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -69,7 +72,7 @@ impl Ledger {
         let (state, session) = (&self.state, self.state.settled_round(round)?);
         let round = session.card.round;
         let is_earlier = since.is_none_or(|since| (1..round).contains(&since));
-        require!(is_earlier, Invalid, "round {round} can be compared only with one before it");
+        require!(is_earlier, Invalid, "round {round} can be compared only with an earlier round");
         let earlier = &state.rounds[since.map_or(0..round - 1, |since| since - 1..since)];
         let clients = match client {
             Some(client) => vec![state.sellers.spelled(client)],

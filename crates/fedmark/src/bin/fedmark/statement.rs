@@ -12,26 +12,26 @@ use serde_json::json;
 use crate::remote::{Trust, as_url};
 use crate::{Done, output};
 
-/// Write each seller a page of what it earned and what changed, with its proof from the ledger
+/// Write each seller an HTML statement of what it earned, with its proof from the ledger
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  fedmark statement ledger bakery --round 2 --since 1\n  \
                         fedmark statement http://127.0.0.1:7878 --key bakery.key")]
 pub(crate) struct Arguments {
-    /// The ledger's folder, or the market's service
+    /// The ledger's folder, or the URL of the market's service
     #[arg(value_name = "DIR|URL")]
     folder: PathBuf,
-    /// One seller's name; by default all
+    /// One seller's name; by default all sellers
     client: Option<String>,
-    /// By default the latest that is settled
+    /// The round's number; by default the latest settled round
     #[arg(long, value_name = "N")]
     round: Option<usize>,
-    /// The earlier round to compare with; by default the seller's last
+    /// The earlier round to compare with; by default the seller's previous round
     #[arg(long, value_name = "N", conflicts_with = "key")]
     since: Option<usize>,
-    /// The folder for the pages; by default DIR/statements, or for a service ./statements
+    /// The folder for the statements; by default DIR/statements, or ./statements with a URL
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// The seller's secret key, which a service asks for
+    /// The seller's secret key, which is needed with a URL
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
     #[command(flatten)]
@@ -84,9 +84,8 @@ fn verified<T>(path: &Path, read: fedmark::Result<T>, common: &Common) -> Result
 }
 
 pub(crate) fn verify_receipt(path: &Path, key: Option<PublicKey>, common: &Common) -> Done {
-    let key = key.ok_or_else(|| {
-        Failure::input("a receipt is checked against the operator's public --key")
-    })?;
+    let key =
+        key.ok_or_else(|| Failure::input("to check a receipt, give the operator's public --key"))?;
     let entry = verified(path, Receipt::verify(path, key), common)?;
     let text = || format!("The receipt verifies. The operator has signed {entry}.");
     output::show(common, &json!({ "ok": true, "faults": [], "entry": entry }), text)
@@ -96,7 +95,8 @@ pub(crate) fn verify(page: &Path, key: Option<PublicKey>, common: &Common) -> Do
     let extract = verified(page, Extract::read(page, key), common)?;
     let (account, compared) = (extract.account(), extract.is_current());
     let found = json!({ "ok": true, "faults": [], "page_compared": compared, "account": account });
-    let other = "The proof is signed into the ledger. Another version wrote the page, so go by these figures.";
+    let other = "The proof is signed into the ledger. Another version of fedmark wrote the page, \
+        so rely on the figures shown here.";
     let own = "The page shows what its proof holds, which is signed into the ledger.";
     let page = if compared { own } else { other };
     let whose = if key.is_some() { "" } else { "\nWithout --key, anyone could have written it." };
