@@ -1,6 +1,9 @@
 //! Watches a run for the Echo Trap (RAGEN, arXiv 2504.20073) and for template collapse (RAGEN-2,
-//! arXiv 2604.06268). `docs/collapse.md` gives each sign's rule.
+//! arXiv 2604.06268). `docs/concepts/collapse.md` gives each sign's rule.
 
+#[cfg(test)]
+mod benchmark;
+mod decline;
 mod information;
 mod signs;
 #[cfg(test)]
@@ -13,6 +16,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub(crate) use self::decline::first_collapse;
 pub(crate) use self::information::information;
 use self::signs::History;
 use crate::run::records::StepRecord;
@@ -25,12 +29,12 @@ const WINDOWS: RangeInclusive<usize> = 5..=1000;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub(crate) struct MonitorSettings {
-    /// What to do about a collapse. Early signs only ever warn.
+    /// What to do about a collapse. Lesser signs only give a warning.
     pub on_collapse: OnCollapse,
     /// The steps over which a sign is judged: 5 to 1,000.
     #[serde(deserialize_with = "window")]
     pub window: usize,
-    /// In-group std under this share of its peak, for a whole window, is a collapse.
+    /// It is a collapse if the standard deviation of returns within groups stays under this share of its peak for a whole window.
     #[serde(deserialize_with = "share")]
     pub std_floor: f64,
     /// A gradient norm this many times its usual level is a spike.
@@ -50,12 +54,12 @@ impl Default for MonitorSettings {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub(crate) enum OnCollapse {
-    /// Say so and go on.
+    /// Warn and continue.
     #[default]
     Warn,
     /// End the run.
     Stop,
-    /// Return to the last checkpoint at which no sign was active.
+    /// Return to the last checkpoint that showed no sign, and halve the learning rates.
     Rollback,
 }
 
@@ -63,8 +67,7 @@ pub(crate) enum OnCollapse {
 pub(crate) enum Sign {
     ConstantReward,
     StdDrop,
-    EntropyDrop,
-    ErraticEntropy,
+    ValidationDrop,
     RewardDrop,
     GradientSpike,
     NonFiniteGradient,

@@ -1,9 +1,12 @@
 //! The rule for each sign. A fall must be both large and beyond the run's own noise; and since
-//! learning also narrows a policy, the early signs count only while the run is not gaining by it.
+//! learning also narrows a policy, a narrow one counts only while the run is not gaining by it.
+
+use std::collections::BTreeMap;
 
 use report::number;
 
-use super::trace::{Trace, jitter, mean};
+use super::decline::{Best, Decline};
+use super::trace::{Trace, mean};
 use super::{Alarm, Expected, MonitorSettings, Sign};
 use crate::run::records::{StepRecord, Validation};
 
@@ -19,6 +22,8 @@ const STREAK: usize = 5;
 const INFORMATION_WINDOW: usize = 3;
 /// An in-group std this small is rounding.
 const NO_SPREAD: f64 = 1e-9;
+const ADVICE: &str = "Lower `optimiser.learning_rate`, or set `monitor.on_collapse = \"rollback\"` \
+                      to have the run go back and lower it by itself.";
 
 #[derive(Clone, Debug)]
 pub(super) struct History {
@@ -28,7 +33,6 @@ pub(super) struct History {
     success: Trace,
     reward: Trace,
     std: Trace,
-    entropy: Trace,
     /// Without spikes, and without steps that had nothing to learn from.
     gradient: Trace,
     thought_length: Trace,
@@ -39,13 +43,38 @@ pub(super) struct History {
     reward_span: Option<(f64, f64)>,
     has_varied: bool,
     std_is_down: bool,
-    /// Entropy's level and jitter before it went wrong, held for as long as it stays so.
-    entropy_before: Option<f64>,
-    jitter_before: Option<f64>,
+    /// Of each environment that has been trained on.
+    validated: BTreeMap<String, Validated>,
     /// Successive steps or validations.
     nothing_kept: usize,
     all_skipped: usize,
     no_success: usize,
+}
+
+/// One environment's validations so far.
+#[derive(Clone, Debug, Default)]
+struct Validated {
+    /// Success when reinforcement began. It changes if a branch validates on other problems.
+    start: Option<f64>,
+    best: Best,
+    best_reward: Option<f64>,
+    /// With the latest success. It stands until the next validation.
+    decline: Option<(Decline, f64)>,
+}
+
+impl Validated {
+    fn observe(&mut self, result: &Validation) {
+        let start = result.warmed.or(result.before);
+        if start != self.start {
+            *self = Self { start, ..Self::default() };
+            self.best.observe(start.unwrap_or_default(), result.episodes);
+        }
+        // Training raises the reward. If that is at its best, fewer successes are the reward's doing.
+        let pays_more = self.best_reward.is_some() && result.reward > self.best_reward;
+        self.best_reward = [self.best_reward, result.reward].into_iter().flatten().reduce(f64::max);
+        let decline = self.best.observe(result.success, result.episodes).filter(|_| !pays_more);
+        self.decline = decline.map(|decline| (decline, result.success));
+    }
 }
 
 impl History {
@@ -58,7 +87,6 @@ impl History {
             success: trace.clone(),
             reward: trace.clone(),
             std: trace.clone(),
-            entropy: trace.clone(),
             gradient: trace.clone(),
             thought_length: trace,
             information: Trace::new(INFORMATION_WINDOW),
@@ -66,8 +94,7 @@ impl History {
             reward_span: None,
             has_varied: false,
             std_is_down: false,
-            entropy_before: None,
-            jitter_before: None,
+            validated: BTreeMap::new(),
             nothing_kept: 0,
             all_skipped: 0,
             no_success: 0,
@@ -80,8 +107,7 @@ impl History {
         let signs = [
             self.constant_reward(),
             self.std_drop(),
-            self.entropy_drop(),
-            self.erratic_entropy(),
+            self.validation_drop(),
             self.reward_drop(),
             self.gradient_spike(record),
             self.non_finite_gradient(record),
@@ -103,7 +129,6 @@ impl History {
         self.success.push(Some(record.success));
         self.reward.push(Some(record.reward));
         self.std.push(Some(record.reward_std));
-        self.entropy.push(update.map(|update| update.entropy));
         self.thought_length.push(record.thought_length.filter(|_| self.expected.thoughts));
         if let Some(best) = record.reward_max.filter(|_| !self.expected.successes) {
             let (first, so_far) = self.reward_span.unwrap_or((record.reward, best));
@@ -118,8 +143,13 @@ impl History {
         if let Some(update) = update {
             extend(&mut self.all_skipped, update.skipped > 0 && update.gradient_norm.is_none());
         }
-        let trained: Vec<_> =
-            record.envs.keys().filter_map(|name| record.validation.get(name)).collect();
+        for name in record.envs.keys() {
+            self.validated.entry(name.clone()).or_default();
+        }
+        let mut trained = Vec::new();
+        for (name, validated) in &mut self.validated {
+            trained.extend(record.validation.get(name).inspect(|result| validated.observe(result)));
+        }
         if !trained.is_empty() {
             let is_paid =
                 |result: &Validation| result.reward.is_some_and(|reward| reward.abs() >= 0.01);
@@ -150,11 +180,6 @@ impl History {
         self.is_gaining_by(RISE)
     }
 
-    /// A lucky window may put off a warning, but only a clear gain withdraws one.
-    fn excuses(&self, is_active: bool) -> bool {
-        self.is_gaining_by(if is_active { FALL } else { RISE })
-    }
-
     fn is_gaining_by(&self, errors: f64) -> bool {
         let rises = |trace: &Trace| Some(trace.z_score(mean(trace.earlier()?))? > errors);
         self.is_solved() || [&self.success, &self.reward].map(rises).contains(&Some(true))
@@ -183,17 +208,16 @@ impl History {
     fn std_drop(&mut self) -> Option<Alarm> {
         let (peak, now) = (self.std.peak().filter(|&peak| peak > NO_SPREAD)?, self.std.level()?);
         let is_gone = self.std.recent()?.iter().all(|&std| std < self.settings.std_floor * peak);
-        let is_low = now < 0.35 * peak && self.std.z_score(peak)? < -FALL;
-        let shows = (is_gone || (is_low && !self.has_learnt())) && !self.excuses(self.std_is_down);
+        // A lucky window may put off a warning, but only a clear gain withdraws one.
+        let shows = is_gone && !self.is_gaining_by(if self.std_is_down { FALL } else { RISE });
         self.std_is_down = shows;
-        let collapse = is_gone && !self.has_learnt();
+        let collapse = !self.has_learnt();
         alarm(Sign::StdDrop, collapse, shows, || {
             format!(
-                "Echo Trap, {}: in-group reward std fell from {} to {} with {}, so a \
-                 group's episodes have become alike. Train on the groups that still vary \
-                 (`filter.method`, `filter.keep`), raise `loss.entropy` or \
-                 `rollout.temperature`, or lower `optimiser.learning_rate`.",
-                if collapse { "collapse" } else { "early sign" },
+                "{}: the episodes of a group have become alike, so there is little left to learn \
+                 from. The standard deviation of their returns fell from {} to {}, with {}. Raise \
+                 `loss.entropy` or `rollout.temperature`, or lower `optimiser.learning_rate`.",
+                if collapse { "Collapse" } else { "Stalled" },
                 number(peak),
                 number(now),
                 match self.success.level().filter(|&level| level > 0.0 || self.expected.successes) {
@@ -207,39 +231,22 @@ impl History {
         })
     }
 
-    fn entropy_drop(&mut self) -> Option<Alarm> {
-        let before = self.entropy_before.or(self.entropy.earlier().map(mean))?;
-        let now = self.entropy.level()?;
-        let fell = now < 0.5 * before && self.entropy.z_score(before)? < -FALL;
-        // What is left of a nearly spent entropy may halve at any time.
-        let shows = fell
-            && before > 0.25 * self.entropy.peak()?
-            && !self.excuses(self.entropy_before.is_some());
-        self.entropy_before = shows.then_some(before);
-        alarm(Sign::EntropyDrop, false, shows, || {
+    fn validation_drop(&self) -> Option<Alarm> {
+        let declines =
+            self.validated.iter().filter_map(|(name, own)| Some((name, own.best, own.decline?)));
+        let (name, best, (decline, success)) =
+            declines.max_by_key(|(.., (decline, _))| *decline == Decline::Collapse)?;
+        let collapse = decline == Decline::Collapse;
+        alarm(Sign::ValidationDrop, collapse, true, || {
             format!(
-                "Echo Trap, early sign: entropy fell abruptly from {} to {} with no gain in \
-                 success or reward. Raise `loss.entropy` or `loss.clip_high`, or lower \
-                 `optimiser.learning_rate`.",
-                number(before),
-                number(now)
-            )
-        })
-    }
-
-    fn erratic_entropy(&mut self) -> Option<Alarm> {
-        let before = self.jitter_before.or(self.entropy.earlier().map(jitter))?;
-        let now = jitter(self.entropy.recent()?);
-        let shows = now > 6.0 * before
-            && now > 0.3 * self.entropy.peak()?
-            && !self.excuses(self.jitter_before.is_some());
-        self.jitter_before = shows.then_some(before);
-        alarm(Sign::ErraticEntropy, false, shows, || {
-            format!(
-                "Echo Trap, early sign: entropy has turned erratic, moving by {} a step where it \
-                 moved by {}. Lower `optimiser.learning_rate`, or raise `kl.coefficient`.",
-                number(now),
-                number(before)
+                "{}: held-out success on {name} has fallen from {} to {}. {ADVICE}",
+                if collapse {
+                    "Collapse"
+                } else {
+                    "Training is making the model worse, and it may collapse"
+                },
+                percent(best.success),
+                percent(success)
             )
         })
     }
@@ -264,10 +271,8 @@ impl History {
         };
         alarm(Sign::RewardDrop, collapse, true, || {
             format!(
-                "Echo Trap, {}: {what}. Runs seldom recover. Start again with a lower \
-                 `optimiser.learning_rate`, a filter (`filter.method`, `filter.keep`) or a critic \
-                 (`advantage.estimator`).",
-                if collapse { "collapse" } else { "late sign" }
+                "{}: in training, {what}. {ADVICE}",
+                if collapse { "Collapse" } else { "Decline" }
             )
         })
     }
@@ -282,7 +287,7 @@ impl History {
         let usual = spike?;
         alarm(Sign::GradientSpike, false, !self.is_solved(), || {
             format!(
-                "Echo Trap, late sign: the gradient norm spiked to {}, from a usual {}. If \
+                "Gradient spike: the gradient norm rose to {}, from a usual {}. If \
                  success now falls, lower `optimiser.learning_rate` or `filter.keep`.",
                 number(norm),
                 number(usual)

@@ -20,7 +20,6 @@ struct Moment {
     /// Pays as the bandit does, or else as Sokoban.
     bandit: bool,
     drops_flat_groups: bool,
-    entropy: f64,
     gradient: f64,
     thought_length: Option<f64>,
     /// As a share of its limit.
@@ -34,7 +33,6 @@ const STEADY: Moment = Moment {
     sameness: 0.3,
     bandit: false,
     drops_flat_groups: false,
-    entropy: 1.2,
     gradient: 1.0,
     thought_length: Some(200.0),
     information: Some(0.6),
@@ -75,7 +73,6 @@ fn record(step: u64, moment: Moment, seed: u64) -> StepRecord {
     let groups_kept = stds.iter().filter(|&&std| std > 1e-9 || !moment.drops_flat_groups).count();
     let mut noisy = |value: f64, by: f64| value * (by * stream.random_range(-1.0..1.0f64)).exp();
     let update = UpdateRecord {
-        entropy: noisy(moment.entropy, 0.15),
         gradient_norm: Some(noisy(moment.gradient, 1.2)),
         ..UpdateRecord::default()
     };
@@ -123,23 +120,19 @@ fn healthy_runs_are_silent() {
         ("slow learning that narrows the policy", 600, |step| Moment {
             success: ramp(step, 30..500, 0.17, 0.7),
             sameness: ramp(step, 30..500, 0.3, 0.85),
-            entropy: ramp(step, 30..400, 1.39, 0.3),
             gradient: ramp(step, 1..300, 0.2, 3.0),
             ..PAIRS
         }),
         ("a bandit solved in ten steps", 100, |step| Moment {
             success: ramp(step, 1..10, 0.05, 1.0),
-            entropy: 0.6 * 0.6f64.powi(step as i32),
             ..BANDIT
         }),
         ("a bandit solved late", 100, |step| Moment {
             success: ramp(step, 25..35, 0.05, 1.0),
-            entropy: ramp(step, 28..35, 0.6, 0.001),
             ..BANDIT
         }),
         ("solved, so that the filter keeps nothing", 150, |step| Moment {
             success: ramp(step, 10..60, 0.2, 1.0),
-            entropy: ramp(step, 30..60, 1.2, 0.02),
             drops_flat_groups: true,
             ..STEADY
         }),
@@ -164,11 +157,11 @@ fn each_sign_is_named_once_and_soon() {
     }
     let scripts: [(Sign, bool, u64, Script); 9] = [
         (Sign::StdDrop, true, 100, |step| Moment { sameness: after(step, 0.3, 1.0), ..PAIRS }),
-        (Sign::EntropyDrop, false, 90, |step| Moment { entropy: after(step, 1.2, 0.2), ..STEADY }),
-        (Sign::ErraticEntropy, false, 90, |step| Moment {
-            entropy: 1.2 + after(step, 0.0, 1.0) * [-1.0, 1.0][step as usize % 2],
-            ..STEADY
+        (Sign::ValidationDrop, false, 70, |step| Moment {
+            success: after(step, 0.8, 0.55),
+            ..PAIRS
         }),
+        (Sign::ValidationDrop, true, 70, |step| Moment { success: after(step, 0.6, 0.1), ..PAIRS }),
         (Sign::RewardDrop, true, 85, |step| Moment { success: after(step, 0.6, 0.1), ..PAIRS }),
         (Sign::RewardDrop, true, 80, |step| Moment { success: after(step, 1.0, 0.0), ..BANDIT }),
         (Sign::GradientSpike, false, 65, |step| Moment {
@@ -209,18 +202,33 @@ fn each_sign_is_named_once_and_soon() {
 }
 
 #[test]
-fn an_echo_trap_is_announced_before_success_falls() {
-    let script: Script = |step| Moment {
-        sameness: ramp(step, 40..55, 0.3, 0.97),
-        entropy: ramp(step, 40..55, 1.2, 0.2),
-        success: ramp(step, 90..110, 0.25, 0.0),
-        ..STEADY
+fn validation_is_judged_from_the_start_and_against_its_own_problems() {
+    let verdicts = |results: &[(f64, f64, f64)]| {
+        let mut monitor = Monitor::new(&MonitorSettings::default(), PAPER);
+        let observe = |(step, &(before, success, reward))| {
+            let (before, reward) = (Some(before), Some(reward));
+            let result =
+                Validation { episodes: 256, before, success, reward, ..Validation::default() };
+            let record = StepRecord {
+                validation: [("env".into(), result)].into(),
+                ..record(step, STEADY, 0)
+            };
+            monitor.observe(&record).iter().any(|alarm| alarm.collapse)
+        };
+        Vec::from_iter((1..).zip(results).map(observe))
     };
-    for seed in 0..SEEDS {
-        let (alarms, _) = watch(170, script, seed);
-        assert!((41..90).contains(&alarms[0].0), "{alarms:#?}");
-        assert!(alarms.iter().any(|(_, alarm)| alarm.sign == Sign::NoValidationSuccess));
-    }
+    assert_eq!(verdicts(&[(0.8, 0.2, 0.2)]), [true], "wrecked before the first validation");
+    assert_eq!(verdicts(&[(0.1, 0.8, 0.8), (0.1, 0.2, 0.2)]), [false, true]);
+    assert_eq!(
+        verdicts(&[(0.1, 0.8, 0.8), (0.15, 0.2, 0.2)]),
+        [false, false],
+        "a branch's harder task"
+    );
+    assert_eq!(
+        verdicts(&[(0.1, 0.8, 0.8), (0.1, 0.2, 5.0)]),
+        [false, false],
+        "paid to do otherwise"
+    );
 }
 
 #[test]

@@ -80,13 +80,6 @@ pub(super) fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// The median step between successive values: one jump to a new level does not move it.
-pub(super) fn jitter(values: &[f64]) -> f64 {
-    let mut sizes: Vec<f64> = jumps(values).map(f64::abs).collect();
-    sizes.sort_by(f64::total_cmp);
-    sizes[sizes.len() / 2]
-}
-
 fn jumps(values: &[f64]) -> impl Iterator<Item = f64> {
     values.windows(2).map(|pair| pair[1] - pair[0])
 }

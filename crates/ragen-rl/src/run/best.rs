@@ -73,7 +73,9 @@ mod tests {
     fn every_trained_environment_counts_even_if_the_step_played_none_of_it() {
         let tables = ["env.cube.weight=0.01", "validation.env.bandit.kind=bandit"];
         let config = Settings::load("sokoban-tiny", &tables).unwrap().0;
-        let scored = |(name, success): (&str, f64)| (name.into(), Validation { success, ..Validation::default() });
+        let scored = |(name, success): (&str, f64)| {
+            (name.into(), Validation { success, ..Validation::default() })
+        };
         let record = StepRecord {
             envs: [("sokoban".into(), Default::default())].into(),
             validation: [("sokoban", 0.75), ("cube", 0.25), ("bandit", 1.0)].map(scored).into(),

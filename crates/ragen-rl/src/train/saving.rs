@@ -87,8 +87,8 @@ impl Trainer<'_> {
 
     /// Whether this step has validated better than any checkpoint so far, whose place it then takes.
     pub(super) fn is_best(&mut self, record: &StepRecord) -> Result<bool, Error> {
-        let standing =
-            Standing::of(record, &self.config).filter(|_| self.state.rollbacks.last() != Some(&self.state.step));
+        let standing = Standing::of(record, &self.config)
+            .filter(|_| self.state.rollbacks.last() != Some(&self.state.step));
         let beaten = self.journal.as_mut().filter(|journal| standing > journal.best);
         ranks::from_first(|| Ok(beaten.map(|journal| journal.best = standing).is_some()))
     }

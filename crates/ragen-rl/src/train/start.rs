@@ -228,7 +228,7 @@ fn check_trainable(job: &Job, config: &Config) -> Result<(), Error> {
         job.note("warning: as a loss, k1 has an expected gradient of zero; set kl.form=k3 or kl.place=reward");
     }
     if config.rollout.temperature == 0.0 {
-        job.note("warning: at rollout.temperature=0 a group's episodes differ only by luck, so little is learnt");
+        job.note("warning: at rollout.temperature=0 a group's episodes differ only by chance events, so little is learnt");
     }
     let (count, most) =
         (ranks::place().count, config.rollout.groups.min(config.optimiser.minibatch));

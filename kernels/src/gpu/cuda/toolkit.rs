@@ -36,13 +36,16 @@ static ROOTS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
     roots.filter(|root| root.is_absolute()).collect()
 });
 
-/// Where the Python on the path looks for packages.
+/// Where Python looks for packages: the one that pip installed this program beside, and the one on the path.
 fn python_paths() -> Vec<PathBuf> {
-    let ask = |python| {
+    let ask = |python: &Path| {
         Command::new(python).args(["-c", "import sys; print(*sys.path, sep='\\n')"]).output()
     };
-    let answer = ask("python3").or_else(|_| ask("python")).map(|answer| answer.stdout);
-    String::from_utf8_lossy(&answer.unwrap_or_default()).lines().map(PathBuf::from).collect()
+    let beside = env::current_exe().and_then(|program| ask(&program.with_file_name("python")));
+    let on_path = ask("python3".as_ref()).or_else(|_| ask("python".as_ref()));
+    let lines =
+        Vec::from_iter([beside, on_path].into_iter().flatten().flat_map(|answer| answer.stdout));
+    String::from_utf8_lossy(&lines).lines().map(PathBuf::from).collect()
 }
 
 pub(super) fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {

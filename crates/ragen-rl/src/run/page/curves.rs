@@ -47,23 +47,21 @@ pub(super) fn collapse_signs(section: &mut Section, runs: &[Run]) {
     };
 
     let averaged: [(LinePlot, &str, Metric); 3] = [
-        (marked("In-group reward std").include(0.0), "Early sign of collapse: it falls.", |it| {
-            Some(it.reward_std)
-        }),
         (
-            marked("Entropy").include(0.0),
-            "Early sign of collapse: it drops or turns erratic.",
-            |it| Some(it.update.as_ref()?.entropy),
+            marked("In-group reward std").include(0.0),
+            "Near zero, there is little to learn from.",
+            |it| Some(it.reward_std),
         ),
-        (marked("Mean reward"), "Late sign of collapse: it falls.", |it| Some(it.reward)),
+        (marked("Entropy").include(0.0), "How varied the model's choices are.", |it| {
+            Some(it.update.as_ref()?.entropy)
+        }),
+        (marked("Mean reward"), "In training.", |it| Some(it.reward)),
     ];
     for (plot, note, metric) in averaged {
         add_averaged(section, runs, plot, note, metric);
     }
     // Averaging would flatten the spikes.
-    let gradient = marked("Gradient norm")
-        .log_y()
-        .note("Measured before clipping. Late sign of collapse: it spikes.");
+    let gradient = marked("Gradient norm").log_y().note("Measured before clipping.");
     add(section, runs, gradient, 1, |it| it.update.as_ref()?.gradient_norm);
 
     let thoughts: [(LinePlot, &str, Metric); 3] = [
