@@ -123,7 +123,7 @@ def rows(task: Task, seed: int, run: Path) -> Iterator[dict[str, object]]:
     outcome = {"collapsed_at": fall(curve, 0.5), "declined_at": fall(curve, 0.75)}
     for step in steps:
         update, [env] = step.get("update", {}), step["envs"].values()
-        validation = next(iter(step.get("validation", {}).values()), {})
+        validation: dict[str, float] = next(iter(step.get("validation", {}).values()), {})
         row = {"task": task.name, "fit": task.fit, "seed": seed, "episodes": env["episodes"]}
         for key in ["step", "success", "reward", "reward_max", "reward_std", "reward_std_max"]:
             row[key] = step[key]

@@ -1,7 +1,7 @@
 """Compares signs of a coming collapse on the recorded runs: `python3 benchmarks/collapse/signs.py`.
 
 Each sign is a number for every step, and warns when it passes a threshold. On the fitting tasks, each
-gets the lowest threshold that warns at most a tenth of the healthy runs. The second table varies the
+gets the lowest threshold that warns at most a tenth of the healthy runs. The last table varies the
 threshold of the sign that the monitor uses, on the held-out tasks.
 """
 
@@ -98,15 +98,25 @@ def main() -> None:
     with gzip.open(Path(__file__).with_name("runs.csv.gz"), "rt") as file:
         rows = groupby(csv.DictReader(file), lambda row: (row["task"], row["seed"]))
         runs = [list(run) for _, run in rows]
-    print("Runs warned on the fitting tasks")
-    for name, sign in SIGNS.items():
-        fit = [run for run in runs if run[0]["fit"] == "True"]
-        fit = [run for run in fit if "mutual" not in name or column(run, "mutual")]
-        healthy = sorted(highest(sign, run) for run in fit if outcome(run) == "healthy")
-        report(name, sign, healthy[-1 - len(healthy) // 10], fit)
-    print("Runs warned on the held-out tasks")
-    for loss in [0.0, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4]:
-        held_out = [run for run in runs if run[0]["fit"] == "False"]
+    fit, held_out = ([run for run in runs if run[0]["fit"] == word] for word in ["True", "False"])
+    thresholds: dict[str, float] = {}
+
+    def both(run: Run) -> Series:
+        """The first two signs, each as a share of its threshold."""
+        pair = list(SIGNS)[:2]
+        return [(step, value / thresholds[own]) for own in pair for step, value in SIGNS[own](run)]
+
+    for title, tasks in [("fitting", fit), ("held-out", held_out)]:
+        print(f"Runs warned on the {title} tasks")
+        for name, sign in SIGNS.items():
+            shown = [run for run in tasks if "mutual" not in name or column(run, "mutual")]
+            if tasks is fit:
+                healthy = sorted(highest(sign, run) for run in shown if outcome(run) == "healthy")
+                thresholds[name] = healthy[-1 - len(healthy) // 10]
+            report(name, sign, thresholds[name], shown)
+        report("either of the first two", both, 1, tasks)
+    print("The monitor's sign on the held-out tasks")
+    for loss in [0.1, 0.2, 0.25, 0.3, 0.4]:
         report("validation success falls", validation_drop, loss, held_out)
 
 

@@ -17,7 +17,9 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 NOT_RUN_HERE = {"install.md", "rounds.md", "royalties.md"}
 GUIDES = [page for page in PAGES if page.parent.name in {"start", "how-to"}]
 GUIDES = [page for page in GUIDES if page.name not in NOT_RUN_HERE]
-BLOCK = re.compile(r"(?:[Ss]ave\s+this\s+as\s+`([^`]+)`:\s+)?^```(\w*)\n(.*?)^```$", re.S | re.M)
+BLOCK = re.compile(
+    r"(?:[Ss]ave\s+this\s+as\s+`([^`]+)`:\s+)?^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE
+)
 
 # `cargo run` runs the wheel's program. Any other use of cargo must be a line of .ci/run.
 SHELL = f"""
@@ -49,6 +51,7 @@ def follow(page, folder):
         stderr=subprocess.STDOUT,
         text=True,
         timeout=1800,
+        check=False,
     )
     assert done.returncode == 0, done.stdout
     # A model's scores and replies depend on the processor.
@@ -73,7 +76,7 @@ def prose(page):
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 

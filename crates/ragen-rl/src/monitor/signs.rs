@@ -54,8 +54,8 @@ pub(super) struct History {
 /// One environment's validations so far.
 #[derive(Clone, Debug, Default)]
 struct Validated {
-    /// Success when reinforcement began. It changes if a branch validates on other problems.
-    start: Option<f64>,
+    /// Success when reinforcement began, and random play's. They change if a branch validates on other problems.
+    baselines: [Option<f64>; 2],
     best: Best,
     best_reward: Option<f64>,
     /// With the latest success. It stands until the next validation.
@@ -65,8 +65,9 @@ struct Validated {
 impl Validated {
     fn observe(&mut self, result: &Validation) {
         let start = result.warmed.or(result.before);
-        if start != self.start {
-            *self = Self { start, ..Self::default() };
+        let baselines = [start, result.random];
+        if baselines != self.baselines {
+            *self = Self { baselines, best_reward: result.reward_before, ..Self::default() };
             self.best.observe(start.unwrap_or_default(), result.episodes);
         }
         // Training raises the reward. If that is at its best, fewer successes are the reward's doing.
@@ -146,6 +147,9 @@ impl History {
         for name in record.envs.keys() {
             self.validated.entry(name.clone()).or_default();
         }
+        // A branch may have dropped one.
+        self.validated
+            .retain(|name, _| record.validation.is_empty() || record.validation.contains_key(name));
         let mut trained = Vec::new();
         for (name, validated) in &mut self.validated {
             trained.extend(record.validation.get(name).inspect(|result| validated.observe(result)));

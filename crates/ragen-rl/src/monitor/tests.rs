@@ -232,6 +232,21 @@ fn validation_is_judged_from_the_start_and_against_its_own_problems() {
 }
 
 #[test]
+fn an_environment_that_a_branch_drops_takes_its_decline_with_it() {
+    let mut monitor = Monitor::new(&MonitorSettings::default(), PAPER);
+    let fallen =
+        Validation { episodes: 256, before: Some(0.8), success: 0.1, ..Validation::default() };
+    let parent = StepRecord {
+        envs: [("dropped".into(), EnvRecord::default())].into(),
+        validation: [("dropped".into(), fallen)].into(),
+        ..record(1, STEADY, 0)
+    };
+    assert!(monitor.observe(&parent)[0].collapse);
+    (2..=20).for_each(|step| _ = monitor.observe(&record(step, STEADY, 0)));
+    assert!(monitor.healthy());
+}
+
+#[test]
 fn a_bandit_that_dies_at_once_has_collapsed() {
     for seed in 0..SEEDS {
         let script: Script = |step| Moment { success: ramp(step, 1..3, 0.2, 0.0), ..BANDIT };

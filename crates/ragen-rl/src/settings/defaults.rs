@@ -108,10 +108,7 @@ fn prompt(
         true => prompt.reply == Form::Tags,
         false => {
             let is_paper = is_given("prompt.style") && prompt.style == Style::Paper;
-            is_paper
-                || is_given("prompt.think") && prompt.think
-                || prompt.constrained
-                || config.reward.reasoning > 0.0
+            is_paper || is_given("prompt.think") && prompt.think || config.reward.reasoning > 0.0
         }
     };
     let is_listed = files.iter().all(|file| !file.actions.is_empty());
@@ -119,7 +116,10 @@ fn prompt(
     let chooses = is_listed && !is_free && !asks_for_tags;
     let attempts = files.iter().map(|file| file.attempts).max().unwrap_or(1).clamp(1, 1000) as i64;
     vec![
-        ("prompt.reply", if asks_for_tags || chooses { "tags" } else { "text" }.into()),
+        (
+            "prompt.reply",
+            if asks_for_tags || chooses || prompt.constrained { "tags" } else { "text" }.into(),
+        ),
         ("prompt.style", if asks_for_tags { "paper" } else { "plain" }.into()),
         ("prompt.think", asks_for_tags.into()),
         ("prompt.constrained", chooses.into()),

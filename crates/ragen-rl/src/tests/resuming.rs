@@ -47,6 +47,17 @@ fn an_interrupt_does_not_change_where_a_run_returns_to() {
 }
 
 #[test]
+fn a_collapse_in_a_validation_that_is_made_up_on_resuming_is_acted_on() {
+    let out = trained(&tiny(&HOPELESS.replace("steps=8", "steps=5")));
+    let mut cut = records(out.path());
+    (cut[4].validation, cut[4].warnings) = Default::default();
+    crate::run::log::write(&out.path().join("metrics.jsonl"), &cut).unwrap();
+    let settings = tiny(&format!("{HOPELESS} monitor.on_collapse=stop"));
+    assert_eq!(train(&job(), &settings, out.path(), true).unwrap().collapsed_at, Some(5));
+    assert!(records(out.path())[4].warnings.concat().contains("No success"));
+}
+
+#[test]
 fn a_stopped_run_stays_stopped_until_it_is_told_otherwise() {
     let out = tempdir().unwrap();
     let resume = |answer| {

@@ -21,22 +21,30 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// Takes up the run at `state`, with a `monitor` that has seen nothing yet.
+    /// Takes up the run at `state`, with a `monitor` that has seen nothing yet. If the last step was
+    /// validated `late`, it is judged again, and this also returns whether it shows a collapse.
     pub(crate) fn open(
         (run, lock): (&Run, File),
         mut monitor: Monitor,
-        (past, state): (&Past, &State),
-    ) -> Result<Self, Error> {
+        (past, state): (&mut Past, &State),
+        late: bool,
+    ) -> Result<(Self, bool), Error> {
         let since = state.rollbacks.last().map_or(0, |&step| step as u64);
-        for record in past.records.iter().filter(|record| record.step > since) {
-            monitor.observe(record);
+        let mut collapsed = false;
+        for record in past.records.iter_mut().filter(|record| record.step > since) {
+            let alarms = monitor.observe(record);
+            if late && record.step == state.step as u64 {
+                collapsed = alarms.iter().any(|alarm| alarm.collapse);
+                record.warnings = alarms.into_iter().map(|alarm| alarm.message).collect();
+            }
         }
-        Ok(Self {
+        let journal = Self {
             log: Log::open(&run.path, past)?,
             monitor,
             best: run.best_among(&past.records, state)?,
             _lock: lock,
-        })
+        };
+        Ok((journal, collapsed))
     }
 
     /// Returns whether the monitor saw a collapse.

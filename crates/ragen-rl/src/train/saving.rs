@@ -36,8 +36,14 @@ impl Trainer<'_> {
             last.validation = late.unwrap_or(std::mem::take(&mut last.validation));
             self.validation = last.validation.clone();
         }
-        let open = |lock| Journal::open((&self.run, lock), self.monitor(), (&past, &self.state));
-        self.journal = lock.map(open).transpose()?;
+        let open = |lock| {
+            Journal::open((&self.run, lock), self.monitor(), (&mut past, &self.state), is_owed)
+        };
+        let (journal, collapsed) = lock.map(open).transpose()?.unzip();
+        self.journal = journal;
+        if ranks::from_first(|| Ok::<_, Error>(collapsed == Some(true)))? {
+            self.state.collapsed_at = Some(self.state.step);
+        }
         if parent.is_some() {
             // Like step 0, this is where the run returns to until it has a better place.
             self.state.last_good = Some(self.state.step);

@@ -95,6 +95,15 @@ fn a_graded_reward_is_the_result_and_reaching_its_top_is_no_collapse() {
 }
 
 #[test]
+fn asking_for_a_constraint_on_listed_answers_brings_no_thinking() {
+    let desk = Desk::new();
+    desk.parity(40);
+    desk.json("train run.toml steps=1 --out default");
+    desk.json("train run.toml steps=1 prompt.constrained=true --out asked");
+    assert!(desk.read("default/config.toml") == desk.read("asked/config.toml"));
+}
+
+#[test]
 fn under_penalties_a_reply_with_no_answer_is_not_the_best() {
     let desk = Desk::new();
     desk.parity(40);
