@@ -95,8 +95,8 @@ fn recorded_runs_are_warned_as_the_manual_says() {
     assert_eq!(
         [counts(&fit), counts(&held_out)],
         [
-            Counts { collapsed: [0, 0], declined: [0, 0], healthy: [0, 0] },
-            Counts { collapsed: [0, 0], declined: [0, 0], healthy: [0, 0] },
+            Counts { collapsed: [21, 34], declined: [8, 9], healthy: [2, 59] },
+            Counts { collapsed: [15, 22], declined: [13, 15], healthy: [0, 59] },
         ]
     );
 }
