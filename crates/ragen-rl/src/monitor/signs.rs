@@ -57,7 +57,8 @@ struct Validated {
     /// Success when reinforcement began, and random play's. They change if a branch validates on other problems.
     baselines: [Option<f64>; 2],
     best: Best,
-    best_reward: Option<f64>,
+    /// The mean reward that came with the best success. It is unknown after a warm start.
+    reward_at_best: Option<f64>,
     /// With the latest success. It stands until the next validation.
     decline: Option<(Decline, f64)>,
 }
@@ -67,12 +68,15 @@ impl Validated {
         let start = result.warmed.or(result.before);
         let baselines = [start, result.random];
         if baselines != self.baselines {
-            *self = Self { baselines, best_reward: result.reward_before, ..Self::default() };
+            let reward_at_best = result.reward_before.filter(|_| result.warmed.is_none());
+            *self = Self { baselines, reward_at_best, ..Self::default() };
             self.best.observe(start.unwrap_or_default(), result.episodes);
         }
-        // Training raises the reward. If that is at its best, fewer successes are the reward's doing.
-        let pays_more = self.best_reward.is_some() && result.reward > self.best_reward;
-        self.best_reward = [self.best_reward, result.reward].into_iter().flatten().reduce(f64::max);
+        if result.success >= self.best.success {
+            self.reward_at_best = result.reward;
+        }
+        // Training raises the reward. If that has risen, the model is paid to succeed less often.
+        let pays_more = self.reward_at_best.is_some() && result.reward > self.reward_at_best;
         let decline = self.best.observe(result.success, result.episodes).filter(|_| !pays_more);
         self.decline = decline.map(|decline| (decline, result.success));
     }

@@ -232,6 +232,22 @@ fn validation_is_judged_from_the_start_and_against_its_own_problems() {
 }
 
 #[test]
+fn a_reward_above_that_before_the_warm_start_excuses_nothing() {
+    let (before, reward_before, warmed, reward) = (Some(0.0), Some(0.0), Some(0.5), Some(1.0));
+    let fallen = Validation {
+        episodes: 256,
+        success: 0.1,
+        before,
+        reward_before,
+        warmed,
+        reward,
+        ..Validation::default()
+    };
+    let record = StepRecord { validation: [("env".into(), fallen)].into(), ..record(1, STEADY, 0) };
+    assert!(Monitor::new(&MonitorSettings::default(), PAPER).observe(&record)[0].collapse);
+}
+
+#[test]
 fn an_environment_that_a_branch_drops_takes_its_decline_with_it() {
     let mut monitor = Monitor::new(&MonitorSettings::default(), PAPER);
     let fallen =
