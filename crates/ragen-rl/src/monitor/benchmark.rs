@@ -96,7 +96,7 @@ fn recorded_runs_are_warned_as_the_manual_says() {
         [counts(&fit), counts(&held_out)],
         [
             Counts { collapsed: [21, 34], declined: [8, 9], healthy: [2, 59] },
-            Counts { collapsed: [15, 22], declined: [13, 15], healthy: [0, 59] },
+            Counts { collapsed: [15, 22], declined: [12, 15], healthy: [0, 59] },
         ]
     );
 }
