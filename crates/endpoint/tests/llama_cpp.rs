@@ -19,16 +19,14 @@ fn ask(server: &LlamaServer, question: &str, max_tokens: usize) -> Result<(Reply
 #[test]
 #[ignore = "needs llama-server and a model"]
 fn a_plain_reply_a_cut_off_one_and_an_overflow_are_told_apart() {
-    let server = LlamaServer::start(&[]);
+    // The reply is fixed, because even a greedy one is not equally long on every machine.
+    let server = LlamaServer::saying("The capital of France is Paris.", &[]);
     let (reply, cut_off) = ask(&server, QUESTION, 64).unwrap();
     assert!(reply.answer.contains("Paris") && reply.thought.is_none() && !cut_off, "{reply:?}");
     let (reply, cut_off) = ask(&server, QUESTION, 2).unwrap();
     assert!(reply.answer.is_empty() && cut_off, "{reply:?}");
     let error = ask(&server, &QUESTION.repeat(200), 8).unwrap_err();
     assert!(error.is_too_long(), "{error}");
-
-    let (reply, _) = ask(&LlamaServer::saying("Nice", &[]), QUESTION, 64).unwrap();
-    assert_eq!(reply, Reply::read("Nice"));
 }
 
 #[test]
