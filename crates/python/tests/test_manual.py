@@ -24,7 +24,7 @@ BLOCK = re.compile(
 # `cargo run` runs the wheel's program. Any other use of cargo must be a line of .ci/run.
 SHELL = f"""
 cargo() {{
-    if [ "$1" = run ]; then "$4" "${{@:6}}"; else grep -qx "cargo $*" {shlex.quote(str(ROOT))}/.ci/run; fi
+    if [ "$1" = run ]; then "$4" "${{@:6}}"; else grep -qx " *cargo $*" {shlex.quote(str(ROOT))}/.ci/run; fi
 }}
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
 """
@@ -64,11 +64,16 @@ def test_a_guide_can_be_followed(page, tmp_path):
     follow(page, tmp_path)
 
 
-def test_the_readme_can_be_followed_and_its_pretrained_model_gains_20_points(tmp_path):
+def test_the_readme_can_be_followed_and_both_its_models_learn(tmp_path):
     follow(ROOT / "README.md", tmp_path)
-    last = (tmp_path / "runs/frozenlake-smollm2/metrics.jsonl").read_text().splitlines()[-1]
-    result = json.loads(last)["validation"]["frozenlake"]
-    assert result["success"] >= result["before"] + 0.2
+
+    def result(run, env):
+        last = (tmp_path / "runs" / run / "metrics.jsonl").read_text().splitlines()[-1]
+        return json.loads(last)["validation"][env]
+
+    sokoban, lake = result("sokoban-tiny", "sokoban"), result("frozenlake-smollm2", "frozenlake")
+    assert sokoban["success"] >= 0.55 and sokoban["random"] < 0.2
+    assert lake["success"] >= lake["before"] + 0.2
 
 
 def prose(page):
@@ -94,6 +99,14 @@ def test_no_link_is_broken():
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert broken == []
+
+
+def test_the_book_links_only_within_itself_and_the_files_that_it_names_exist():
+    book = ROOT / "docs"
+    for page in book.glob("**/*.md"):
+        assert [target for target, _ in links(page) if not target.is_relative_to(book)] == [], page
+        named = re.findall(r"`((?:benchmarks|crates|examples|vendor)/[\w./-]+)`", prose(page))
+        assert [name for name in named if not (ROOT / name).exists()] == [], page
 
 
 def test_the_summary_lists_every_page():

@@ -33,4 +33,4 @@ pub use margin::margin;
 pub use page::{Page, Section};
 pub use plot::{IntervalPlot, LinePlot, Series};
 pub use table::Table;
-pub use text::{Mark, Text, number};
+pub use text::{Mark, Text, counted, number};

@@ -103,3 +103,12 @@ pub fn number(value: f64) -> String {
         _ => format!("{value:.2e}"),
     }
 }
+
+/// A count and its noun, whose plural must end in a plain s.
+///
+/// ```
+/// assert_eq!([0, 1].map(|n| report::counted(n, "seller")), ["0 sellers", "1 seller"]);
+/// ```
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

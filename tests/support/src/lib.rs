@@ -12,5 +12,5 @@ pub use api::Api;
 pub use listening::Listening;
 pub use llama::{LlamaServer, Thought, gguf};
 pub use mutate::mutated;
-pub use programs::{assert_helpful, assert_refuses_in_little_memory, mpirun_flags};
+pub use programs::{assert_helpful, assert_refuses_in_little_memory, mpirun_flags, signal};
 pub use reference::{assert_manual_has, schema, tables};

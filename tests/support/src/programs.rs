@@ -1,6 +1,6 @@
 //! Ways to start the programs, and checks that hold for both.
 
-use std::process::Command;
+use std::process::{Child, Command};
 
 /// For `mpirun`: so many ranks of this machine, whoever runs them and however few cores it has. A
 /// job that hangs is ended.
@@ -10,6 +10,13 @@ pub fn mpirun_flags(count: usize) -> Vec<String> {
          --mca btl self,vader --mca mpi_yield_when_idle 1"
     );
     flags.split(' ').map(String::from).collect()
+}
+
+/// Sends a signal such as `INT`. It uses the shell's `kill`, since a bare machine has no such program.
+#[track_caller]
+pub fn signal(child: &Child, name: &str) {
+    let line = format!("kill -s {name} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &line]).status().unwrap().success());
 }
 
 /// Checks that `command` refuses its input and says `cause`, within 512 MiB of memory.

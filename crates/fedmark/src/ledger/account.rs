@@ -162,9 +162,17 @@ impl fmt::Display for Account {
 
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Dispute {}: {}", self.dispute, self.ruling)?;
+        let ruling = match self.ruling {
+            Ruling::Unchanged => "the auditor found the round correct",
+            Ruling::Revalued => "the auditor valued the round again",
+            Ruling::Rejected => "the auditor rejected a seller's artifacts",
+            Ruling::Escalated => "the auditor could not decide, so it stays open",
+        };
+        write!(f, "Dispute {}: {ruling}", self.dispute)?;
         match &self.finding {
-            Some(Fact::OlderThan(rival)) => write!(f, ", as older than `{rival}`")?,
+            Some(Fact::OlderThan(rival)) => {
+                write!(f, ", with the artifact as older than `{rival}`'s")?
+            }
             Some(Fact::Cleared(client)) => write!(f, ", with `{client}` cleared")?,
             Some(Fact::Fraud(client)) => write!(f, ", for fraud by `{client}`")?,
             None => {}

@@ -19,7 +19,7 @@ use crate::types::{
 
 const FORMAT: u32 = 1;
 /// The program's, and after it that of the page's wording, which rises with any change to its text or style.
-const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2");
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3");
 const BEGIN: &str = "-----BEGIN FEDMARK STATEMENT-----";
 const END: &str = "-----END FEDMARK STATEMENT-----";
 

@@ -141,7 +141,7 @@ fn no_child_of_a_command_outlives_a_job_that_is_ended() {
     };
     let id = || std::fs::read_to_string(desk.path("id")).unwrap_or_default();
     assert!(eventually(&|| id().ends_with('\n')));
-    assert!(desk.launch("kill").arg(job.id().to_string()).status().unwrap().success());
+    test_support::signal(&job, "TERM");
     job.wait().unwrap();
     let command_line =
         || std::fs::read(format!("/proc/{}/cmdline", id().trim())).unwrap_or_default();

@@ -67,7 +67,7 @@ fn rewrite(desk: &Desk, edit: impl FnOnce(&mut Vec<Value>, &Stranger)) {
 fn a_run_says_that_it_played_every_role_and_verifies_from_its_folder_alone() {
     let desk = Desk::new();
     let output = desk.command("run sample --out l").output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("all played here"));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("signs for the sellers"));
     assert!(desk.read("l/report.html").contains("played every role"));
     assert_eq!(desk.json("verify l")["rounds"][0]["replayed"], false);
     let all = "verify l --key l/operator.pub --checkpoint l/checkpoint.txt --market sample";

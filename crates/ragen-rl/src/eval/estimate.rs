@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use report::number;
+use report::{counted, number};
 use serde::{Deserialize, Serialize};
 
 use crate::Validation;
@@ -104,7 +104,7 @@ impl fmt::Display for Validation {
             )
         });
         let (episodes, problems) = (self.episodes, self.sample_size());
-        let problems = format!("{problems} problem{}", if problems == 1 { "" } else { "s" });
+        let problems = counted(problems, "problem");
         let mut parts = if self.is_graded() {
             vec![reward.map(|reward| format!("{reward} in {episodes} episodes of {problems}"))]
         } else {

@@ -63,6 +63,9 @@ pub fn play(
     if let Some(warning) = task.warning() {
         job.note(&format!("warning: {env}: {warning}"));
     }
+    for (turn, _) in (1..).zip(&episode.turns).filter(|(_, turn)| !turn.well_formed) {
+        job.note(&format!("warning: reply {turn} had no action, or one that {env} does not know"));
+    }
     // An empty sum is minus zero.
     let (success, reward) = (episode.success(), episode.reward() + 0.0);
     Ok(Played { success, reward, turns: episode.turns.len(), end: episode.end.reason().into() })

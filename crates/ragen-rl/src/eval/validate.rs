@@ -227,7 +227,7 @@ impl HeldOut {
         let (name, rules) = (&self.name, config.rules());
         let play = if baseline == Baseline::Random { "random" } else { "optimal" };
         let (mut trials, mut faults) = (Vec::new(), Vec::new());
-        job.begin(format!("{play} play"));
+        job.begin(format!("measuring {play} play on {name}, as a baseline"));
         for pass in 0..tries {
             let start = |index| Tasks::validation(&*self.task, seed, index, pass);
             let starts = Vec::from_iter((0..self.problems.len()).map(start));

@@ -3,6 +3,7 @@
 //! only through the episodes, and they are the sample.
 
 use crate::eval::estimate::wilson;
+use crate::run::records::Validation;
 
 /// The share of the best success whose loss is a warning, if it is also this many standard errors.
 /// Both were chosen on the benchmark's fitting tasks.
@@ -36,6 +37,37 @@ impl Best {
         let error = ((best * (1.0 - best) + success * (1.0 - success)) / episodes as f64).sqrt();
         (best - success > (WARNING_LOSS * best).max(WARNING_ERRORS * error))
             .then_some(Decline::Warning)
+    }
+}
+
+/// One environment's validations so far.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Validated {
+    /// Success when reinforcement began, and random play's. They change if a branch validates on other problems.
+    baselines: [Option<f64>; 2],
+    pub best: Best,
+    /// The mean reward that came with the best success. It is unknown after a warm start.
+    reward_at_best: Option<f64>,
+    /// With the latest success. It stands until the next validation.
+    pub decline: Option<(Decline, f64)>,
+}
+
+impl Validated {
+    pub(super) fn observe(&mut self, result: &Validation) {
+        let start = result.warmed.or(result.before);
+        let baselines = [start, result.random];
+        if baselines != self.baselines {
+            let reward_at_best = result.reward_before.filter(|_| result.warmed.is_none());
+            *self = Self { baselines, reward_at_best, ..Self::default() };
+            self.best.observe(start.unwrap_or_default(), result.episodes);
+        }
+        if result.success >= self.best.success {
+            self.reward_at_best = result.reward;
+        }
+        // Training raises the reward. If that has risen, the model is paid to succeed less often.
+        let pays_more = self.reward_at_best.is_some() && result.reward > self.reward_at_best;
+        let decline = self.best.observe(result.success, result.episodes).filter(|_| !pays_more);
+        self.decline = decline.map(|decline| (decline, result.success));
     }
 }
 

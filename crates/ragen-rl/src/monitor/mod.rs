@@ -22,6 +22,8 @@ use self::signs::History;
 use crate::run::records::StepRecord;
 
 const WINDOWS: RangeInclusive<usize> = 5..=1000;
+/// An in-group std this small is rounding.
+pub(crate) const NO_SPREAD: f64 = 1e-9;
 
 /// When a run counts as collapsed, and what happens then.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use report::number;
 
-use super::decline::{Best, Decline};
+use super::decline::{Decline, Validated};
 use super::trace::{Trace, mean};
-use super::{Alarm, Expected, MonitorSettings, Sign};
+use super::{Alarm, Expected, MonitorSettings, NO_SPREAD, OnCollapse, Sign};
 use crate::run::records::{StepRecord, Validation};
 
 /// Standard errors that make a fall real. Every step tests every sign, so the bar is high.
@@ -20,10 +20,6 @@ const SOLVED: f64 = 0.9;
 const STREAK: usize = 5;
 /// Measurements of mutual information judged together.
 const INFORMATION_WINDOW: usize = 3;
-/// An in-group std this small is rounding.
-const NO_SPREAD: f64 = 1e-9;
-const ADVICE: &str = "Lower `optimiser.learning_rate`, or set `monitor.on_collapse = \"rollback\"` \
-                      to have the run go back and lower it by itself.";
 
 #[derive(Clone, Debug)]
 pub(super) struct History {
@@ -49,37 +45,6 @@ pub(super) struct History {
     nothing_kept: usize,
     all_skipped: usize,
     no_success: usize,
-}
-
-/// One environment's validations so far.
-#[derive(Clone, Debug, Default)]
-struct Validated {
-    /// Success when reinforcement began, and random play's. They change if a branch validates on other problems.
-    baselines: [Option<f64>; 2],
-    best: Best,
-    /// The mean reward that came with the best success. It is unknown after a warm start.
-    reward_at_best: Option<f64>,
-    /// With the latest success. It stands until the next validation.
-    decline: Option<(Decline, f64)>,
-}
-
-impl Validated {
-    fn observe(&mut self, result: &Validation) {
-        let start = result.warmed.or(result.before);
-        let baselines = [start, result.random];
-        if baselines != self.baselines {
-            let reward_at_best = result.reward_before.filter(|_| result.warmed.is_none());
-            *self = Self { baselines, reward_at_best, ..Self::default() };
-            self.best.observe(start.unwrap_or_default(), result.episodes);
-        }
-        if result.success >= self.best.success {
-            self.reward_at_best = result.reward;
-        }
-        // Training raises the reward. If that has risen, the model is paid to succeed less often.
-        let pays_more = self.reward_at_best.is_some() && result.reward > self.reward_at_best;
-        let decline = self.best.observe(result.success, result.episodes).filter(|_| !pays_more);
-        self.decline = decline.map(|decline| (decline, result.success));
-    }
 }
 
 impl History {
@@ -201,6 +166,14 @@ impl History {
             || self.reward_has_come(0.25)
     }
 
+    fn advice(&self) -> &'static str {
+        if self.settings.on_collapse == OnCollapse::Rollback {
+            return "At a collapse, the run goes back and halves its learning rate.";
+        }
+        "Lower `optimiser.learning_rate`, or set `monitor.on_collapse = \"rollback\"` to have the \
+         run go back and lower it by itself."
+    }
+
     fn constant_reward(&self) -> Option<Alarm> {
         alarm(Sign::ConstantReward, false, self.steps >= STREAK && !self.has_varied, || {
             format!(
@@ -247,14 +220,15 @@ impl History {
         let collapse = decline == Decline::Collapse;
         alarm(Sign::ValidationDrop, collapse, true, || {
             format!(
-                "{}: held-out success on {name} has fallen from {} to {}. {ADVICE}",
+                "{}: held-out success on {name} has fallen from {} to {}. {}",
                 if collapse {
                     "Collapse"
                 } else {
                     "Training is making the model worse, and it may collapse"
                 },
                 percent(best.success),
-                percent(success)
+                percent(success),
+                self.advice()
             )
         })
     }
@@ -279,8 +253,9 @@ impl History {
         };
         alarm(Sign::RewardDrop, collapse, true, || {
             format!(
-                "{}: in training, {what}. {ADVICE}",
-                if collapse { "Collapse" } else { "Decline" }
+                "{}: in training, {what}. {}",
+                if collapse { "Collapse" } else { "Decline" },
+                self.advice()
             )
         })
     }

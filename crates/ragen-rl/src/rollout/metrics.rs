@@ -42,7 +42,7 @@ pub(crate) fn of_rollouts(rollouts: &Rollouts, tasks: &Tasks) -> StepRecord {
         cut_off: cut_off(turns()),
         reward_std: mean(rollouts.stds.iter().copied()).unwrap_or_default(),
         reward_std_max: rollouts.stds.iter().copied().fold(0.0, f64::max),
-        flat_groups: mean(rollouts.stds.iter().map(|&std| (std < 1e-9).into())),
+        flat_groups: mean(rollouts.stds.iter().map(|&std| (std < monitor::NO_SPREAD).into())),
         kept_reward_std: mean(
             rollouts.kept_groups.iter().filter_map(|&group| rollouts.stds.get(group).copied()),
         ),

@@ -32,10 +32,10 @@ impl Journal {
         let since = state.rollbacks.last().map_or(0, |&step| step as u64);
         let mut collapsed = false;
         for record in past.records.iter_mut().filter(|record| record.step > since) {
-            let alarms = monitor.observe(record);
             if late && record.step == state.step as u64 {
-                collapsed = alarms.iter().any(|alarm| alarm.collapse);
-                record.warnings = alarms.into_iter().map(|alarm| alarm.message).collect();
+                collapsed = judge(&mut monitor, record);
+            } else {
+                monitor.observe(record);
             }
         }
         let journal = Self {
@@ -54,8 +54,7 @@ impl Journal {
         record: &mut StepRecord,
         transcripts: &[TranscriptRecord],
     ) -> Result<bool, Error> {
-        let (step, alarms) = (record.step, self.monitor.observe(record));
-        record.warnings = alarms.iter().map(|alarm| alarm.message.clone()).collect();
+        let (step, collapsed) = (record.step, judge(&mut self.monitor, record));
         self.log.append(record, transcripts)?;
 
         job.progress("step", step as usize, config.steps, &status(record));
@@ -66,8 +65,15 @@ impl Journal {
         for warning in &record.warnings {
             job.note(&format!("warning: step {step}: {warning}"));
         }
-        Ok(alarms.iter().any(|alarm| alarm.collapse))
+        Ok(collapsed)
     }
+}
+
+/// Writes the monitor's warnings into the record, and returns whether one is of a collapse.
+fn judge(monitor: &mut Monitor, record: &mut StepRecord) -> bool {
+    let alarms = monitor.observe(record);
+    record.warnings = alarms.iter().map(|alarm| alarm.message.clone()).collect();
+    alarms.iter().any(|alarm| alarm.collapse)
 }
 
 fn status(record: &StepRecord) -> String {

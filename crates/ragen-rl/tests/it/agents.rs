@@ -73,7 +73,7 @@ fn an_agent_that_fails_loses_its_episode_and_no_more() {
 
 #[test]
 fn no_agent_outlives_a_run_that_is_stopped_or_killed() {
-    for signal in ["-INT", "-KILL"] {
+    for signal in ["INT", "KILL"] {
         let desk = agent_that(&["hang"], 600);
         let mut run = desk
             .command("train run.toml --out run rollout.overlap=true epochs=20")
@@ -81,9 +81,7 @@ fn no_agent_outlives_a_run_that_is_stopped_or_killed() {
             .spawn()
             .unwrap();
         eventually("the agent has not started", || desk.path("agent.sh.pids").exists());
-        assert!(
-            Command::new("kill").args([signal, &run.id().to_string()]).status().unwrap().success()
-        );
+        test_support::signal(&run, signal);
         assert!(!run.wait().unwrap().success());
         assert_no_child_is_left(&desk);
     }

@@ -38,14 +38,6 @@ fn exported_models_score_the_same_in_transformers() {
     }
 }
 
-#[test]
-#[ignore = "trains for a minute or two"]
-fn sokoban_is_learnt_from_scratch() {
-    let result = Desk::new().json("train sokoban-tiny")["validation"]["sokoban"].take();
-    println!("{result}");
-    assert!(result["success"].as_f64() >= Some(0.55) && result["random"].as_f64().unwrap() < 0.2);
-}
-
 fn assert_bandit_is_learnt(desk: &Desk, overrides: &str) {
     let result =
         desk.json(&format!("train bandit-rev {overrides} --out run"))["validation"]["bandit"]

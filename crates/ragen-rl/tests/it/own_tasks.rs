@@ -90,6 +90,7 @@ fn a_person_plays_and_sees_what_the_model_would() {
     let (result, shown) = desk.play("sokoban levels=level.txt", "Fly\nright || Right\n");
     assert!(result["success"] == true && result["turns"] == 2, "{result}");
     assert!(shown.contains("#P_XO#") && shown.contains("Turn 2"), "{shown}");
+    assert!(shown.contains("reply 1 had no action") && !shown.contains("reply 2"), "{shown}");
     let (result, shown) = desk.play("webshop", "");
     assert!(result["end"] == "left unfinished" && shown.contains("made-up sample"), "{shown}");
 
@@ -101,7 +102,7 @@ fn a_person_plays_and_sees_what_the_model_would() {
     let source = lm::Source::open(&format!("{FIXTURES}/qwen2"), |_| ()).unwrap();
     let expected = source.tokenizer().chat(&[lm::Message::new("user", "Why?")]).unwrap();
     assert!(
-        result["success"] == true && shown.ends_with(&format!("stop\n{expected}so\n")),
+        result["success"] == true && shown.ends_with(&format!("out.\n{expected}so\n")),
         "{shown}"
     );
 }

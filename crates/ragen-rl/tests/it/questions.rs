@@ -1,6 +1,6 @@
 //! A file of questions and a reward, with little else set.
 
-use std::process::{Child, Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
@@ -127,10 +127,6 @@ fn wait_until(what: &str, is_done: impl Fn() -> bool) {
     }
 }
 
-fn signal(child: &Child, name: &str) {
-    Command::new("kill").args(["-s", name, &child.id().to_string()]).status().unwrap();
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn no_child_of_a_reward_command_outlives_the_run() {
@@ -149,7 +145,7 @@ fn no_child_of_a_reward_command_outlives_the_run() {
         wait_until("the command started", || ids().split_whitespace().count() >= 3);
         for name in signals {
             std::thread::sleep(Duration::from_millis(200));
-            signal(&child, name);
+            test_support::signal(&child, name);
         }
         assert!(!child.wait().unwrap().success());
         // One that has ended but is not yet reaped has no command line.

@@ -48,7 +48,7 @@ fn ctrl_c_saves_and_a_second_process_is_kept_out() {
     let mut child = start(&desk, &line);
     wait_for_step(&desk, "run", 2);
     let second = desk.command(&line).output().unwrap();
-    Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    test_support::signal(&child, "INT");
     assert_eq!(child.wait().unwrap().code(), Some(1));
     assert!(String::from_utf8_lossy(&second.stderr).contains("another process"));
     assert!(desk.path(&format!("run/checkpoints/step-{:06}", steps_logged(&desk, "run"))).exists());

@@ -9,6 +9,7 @@ use fedmark::{
     Device, Forecast, Market, Outcome, Plan, Quality, Settlement, Statement, Usage, Utilities,
 };
 use files::cli::{self, Common, Failure};
+use report::counted;
 
 use crate::output::{self, duration, fixed, table};
 use crate::{Done, example};
@@ -89,7 +90,9 @@ pub(crate) fn run(arguments: &Arguments, common: &Common, device: &Device) -> Do
         return output::show(common, &preview, || describe(settlement, *api, rejected) + &end);
     }
     let record = market.play(&folder, arguments.round.get(), key.as_ref())?;
-    cli::note("note: operator, sellers and auditor were all played here");
+    cli::note(
+        "note: `run` signs for the sellers and the auditor too; with `serve`, each holds its own key",
+    );
     if key.is_none() && record.new {
         let path = kept_key(&folder)?;
         cli::note(format!(
@@ -165,7 +168,8 @@ fn describe_plan(plan: &Plan) -> String {
     };
     let (api, time) = (plan.api.map(describe_forecast).unwrap_or_default(), duration(plan.seconds));
     let work = format!("Settling takes {most}{calls} utility calls and {time}.");
-    format!("{sellers} sellers {offer} for {task}.\n{shallow}{api}{work} Nothing was written.")
+    let sellers = counted(*sellers, "seller");
+    format!("{sellers} would {offer} for {task}.\n{shallow}{api}{work} Nothing was written.")
 }
 
 fn describe_forecast(forecast: Forecast) -> String {
@@ -237,7 +241,8 @@ pub(crate) fn summary(settlement: &Settlement) -> String {
         let [none, all, selected] = [none, all, selected].map(|terms| fixed(terms.total, 4));
         format!("Utility: {none} with no seller, {all} with all, {selected} with those paid.\n")
     });
-    format!("Paid {paid} of {budget} {currency} to {selected} of {} sellers.\n", clients.len())
+    let sellers = counted(clients.len(), "seller");
+    format!("Paid {paid} of {budget} {currency} to {selected} of {sellers}.\n")
         + &utility.unwrap_or_default()
         + &line("pricing", &settlement.quality)
         + &settlement.test.map(|test| line("test", &test)).unwrap_or_default()

@@ -99,6 +99,6 @@ pub(crate) fn verify(page: &Path, key: Option<PublicKey>, common: &Common) -> Do
         so rely on the figures shown here.";
     let own = "The page shows what its proof holds, which is signed into the ledger.";
     let page = if compared { own } else { other };
-    let whose = if key.is_some() { "" } else { "\nWithout --key, anyone could have written it." };
+    let whose = if key.is_some() { String::new() } else { format!("\n{}", crate::verify::WHOSE) };
     output::show(common, &found, || format!("{page}{whose}\n\n{}", account.to_string().trim_end()))
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use fedmark::Device;
 use fedmark::ledger::{Checkpoint, Evidence, PublicKey, Summary, Verification, verify};
 use files::cli::{Common, Failure};
+use report::counted;
 
 use crate::run::open_market;
 use crate::{Done, example, output, statement};
@@ -70,25 +71,32 @@ impl Arguments {
     }
 }
 
+pub(crate) const WHOSE: &str =
+    "Anyone could have written it. To check who did, pass the operator's public key as --key.";
+const REWRITTEN: &str = "Its operator could have rewritten it. To rule that out, pass an earlier \
+                         copy of its checkpoint.txt as --checkpoint.";
+
 /// What was checked, and what could not be.
 fn describe(found: &Verification, evidence: &Evidence) -> String {
     let round = |summary: &Summary| {
         let Summary { round, local, sellers, paid, disputes, open_disputes, .. } = summary;
         let amendments: String =
             summary.amendments.iter().map(|own| format!("\n  {own}")).collect();
+        let sellers = counted(*sellers, "seller");
         let Some(paid) = paid else {
             let state = if summary.void { "never settled" } else { "open" };
-            return format!("Round {round}: {state}, with {sellers} sellers.{amendments}");
+            return format!("Round {round}: {state}, with {sellers}.{amendments}");
         };
-        let mut line =
-            format!("Round {round}: {paid} paid among {sellers} sellers, as the terms give.");
+        let mut line = format!(
+            "Round {round}: {paid} was shared among {sellers}, as the signed rules require."
+        );
         line += match (summary.replayed, local) {
-            (true, _) => " A replay gives the same values.",
+            (true, _) => " Valuing the sellers again gives the same values.",
             _ if summary.other_rules => {
-                " It was valued under other rules than this fedmark's, so its values are not replayed."
+                " It was valued under other rules than this fedmark's, so the values were not checked."
             }
-            (false, true) => " Its values are not replayed without --market.",
-            (false, false) => " Its values are not replayed without the operator's private folder.",
+            (false, true) => " To check the sellers' values too, pass --market.",
+            (false, false) => " Checking the sellers' values takes the operator's private folder.",
         };
         if summary.certificates > 0 {
             let count = summary.certificates;
@@ -111,10 +119,10 @@ fn describe(found: &Verification, evidence: &Evidence) -> String {
     let mut lines = vec![format!("The ledger verifies: {} entries.", found.entries)];
     lines.extend(found.rounds.iter().map(round));
     if evidence.key.is_none() && evidence.checkpoints.is_empty() {
-        lines.push("Without --key, anyone could have written it.".to_owned());
+        lines.push(WHOSE.to_owned());
     }
     if evidence.checkpoints.is_empty() {
-        lines.push("Without --checkpoint, its operator could have rewritten it.".to_owned());
+        lines.push(REWRITTEN.to_owned());
     }
     lines.join("\n")
 }

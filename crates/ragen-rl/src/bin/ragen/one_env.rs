@@ -13,6 +13,8 @@ use crate::args::OneEnv;
 use crate::output::Output;
 
 const MAX_REPLY_BYTES: u64 = 1 << 20;
+const HOW_TO_PLAY: &str = "You play the model's part. Type each reply on one line, and end the \
+                           input to stop. If the prompt asks for tags, you may leave them out.";
 
 impl OneEnv {
     fn load(&self, purpose: Purpose) -> Result<(Settings, String), Error> {
@@ -27,11 +29,7 @@ pub(crate) fn play(job: &Job, env: &OneEnv, template: bool, json: bool) -> Resul
     let (settings, name) = env.load(Purpose::Play)?;
     let help = Once::new();
     let console = |shown: &str| {
-        help.call_once(|| {
-            cli::note(
-                "type each reply on one line, with or without its tags; end the input to stop",
-            );
-        });
+        help.call_once(|| cli::note(HOW_TO_PLAY));
         let mut screen: Box<dyn Write> =
             if json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
         write!(screen, "{}", printable(shown)).and_then(|()| screen.flush()).ok()?;
@@ -45,7 +43,9 @@ pub(crate) fn play(job: &Job, env: &OneEnv, template: bool, json: bool) -> Resul
     };
     let played = ragen_rl::play(job, &settings, &name, template, &console)?;
     let reward = (played.reward * 1e6).round() / 1e6;
-    let text = format!("{}: reward {reward} after turn {}", played.end, played.turns);
+    let is_over = played.end == agent::End::Budget.reason();
+    let end = if is_over { "no turns or actions left" } else { &played.end };
+    let text = format!("{end}: reward {reward} after turn {}", played.turns);
     Ok(Output { text, json: json!(played) })
 }
 
