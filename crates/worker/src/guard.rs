@@ -3,7 +3,8 @@
 //! No handler runs when a process is killed, but its pipes close. So a shell waits on a pipe from
 //! us, and then does the killing. It leads the command's process group, which also keeps Ctrl-C
 //! from the command while we finish a step. A process that leaves the group, as `timeout` and
-//! `setsid` do, still inherits a variable, by which Linux can find it.
+//! `setsid` do, still inherits a variable, by which Linux can find it. A search misses a process
+//! that is just being started, so the shell searches again each second until it finds none.
 
 use std::io;
 use std::process::{Child, Command};
@@ -17,9 +18,11 @@ impl Guard {
         use std::os::unix::process::CommandExt;
         use std::process::Stdio;
 
-        const WATCH: &str = "trap '' HUP INT TERM; read -r line
-            kill -s KILL $(grep -lsxz STARMARK_GUARD_$$=1 /proc/[0-9]*/environ | cut -d / -f 3)
-            kill -s KILL 0";
+        const WATCH: &str = r#"trap '' HUP INT TERM; read -r line
+            marked() { grep -lsxz STARMARK_GUARD_$$=1 /proc/[0-9]*/environ | cut -d / -f 3; }
+            kill -s KILL $(marked); kill -s TERM 0
+            while sleep 1; left=$(marked); [ -n "$left" ]; do kill -s KILL $left; done
+            kill -s KILL 0"#;
         let shell = Command::new("/bin/sh")
             .args(["-c", WATCH])
             .process_group(0)
@@ -39,7 +42,9 @@ impl Guard {
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // Waiting closes the pipe first.
-        _ = self.0.as_mut().map(Child::wait);
+        // Waiting closes the pipe first, and then takes a second or more.
+        if let Some(mut shell) = self.0.take() {
+            _ = std::thread::Builder::new().spawn(move || shell.wait());
+        }
     }
 }
