@@ -104,11 +104,16 @@ pub fn number(value: f64) -> String {
     }
 }
 
-/// A count and its noun, whose plural must end in a plain s.
+/// A count and its noun, whose plural must add an s or turn a final y into ies.
 ///
 /// ```
 /// assert_eq!([0, 1].map(|n| report::counted(n, "seller")), ["0 sellers", "1 seller"]);
+/// assert_eq!([1, 2].map(|n| report::counted(n, "query")), ["1 query", "2 queries"]);
 /// ```
 pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+    match noun.strip_suffix('y') {
+        _ if count == 1 => format!("1 {noun}"),
+        Some(stem) => format!("{count} {stem}ies"),
+        None => format!("{count} {noun}s"),
+    }
 }

@@ -156,15 +156,18 @@ fn describe_plan(plan: &Plan) -> String {
     let Plan { sellers, passages, copies, withheld, queries, calls, .. } = plan;
     let offer = match passages {
         0 => "compete".to_owned(),
-        _ => format!(
-            "offer {passages} passages, not counting {copies} copies and {withheld} withheld,"
-        ),
+        _ => {
+            let (passages, copies) = (counted(*passages, "passage"), counted(*copies, "copy"));
+            format!("offer {passages}, not counting {copies} and {withheld} withheld,")
+        }
     };
     let most = if *calls > 0 { "at most " } else { "" };
-    let task = if *queries > 0 { format!("{queries} queries") } else { "the budget".to_owned() };
+    let task = if *queries > 0 { counted(*queries, "query") } else { "the budget".to_owned() };
     let shallow = match plan.shallow {
         0 => String::new(),
-        count => format!("The export is too shallow for exact values on {count} queries.\n"),
+        count => {
+            format!("The export is too shallow for exact values on {}.\n", counted(count, "query"))
+        }
     };
     let (api, time) = (plan.api.map(describe_forecast).unwrap_or_default(), duration(plan.seconds));
     let work = format!("Settling takes {most}{calls} utility calls and {time}.");
@@ -234,7 +237,10 @@ pub(crate) fn summary(settlement: &Settlement) -> String {
             Some(log) => format!(
                 "Quality on a sample of {used} of the log's {log} queries{left_out}: {shares}.\n"
             ),
-            None => format!("Quality on {used} {name} queries{left_out}: {shares}.\n"),
+            None => format!(
+                "Quality on {}{left_out}: {shares}.\n",
+                counted(used, &format!("{name} query"))
+            ),
         }
     };
     let utility = settlement.utility.map(|Utilities { none, all, selected, .. }| {

@@ -87,9 +87,8 @@ fn describe(found: &Verification, evidence: &Evidence) -> String {
             let state = if summary.void { "never settled" } else { "open" };
             return format!("Round {round}: {state}, with {sellers}.{amendments}");
         };
-        let mut line = format!(
-            "Round {round}: {paid} was shared among {sellers}, as the signed rules require."
-        );
+        let mut line =
+            format!("Round {round} had {sellers} and paid {paid}, as the signed rules require.");
         line += match (summary.replayed, local) {
             (true, _) => " Valuing the sellers again gives the same values.",
             _ if summary.other_rules => {
