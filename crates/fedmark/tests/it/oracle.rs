@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -53,11 +52,7 @@ impl Oracle {
     }
 
     pub(crate) fn wait_for(&self, requests: u64) {
-        let start = Instant::now();
-        while self.books().requests < requests {
-            assert!(start.elapsed() < Duration::from_secs(300), "the requests never came");
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        test_support::wait_until("the requests came", || self.books().requests >= requests);
     }
 
     pub(crate) fn assert_nothing_paid_twice(&self) {

@@ -136,14 +136,9 @@ fn no_child_of_a_command_outlives_a_job_that_is_ended() {
     let desk = Desk::new();
     desk.write("stall.sh", "sleep 600 & echo $! > id; wait");
     let mut job = desk.command("value --players 3 --command").arg("sh stall.sh").spawn().unwrap();
-    let eventually = |holds: &dyn Fn() -> bool| {
-        (0..6000).any(|_| (std::thread::sleep(std::time::Duration::from_millis(10)), holds()).1)
-    };
     let id = || std::fs::read_to_string(desk.path("id")).unwrap_or_default();
-    assert!(eventually(&|| id().ends_with('\n')));
+    test_support::wait_until("the command started", || id().ends_with('\n'));
     test_support::signal(&job, "TERM");
     job.wait().unwrap();
-    let command_line =
-        || std::fs::read(format!("/proc/{}/cmdline", id().trim())).unwrap_or_default();
-    assert!(eventually(&|| command_line().is_empty()));
+    test_support::wait_until_ended(&id());
 }

@@ -2,10 +2,9 @@
 
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use test_support::{Api, Listening};
+use test_support::{Api, Listening, wait_until, wait_until_ended};
 
 use crate::{Desk, EXAMPLES, parsed};
 
@@ -42,19 +41,8 @@ fn agent_that(does: &[&str], timeout: u32) -> Desk {
     desk
 }
 
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < deadline, "{what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 fn assert_no_child_is_left(desk: &Desk) {
-    let pids = String::from_utf8(desk.read("agent.sh.pids")).unwrap();
-    let is_gone =
-        |pid| std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty();
-    eventually("a child has outlived the run", || pids.split_whitespace().all(is_gone));
+    wait_until_ended(&String::from_utf8(desk.read("agent.sh.pids")).unwrap());
 }
 
 #[test]
@@ -80,7 +68,7 @@ fn no_agent_outlives_a_run_that_is_stopped_or_killed() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        eventually("the agent has not started", || desk.path("agent.sh.pids").exists());
+        wait_until("the agent started", || desk.path("agent.sh.pids").exists());
         test_support::signal(&run, signal);
         assert!(!run.wait().unwrap().success());
         assert_no_child_is_left(&desk);

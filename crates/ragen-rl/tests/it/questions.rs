@@ -1,7 +1,7 @@
 //! A file of questions and a reward, with little else set.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
 
@@ -119,14 +119,6 @@ fn under_penalties_a_reply_with_no_answer_is_not_the_best() {
     );
 }
 
-fn wait_until(what: &str, is_done: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !is_done() {
-        assert!(began.elapsed() < Duration::from_secs(120), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn no_child_of_a_reward_command_outlives_the_run() {
@@ -142,17 +134,13 @@ fn no_child_of_a_reward_command_outlives_the_run() {
         );
         let mut child = desk.command(&line).stderr(Stdio::null()).spawn().unwrap();
         let ids = || std::fs::read_to_string(desk.path("ids")).unwrap_or_default();
-        wait_until("the command started", || ids().split_whitespace().count() >= 3);
+        test_support::wait_until("the command started", || ids().split_whitespace().count() >= 3);
         for name in signals {
             std::thread::sleep(Duration::from_millis(200));
             test_support::signal(&child, name);
         }
         assert!(!child.wait().unwrap().success());
-        // One that has ended but is not yet reaped has no command line.
-        let lives = |id: &str| {
-            std::fs::read(format!("/proc/{id}/cmdline")).is_ok_and(|line| !line.is_empty())
-        };
-        wait_until("its children ended", || !ids().split_whitespace().any(lives));
+        test_support::wait_until_ended(&ids());
     }
 }
 

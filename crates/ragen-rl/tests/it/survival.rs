@@ -1,7 +1,7 @@
 //! A run that is left alone: kills, signals, full disks and damage.
 
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::{Desk, QUICK};
 
@@ -15,11 +15,7 @@ fn steps_logged(desk: &Desk, run: &str) -> usize {
 }
 
 pub(crate) fn wait_for_step(desk: &Desk, run: &str, step: usize) {
-    let began = Instant::now();
-    while steps_logged(desk, run) < step {
-        assert!(began.elapsed() < Duration::from_secs(300), "the run never reached step {step}");
-        std::thread::sleep(Duration::from_millis(1));
-    }
+    test_support::wait_until(&format!("step {step}"), || steps_logged(desk, run) >= step);
 }
 
 #[test]
