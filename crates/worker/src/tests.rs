@@ -30,7 +30,7 @@ fn an_answer_left_over_at_the_end_is_stray_and_a_farewell_is_not() {
 fn children_that_are_just_leaving_the_group_end_too() {
     let mark = format!("CHILD_OF={}", std::process::id());
     let script = format!(
-        "export {mark}; read -r line
+        "setsid true || exit; export {mark}; read -r line
         for n in $(seq 200); do setsid sleep 90 & [ $n = 5 ] && echo started; done; wait"
     );
     for _ in 0..20 {
@@ -40,9 +40,6 @@ fn children_that_are_just_leaving_the_group_end_too() {
         let variables = std::fs::read(process.path().join("environ")).unwrap_or_default();
         variables.split(|&byte| byte == 0).any(|variable| variable == mark.as_bytes())
     };
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while std::fs::read_dir("/proc").unwrap().flatten().any(is_marked) {
-        assert!(Instant::now() < deadline, "a child has outlived its worker");
-        thread::sleep(POLL);
-    }
+    let lives = || std::fs::read_dir("/proc").unwrap().flatten().any(is_marked);
+    test_support::wait_until("every child ended", 60, || !lives());
 }

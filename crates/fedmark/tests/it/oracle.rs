@@ -52,7 +52,7 @@ impl Oracle {
     }
 
     pub(crate) fn wait_for(&self, requests: u64) {
-        test_support::wait_until("the requests came", || self.books().requests >= requests);
+        test_support::wait_until("the requests came", 300, || self.books().requests >= requests);
     }
 
     pub(crate) fn assert_nothing_paid_twice(&self) {

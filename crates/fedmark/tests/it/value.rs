@@ -137,8 +137,8 @@ fn no_child_of_a_command_outlives_a_job_that_is_ended() {
     desk.write("stall.sh", "sleep 600 & echo $! > id; wait");
     let mut job = desk.command("value --players 3 --command").arg("sh stall.sh").spawn().unwrap();
     let id = || std::fs::read_to_string(desk.path("id")).unwrap_or_default();
-    test_support::wait_until("the command started", || id().ends_with('\n'));
+    test_support::wait_until("the command started", 60, || id().ends_with('\n'));
     test_support::signal(&job, "TERM");
     job.wait().unwrap();
-    test_support::wait_until_ended(&id());
+    test_support::wait_until_ended(&id(), 60);
 }

@@ -42,7 +42,7 @@ fn agent_that(does: &[&str], timeout: u32) -> Desk {
 }
 
 fn assert_no_child_is_left(desk: &Desk) {
-    wait_until_ended(&String::from_utf8(desk.read("agent.sh.pids")).unwrap());
+    wait_until_ended(&String::from_utf8(desk.read("agent.sh.pids")).unwrap(), 60);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn no_agent_outlives_a_run_that_is_stopped_or_killed() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        wait_until("the agent started", || desk.path("agent.sh.pids").exists());
+        wait_until("the agent started", 60, || desk.path("agent.sh.pids").exists());
         test_support::signal(&run, signal);
         assert!(!run.wait().unwrap().success());
         assert_no_child_is_left(&desk);

@@ -134,13 +134,15 @@ fn no_child_of_a_reward_command_outlives_the_run() {
         );
         let mut child = desk.command(&line).stderr(Stdio::null()).spawn().unwrap();
         let ids = || std::fs::read_to_string(desk.path("ids")).unwrap_or_default();
-        test_support::wait_until("the command started", || ids().split_whitespace().count() >= 3);
+        test_support::wait_until("the command started", 120, || {
+            ids().split_whitespace().count() >= 3
+        });
         for name in signals {
             std::thread::sleep(Duration::from_millis(200));
             test_support::signal(&child, name);
         }
         assert!(!child.wait().unwrap().success());
-        test_support::wait_until_ended(&ids());
+        test_support::wait_until_ended(&ids(), 120);
     }
 }
 

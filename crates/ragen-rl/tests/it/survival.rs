@@ -15,7 +15,7 @@ fn steps_logged(desk: &Desk, run: &str) -> usize {
 }
 
 pub(crate) fn wait_for_step(desk: &Desk, run: &str, step: usize) {
-    test_support::wait_until(&format!("step {step}"), || steps_logged(desk, run) >= step);
+    test_support::wait_until(&format!("step {step}"), 300, || steps_logged(desk, run) >= step);
 }
 
 #[test]
