@@ -27,11 +27,12 @@ fn an_answer_left_over_at_the_end_is_stray_and_a_farewell_is_not() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn children_that_are_just_leaving_the_group_end_too() {
+fn children_that_are_just_being_started_end_too() {
     let mark = format!("CHILD_OF={}", std::process::id());
+    // The loop is outside the group itself, so whatever it starts during a search escapes that search.
     let script = format!(
-        "setsid true || exit; export {mark}; read -r line
-        for n in $(seq 200); do setsid sleep 90 & [ $n = 5 ] && echo started; done; wait"
+        "export {mark}; read -r line
+        setsid sh -c 'for n in $(seq 200); do sleep 90 & [ $n = 5 ] && echo started; done; wait'"
     );
     for _ in 0..20 {
         assert_eq!(started(&script, 60.0).ask(&json!(1)).unwrap(), "started\n");
